@@ -1,0 +1,69 @@
+"""The two ways to compile a function. Neither compiles anything before it is needed."""
+
+import ctypes
+import functools
+import hashlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, get_type_hints
+
+import numba
+
+from ..records import address_of
+from .memory import numba_type
+
+_OPTIONS = {"error_model": "numpy", "_nrt": False}
+
+
+@functools.cache
+def _source_digest() -> str:
+    """Numba's cache misses a change to a helper in another file, so every kernel's name carries this."""
+    package = Path(__file__).parent.parent
+    sources = sorted([*package.glob("*.py"), *package.glob("cpu/*.py")])
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:16]
+
+
+class Kernel:
+    """One signature, read from the annotations, and cached on disk. A call from Python releases the GIL.
+
+    Other kernels call it through a `Step` field, so its code is optimised once, not once for each caller.
+    """
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._function = function
+        self._parameters = get_type_hints(function)
+        self._result = self._parameters.pop("return")
+        self.__doc__ = function.__doc__
+
+    @functools.cached_property
+    def _compiled(self) -> Any:
+        self._function.__qualname__ = f"{self._function.__name__}_{_source_digest()}"
+        signature = numba_type(self._result)(*map(numba_type, self._parameters.values()))
+        return numba.cfunc(signature, cache=True, **_OPTIONS)(self._function)
+
+    @property
+    def address(self) -> int:
+        return self._compiled.address
+
+    @functools.cached_property
+    def _foreign(self) -> Any:
+        kinds = [self._result, *self._parameters.values()]
+        result, *parameters = (ctypes.c_double if kind is float else ctypes.c_int64 for kind in kinds)
+        return ctypes.CFUNCTYPE(None if self._result is type(None) else result, *parameters)(self.address)
+
+    def __call__(self, *arguments: Any) -> Any:
+        pairs = zip(arguments, self._parameters.values(), strict=True)
+        return self._foreign(*[x if kind is int or kind is float else address_of(x, kind) for x, kind in pairs])
+
+
+def kernel(function: Callable[..., Any]) -> Any:
+    return Kernel(function)
+
+
+def helper(function: Callable[..., Any]) -> Any:
+    """A function for kernels only, inlined into them and specialised to its arguments' types."""
+    dispatcher = numba.njit(forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
+    specialise = dispatcher.get_call_template
+    # Left alone, Numba compiles another copy for each constant argument.
+    dispatcher.get_call_template = lambda args, kws: specialise(tuple(map(numba.types.unliteral, args)), kws)
+    return dispatcher

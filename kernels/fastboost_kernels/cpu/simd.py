@@ -1,0 +1,178 @@
+"""Fixed-width vectors for Numba, as portable LLVM IR: the back end picks AVX-512, AVX2 or NEON.
+
+Arithmetic, bitwise and comparison operators work lane by lane, and a scalar operand is broadcast. `>>` shifts
+in zeros. Comparisons give masks, and are false for NaN.
+"""
+
+import operator
+from typing import Any
+
+from llvmlite import ir
+from numba import config, types
+from numba.core.codegen import get_host_cpu_features
+from numba.core.typing import signature
+from numba.extending import intrinsic, lower_builtin, models, register_model
+
+from .memory import I32, I64, call_symbol, item_address, type_operator
+
+CPU_FEATURES = (get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES).split(",")
+VECTOR_BYTES = 64 if "+avx512bw" in CPU_FEATURES else 32 if "+avx2" in CPU_FEATURES else 16
+LANES = VECTOR_BYTES // 8  # of float64 or int64
+
+
+class Vector(types.Type):
+    def __init__(self, dtype: Any, lanes: int) -> None:
+        self.dtype, self.lanes = dtype, lanes
+        super().__init__(f"Vector({dtype}x{lanes})")
+
+
+@register_model(Vector)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, vector: Vector) -> None:
+        lane = manager.lookup(vector.dtype).get_value_type()
+        super().__init__(manager, vector, ir.VectorType(lane, vector.lanes))
+
+
+def _as_vector(context: Any, builder: Any, value: Any, kind: Any, vector: Vector) -> Any:
+    if isinstance(kind, Vector):
+        return value
+    empty = ir.Constant(context.get_value_type(vector), None)
+    first = builder.insert_element(empty, context.cast(builder, value, kind, vector.dtype), I32(0))
+    return builder.shuffle_vector(first, first, ir.Constant(ir.VectorType(I32, vector.lanes), None))
+
+
+def _vector_among(*operands: Any) -> Any:
+    vectors = {operand for operand in operands if isinstance(operand, Vector)}
+    return vectors.pop() if len(vectors) == 1 else None
+
+
+def _define(function: Any, on_integers: str, on_floats: str = "") -> None:
+    is_comparison = not on_integers[0].isalpha()
+
+    def rule(*operands: Any) -> Any:
+        if vector := _vector_among(*operands):
+            return signature(Vector(types.boolean, vector.lanes) if is_comparison else vector, *operands)
+        return None
+
+    def lower(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+        vector = _vector_among(*sig.args)
+        a, b = (_as_vector(context, builder, *pair, vector) for pair in zip(args, sig.args, strict=True))
+        if isinstance(vector.dtype, types.Float):
+            return builder.fcmp_ordered(on_integers, a, b) if is_comparison else getattr(builder, on_floats)(a, b)
+        if is_comparison:
+            return (builder.icmp_signed if vector.dtype.signed else builder.icmp_unsigned)(on_integers, a, b)
+        return getattr(builder, on_integers)(a, b)
+
+    type_operator(function, rule)
+    for operands in (Vector, Vector), (Vector, types.Number), (types.Number, Vector):
+        lower_builtin(function, *operands)(lower)
+
+
+for _operation in [
+    (operator.add, "add", "fadd"),
+    (operator.sub, "sub", "fsub"),
+    (operator.mul, "mul", "fmul"),
+    (operator.truediv, "sdiv", "fdiv"),
+    (operator.and_, "and_"),
+    (operator.or_, "or_"),
+    (operator.xor, "xor"),
+    (operator.lshift, "shl"),
+    (operator.rshift, "lshr"),
+    (operator.lt, "<"),
+    (operator.le, "<="),
+    (operator.gt, ">"),
+    (operator.ge, ">="),
+    (operator.eq, "=="),
+]:
+    _define(*_operation)
+
+
+@intrinsic(prefer_literal=True)
+def load(typingctx: Any, pointer: Any, index: Any, lanes: Any) -> Any:
+    """`lanes` items from `index` on."""
+    vector = Vector(pointer.item, lanes.literal_value)
+
+    def codegen(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+        address = item_address(builder, pointer, args[0], args[1], context.get_value_type(vector))
+        return builder.load(address, align=1)
+
+    return vector(pointer, types.int64, lanes), codegen
+
+
+@intrinsic
+def store(typingctx: Any, pointer: Any, index: Any, vector: Any) -> Any:
+    def codegen(context: Any, builder: Any, sig: Any, args: Any) -> None:
+        builder.store(args[2], item_address(builder, pointer, args[0], args[1], args[2].type), align=1)
+
+    return types.void(pointer, types.int64, Vector(pointer.item, vector.lanes)), codegen
+
+
+@intrinsic(prefer_literal=True)
+def splat(typingctx: Any, value: Any, lanes: Any) -> Any:
+    vector = Vector(types.unliteral(value), lanes.literal_value)
+
+    def codegen(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+        return _as_vector(context, builder, args[0], vector.dtype, vector)
+
+    return vector(vector.dtype, lanes), codegen
+
+
+@intrinsic(prefer_literal=True)
+def lane_numbers(typingctx: Any, lanes: Any) -> Any:
+    """0, 1, 2, ... as int64."""
+
+    def codegen(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+        return ir.Constant(context.get_value_type(sig.return_type), list(range(lanes.literal_value)))
+
+    return Vector(types.int64, lanes.literal_value)(lanes), codegen
+
+
+@intrinsic
+def lane(typingctx: Any, vector: Any, index: Any) -> Any:
+    return vector.dtype(vector, types.int64), lambda context, builder, sig, args: builder.extract_element(*args)
+
+
+@intrinsic
+def where(typingctx: Any, mask: Any, chosen: Any, other: Any) -> Any:
+    """One of `chosen` and `other` may be a scalar."""
+    vector = _vector_among(chosen, other)
+
+    def codegen(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+        return builder.select(args[0], *(_as_vector(context, builder, args[i], sig.args[i], vector) for i in (1, 2)))
+
+    return vector(mask, types.unliteral(chosen), types.unliteral(other)), codegen
+
+
+@intrinsic
+def count_true(typingctx: Any, mask: Any) -> Any:
+    def codegen(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+        return builder.ctpop(builder.zext(builder.bitcast(args[0], ir.IntType(mask.lanes)), I64))
+
+    return types.int64(mask), codegen
+
+
+@intrinsic
+def largest(typingctx: Any, vector: Any) -> Any:
+    """Of int64 lanes."""
+
+    def codegen(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+        return call_symbol(builder, f"llvm.vector.reduce.smax.v{vector.lanes}i64", I64, args)
+
+    return types.int64(vector), codegen
+
+
+def _reinterpretation(dtype: Any) -> Any:
+    @intrinsic
+    def reinterpret(typingctx: Any, value: Any) -> Any:
+        result = Vector(dtype, value.lanes) if isinstance(value, Vector) else dtype
+
+        def codegen(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+            return builder.bitcast(args[0], context.get_value_type(result))
+
+        return result(types.unliteral(value)), codegen
+
+    return reinterpret
+
+
+# The same 64 bits under the other type, for a scalar or a vector.
+bits_of, float_from_bits = _reinterpretation(types.int64), _reinterpretation(types.float64)

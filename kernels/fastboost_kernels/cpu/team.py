@@ -1,0 +1,83 @@
+"""The threads of one call. They run kernels without the GIL and are gone when the call ends."""
+
+import threading
+from collections.abc import Callable, Sequence
+from queue import SimpleQueue
+from typing import Any, Self
+
+import numpy as np
+
+
+class Team:
+    """Threads start when first needed. `stop[0]` becomes 1 on an error or Ctrl-C; long kernels watch it."""
+
+    def __init__(self, n_threads: int) -> None:
+        self.n_threads = n_threads
+        self.stop = np.zeros(1, np.int64)
+        self._threads: list[threading.Thread] = []
+        self._tasks: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
+        self._outcomes: SimpleQueue[BaseException | None] = SimpleQueue()
+
+    def together(self, task: Callable[[int], Any], n_tasks: int) -> None:
+        """Run task(0) to task(n_tasks - 1) at once, while this thread waits and so can take a Ctrl-C."""
+        try:
+            while len(self._threads) < n_tasks:
+                self._threads.append(threading.Thread(target=self._serve, name="fastboost", daemon=True))
+                self._threads[-1].start()
+            for number in range(n_tasks):
+                self._tasks.put(lambda number=number: task(number))  # type: ignore[misc]
+            for _ in range(n_tasks):
+                if error := self._outcomes.get():
+                    raise error
+        except BaseException:
+            self.close()
+            raise
+
+    def each(self, task: Callable[[Any], Any], items: Sequence[Any], threaded: bool = True) -> list[Any]:
+        """`task` of each item, in order. Ctrl-C is noticed between items, so keep them short."""
+        n_threads = min(self.n_threads, len(items))
+        if n_threads <= 1 or not threaded:
+            return [task(item) for item in items]
+        results, positions = [None] * len(items), iter(range(len(items)))
+
+        def drain(_: int) -> None:
+            for position in positions:
+                if not self.stop[0]:
+                    results[position] = task(items[position])
+
+        self.together(drain, n_threads)
+        return results
+
+    def each_range(self, task: Callable[[int, int], Any], n_items: int, nanoseconds_each: float) -> list[Any]:
+        """`task(start, stop)` over pieces of `range(n_items)`. Small work stays on the calling thread."""
+        total = n_items * nanoseconds_each
+        n_pieces = int(max(min(total / _SHORTEST_PIECE, 2 * self.n_threads), total / _LONGEST_PIECE, 1))
+        size = max(-(-n_items // n_pieces), 1)
+        return self.each(lambda start: task(start, min(start + size, n_items)), range(0, n_items, size))
+
+    def close(self) -> None:
+        self.stop[0] = 1
+        threads, self._threads = self._threads, []
+        for _ in threads:
+            self._tasks.put(None)
+        for thread in threads:
+            if thread.ident is not None:
+                thread.join()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _serve(self) -> None:
+        while task := self._tasks.get():
+            try:
+                task()
+                self._outcomes.put(None)
+            except BaseException as error:
+                self._outcomes.put(error)
+
+
+_SHORTEST_PIECE = 150e3  # nanoseconds: a few times the cost of waking a thread
+_LONGEST_PIECE = 30e6

@@ -1,0 +1,89 @@
+"""C structs declared as annotated classes: the state that Python shares with kernels.
+
+A kernel takes a record as one pointer, so a call costs a microsecond however much state there is, and it
+compiles several times faster than code over tuples of arrays. Every field is 8 bytes wide: an `int`, a
+`float`, a `Pointer[...]`, another record (by reference) or a `Step`.
+"""
+
+import ctypes
+import functools
+from typing import TYPE_CHECKING, Any, Generic, TypeVar, get_args, get_type_hints
+
+import numpy as np
+
+Item = TypeVar("Item")
+
+
+class Pointer(Generic[Item]):
+    """The address of a contiguous array. Indexing is unchecked and reads numbers as int64 or float64."""
+
+    if TYPE_CHECKING:
+
+        def __getitem__(self, index: int) -> Any: ...
+        def __setitem__(self, index: int, value: Any) -> None: ...
+        def __add__(self, items: int) -> "Pointer[Item]": ...
+
+
+class Step:
+    """The address of a kernel that returns an int. A step that a fit does not need is never compiled."""
+
+    if TYPE_CHECKING:
+
+        def __call__(self, *arguments: Any) -> int: ...
+
+
+def address_of(value: Any, annotation: Any) -> int:
+    """Where an array (on the host or a GPU), record or kernel lies. None is the null pointer."""
+    if value is None or isinstance(value, int):
+        return value or 0
+    if not hasattr(value, "dtype"):
+        return value.address
+    if value.dtype != _item_dtype(annotation) or not value.flags.c_contiguous:
+        raise TypeError(f"{annotation} cannot point to a {value.dtype} array with strides {value.strides}")
+    return start_of(value)
+
+
+def start_of(array: Any) -> int:
+    return array.ctypes.data if isinstance(array, np.ndarray) else array.data.ptr
+
+
+@functools.cache
+def _item_dtype(annotation: Any) -> np.dtype:
+    return np.dtype(get_args(annotation)[0])
+
+
+@functools.cache
+def fields_of(record_class: type) -> dict[str, Any]:
+    return get_type_hints(record_class)
+
+
+class Record(ctypes.Structure):
+    """Fields start at zero. A record keeps alive what it points to, and Python reads that back as given."""
+
+    def __init__(self, **fields: Any) -> None:
+        for name, value in fields.items():
+            setattr(self, name, value)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        annotation = fields_of(type(self))[name]  # type: ignore[arg-type]
+        if annotation is not int and annotation is not float:
+            self.__dict__[name] = value
+            name, value = f"{name}_address", address_of(value, annotation)
+        super().__setattr__(name, value)
+
+    @property
+    def address(self) -> int:
+        return ctypes.addressof(self)
+
+
+RecordClass = TypeVar("RecordClass", bound=type[Record])
+
+
+def record(record_class: RecordClass) -> RecordClass:
+    """Lay out the annotated fields in order. `np.zeros(n, record_class)` makes an array of them."""
+    numbers = {int: ctypes.c_int64, float: ctypes.c_double}
+    record_class._fields_ = [
+        (name, numbers[kind]) if kind in numbers else (f"{name}_address", ctypes.c_int64)
+        for name, kind in record_class.__annotations__.items()
+    ]
+    return record_class

@@ -53,6 +53,11 @@ class Loss(NamedTuple):
     reported_deltas: tuple[float, ...] = ()
     slope: float = 1.0  # multiplies QUANTILE's gradient and loss: 2 gives absolute error
 
+    @property
+    def n_terms(self) -> int:
+        """How many losses a row has."""
+        return 1 if self.kind == LossKind.MULTINOMIAL else self.n_outputs
+
 
 class Growth(NamedTuple):
     learning_rate: float = 0.1
@@ -85,6 +90,14 @@ class Job(NamedTuple):
     scores: Any
     first_round: int = 0  # keys the random draws, so that a warm start continues a fit exactly
     track_loss: bool = False
+
+    @property
+    def parts(self) -> list[Rows]:
+        return [self.training] if self.validation is None else [self.training, self.validation]
+
+    @property
+    def n_rows(self) -> int:
+        return sum(rows.n_rows for rows in self.parts)
 
 
 class Rounds(NamedTuple):

@@ -60,9 +60,11 @@ def fields_of(record_class: type) -> dict[str, Any]:
 class Record(ctypes.Structure):
     """Fields start at zero. A record keeps alive what it points to, and Python reads that back as given."""
 
-    def __init__(self, **fields: Any) -> None:
+    def set(self, **fields: Any) -> None:
         for name, value in fields.items():
             setattr(self, name, value)
+
+    __init__ = set
 
     def __setattr__(self, name: str, value: Any) -> None:
         annotation = fields_of(type(self))[name]  # type: ignore[arg-type]

@@ -41,6 +41,10 @@ class Kernel:
         signature = numba_type(self._result)(*map(numba_type, self._parameters.values()))
         return numba.cfunc(signature, cache=True, **_OPTIONS)(self._function)
 
+    def compile(self) -> None:
+        """Call this before handing the kernel to other threads: only the main thread can take a Ctrl-C."""
+        _ = self._compiled
+
     @property
     def address(self) -> int:
         return self._compiled.address
@@ -53,7 +57,9 @@ class Kernel:
 
     def __call__(self, *arguments: Any) -> Any:
         pairs = zip(arguments, self._parameters.values(), strict=True)
-        return self._foreign(*[x if kind is int or kind is float else address_of(x, kind) for x, kind in pairs])
+        return self._foreign(
+            *[x if kind is int or kind is float else address_of(x, kind) for x, kind in pairs]
+        )
 
 
 def kernel(function: Callable[..., Any]) -> Any:
@@ -62,7 +68,9 @@ def kernel(function: Callable[..., Any]) -> Any:
 
 def helper(function: Callable[..., Any]) -> Any:
     """A function for kernels only, inlined into them and specialised to its arguments' types."""
-    dispatcher = numba.njit(forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
+    dispatcher = numba.njit(forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)(
+        function
+    )
     specialise = dispatcher.get_call_template
     # Left alone, Numba compiles another copy for each constant argument.
     dispatcher.get_call_template = lambda args, kws: specialise(tuple(map(numba.types.unliteral, args)), kws)

@@ -1,0 +1,128 @@
+"""Turns a dense table into columns of bin numbers: the training rows, then the validation rows."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..bins import Bins
+from ..boosting import Job
+from ..records import Pointer, Record, Step, record
+from ..tables import TableView
+from .compiler import helper, kernel
+from .edges import dense_bins, sample_positions
+from .memory import pointer_to
+from .reading import read_column
+from .simd import count_true, load
+from .team import Team
+
+BYTE_CODES = 256
+_BLOCK_ROWS = 2048
+
+
+class DenseColumns(NamedTuple):
+    bins: Bins
+    has_missing: np.ndarray  # for each column, among the training rows
+    codes: list[np.ndarray]  # uint8, or uint16 where the bins and NaN do not fit in a byte
+
+
+@record
+class Binner(Record):
+    table: TableView
+    index: Pointer[np.int32]
+    read: Step
+    edges: Pointer[np.float64]
+    edge_start: Pointer[np.int64]
+    codes: Pointer[np.int64]  # the address of each column's codes
+    first_row: int  # where these rows start among the codes
+    has_missing: Pointer[np.uint8]
+
+
+@helper
+def search_edges(edges: Pointer[np.float64], n_bins: int, x: float) -> int:
+    below, span = 0, n_bins
+    while span > 1:
+        half = span >> 1
+        below += half & -np.int64(edges[below + half - 1] < x)
+        span -= half
+    return below if x == x else n_bins
+
+
+@kernel
+def bin_rows(binner: Binner, start: int, stop: int, scratch: Pointer[np.float64]) -> None:
+    """A bin is a count of edges: first among every 16th edge, then within that run of 16."""
+    padded, coarse, values = scratch, scratch + 256, scratch + 272
+    while start < stop:
+        count = min(_BLOCK_ROWS, stop - start)
+        for column in range(binner.table.n_columns):
+            binner.read(binner.table, column, binner.index, start, count, values)
+            edges = binner.edges + binner.edge_start[column]
+            n_bins = binner.edge_start[column + 1] - binner.edge_start[column]
+            codes = pointer_to(binner.codes[column], np.uint8) + (binner.first_row + start)
+            any_missing = False
+            for i in range(count):
+                any_missing |= values[i] != values[i]
+            if any_missing:
+                binner.has_missing[column] = 1
+            if n_bins >= BYTE_CODES:
+                wide_codes = pointer_to(binner.codes[column], np.uint16) + (binner.first_row + start)
+                for i in range(count):
+                    wide_codes[i] = search_edges(edges, n_bins, values[i])
+            elif n_bins <= 2:
+                edge = edges[0]
+                for i in range(count):
+                    codes[i] = np.int64(values[i] > edge) if values[i] == values[i] else n_bins
+            else:
+                for i in range(256):
+                    padded[i] = coarse[i >> 4] = edges[min(i, n_bins - 1)]
+                every_16th = load(coarse, 0, 16)
+                for i in range(count):
+                    x = values[i]
+                    run = 16 * count_true(every_16th < x)
+                    codes[i] = run + count_true(load(padded, run, 16) < x) if x == x else n_bins
+        start += count
+
+
+def find_bins(job: Job, team: Team) -> Bins:
+    table, index, _, weight = job.training
+    n_rows, sample = job.training.n_rows, sample_positions(job.training.n_rows)
+    if sample is not None:
+        n_rows, index = len(sample), sample if index is None else index[sample]
+        weight = None if weight is None else weight[sample]
+
+    def read(columns: np.ndarray) -> np.ndarray:
+        values = np.empty((len(columns), n_rows))
+        for first in range(0, n_rows, 8 * _BLOCK_ROWS):
+            for column, out in zip(columns.tolist(), values[:, first : first + 8 * _BLOCK_ROWS], strict=True):
+                read_column(table.view, column, index, first, len(out), out)
+        return values
+
+    return dense_bins(job, read, weight, team)
+
+
+def bin_dense(job: Job, team: Team) -> DenseColumns:
+    bins = find_bins(job, team)
+    sizes = np.where(bins.n_bins < BYTE_CODES, 1, 2) * job.n_rows
+    starts = np.cumsum(sizes + -sizes % 64) - (sizes + -sizes % 64)
+    memory = np.empty(starts[-1] + sizes[-1], np.uint8)  # one block, so that it gets huge pages
+    has_missing = np.zeros((2, len(sizes)), np.uint8)
+    for part, rows in enumerate(job.parts):
+        binner = Binner(
+            table=rows.table.view,
+            index=rows.index,
+            read=read_column,
+            edges=bins.edges,
+            edge_start=bins.edge_start,
+            codes=memory.ctypes.data + starts,
+            first_row=part * job.training.n_rows,
+            has_missing=has_missing[part],
+        )
+
+        def bin_range(start: int, stop: int, binner: Binner = binner) -> None:
+            bin_rows(binner, start, stop, np.empty(272 + _BLOCK_ROWS))
+
+        team.each_range(bin_range, rows.n_rows, 2.0 * len(sizes))
+    codes = [
+        memory[start : start + size].view(np.uint8 if size == job.n_rows else np.uint16)
+        for start, size in zip(starts.tolist(), sizes.tolist(), strict=True)
+    ]
+    return DenseColumns(bins, has_missing[0], codes)

@@ -1,0 +1,105 @@
+"""The CPU's `Booster`: bins a job's rows, and runs batches of rounds on a grid of workers."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ..bins import GrownNode, to_forest
+from ..boosting import Job, Rounds
+from ..forest import concatenate
+from ..rules import rules_of, total_weights
+from .binning import bin_dense
+from .gradients import sum_losses
+from .layout import DenseLayout, SparseLayout
+from .losses import LOSS_KERNELS, normalise_softmax
+from .meeting import NOT_FINITE
+from .rounds import report_losses, run_rounds
+from .sparse_binning import bin_sparse
+from .state import Output, Worker
+from .team import Team
+from .workers import Layout, choose_grid, make_workers
+
+_BATCH_NODES = 2**18
+
+
+class Booster:
+    def __init__(self, job: Job, n_threads: int, grid: tuple[int, int] | None = None) -> None:
+        """`grid` is (feature groups, row shards). It changes the speed only."""
+        self._job, self._team, self._next_round = job, Team(n_threads), job.first_round
+        try:
+            self._prepare(n_threads, grid)
+        except BaseException:
+            self.close()
+            raise
+
+    def _prepare(self, n_threads: int, grid: tuple[int, int] | None) -> None:
+        job, team = self._job, self._team
+        self._columns: Any = (bin_sparse if job.training.table.is_sparse else bin_dense)(job, team)
+        layout_class = SparseLayout if job.training.table.is_sparse else DenseLayout
+        self._layout: Layout = layout_class(self._columns, job.training.n_rows, team)
+        self._rules = rules_of(job, self._columns.bins, self._layout.features["column"], np.asarray)
+        self._groups = self._layout.groups(*(grid or choose_grid(job, self._layout, self._rules, n_threads)))
+        self._total_weights = total_weights(job)
+        self.workers = make_workers(job, self._layout, self._groups, self._rules, team.stop)
+        if self.workers[0].normalise_address:
+            self._on_each_worker(
+                lambda w: [normalise_softmax(w.shard, p) for p in (w.shard.training, w.shard.validation)]
+            )
+        if job.track_loss:
+            self._add_loss_steps(report_losses=report_losses)
+
+    def _add_loss_steps(self, **steps: Any) -> None:
+        for worker in self.workers:
+            worker.set(
+                row_losses=LOSS_KERNELS[self._job.loss.kind].row_losses, sum_losses=sum_losses, **steps
+            )
+
+    def _on_each_worker(self, task: Callable[[Worker], Any]) -> list[Any]:
+        results = [None] * len(self.workers)
+        self._team.together(
+            lambda number: results.__setitem__(number, task(self.workers[number])), len(results)
+        )
+        return results
+
+    def boost(self, n_rounds: int) -> Rounds:
+        most = max(_BATCH_NODES // (2 * self._rules.max_leaves * self._job.loss.n_outputs), 1)
+        batches = [self._run_batch(min(most, n_rounds - done)) for done in range(0, n_rounds, most)]
+        if len(batches) == 1:
+            return batches[0]
+        return Rounds(concatenate([b.forest for b in batches]), np.concatenate([b.losses for b in batches]))
+
+    def _run_batch(self, n_rounds: int) -> Rounds:
+        n_outputs, max_leaves = self._job.loss.n_outputs, self._rules.max_leaves
+        nodes = np.zeros(n_rounds * n_outputs * 2 * max_leaves, GrownNode)
+        words = np.empty(n_rounds * n_outputs * max_leaves * self._rules.n_words, np.int64)
+        tree_sizes, losses = np.empty(n_rounds * n_outputs, np.int64), np.full((n_rounds, 2), np.nan)
+        out = Output(nodes=nodes, words=words, tree_sizes=tree_sizes, losses=losses)
+        run_rounds.compile()
+        if NOT_FINITE in self._on_each_worker(
+            lambda worker: run_rounds(worker, self._next_round, n_rounds, out)
+        ):
+            raise FloatingPointError("a gradient or hessian is NaN or beyond 1e150")
+        self._next_round += n_rounds
+        forest = to_forest(nodes[: out.n_nodes], words, tree_sizes, n_outputs, self._columns.bins)
+        return Rounds(forest, losses / self._total_weights)
+
+    def give_gradients(self, gradient: np.ndarray, hessian: np.ndarray) -> None:
+        given = np.empty((2, self._job.loss.n_outputs, self._job.training.n_rows))
+        given[0], given[1] = gradient, hessian
+        for worker in self.workers:
+            worker.shard.given = given
+
+    def scores(self) -> Any:
+        return self.workers[0].shard.scores
+
+    def loss(self) -> tuple[float, float]:
+        sums = np.empty(2)
+        self._add_loss_steps()
+        report_losses.compile()
+        self._on_each_worker(lambda worker: report_losses(worker, sums))
+        training, validation = (sums / self._total_weights).tolist()
+        return training, validation
+
+    def close(self) -> None:
+        self._team.close()

@@ -1,0 +1,156 @@
+"""Leaf values for the losses whose gradient says little of the step to take: quantile and Huber."""
+
+import numpy as np
+
+from ..records import Pointer
+from .arithmetic import to_fixed
+from .compiler import helper, kernel
+from .grower import separate_children
+from .losses import clip, targets_and_scores
+from .meeting import STOPPED, my_box, pooled_notes
+from .memory import fill_bytes, pointer_to
+from .simd import bits_of, float_from_bits
+from .state import Node, Worker
+
+N_BUCKETS = 1024
+
+
+@helper
+def _node_of(worker: Worker, peer: int, number: int) -> Node:
+    return worker.peer_trees[peer].nodes[number]
+
+
+@helper
+def _units(worker: Worker, row: int) -> int:
+    weight = worker.shard.training.weight
+    return max(to_fixed(weight[row] * worker.tree.rules.weight_scale), 1) if weight else 1
+
+
+@helper
+def _list_residuals(worker: Worker, output: int, mask: int) -> None:
+    """In the order of the row list, write each residual's bits under `mask`, and its weight, over the cells."""
+    shard, root = worker.shard, worker.tree.nodes[0]
+    y, raw = targets_and_scores(shard, shard.training, output)
+    for place in range(root.start, root.stop):
+        row = shard.rows[place]
+        shard.pairs[2 * place], shard.pairs[2 * place + 1] = (
+            bits_of(y[row] - raw[row]) & mask,
+            _units(worker, row),
+        )
+
+
+@kernel
+def select_quantile(worker: Worker, number: int, quantile: float, out: Pointer[np.float64]) -> int:
+    """The weighted quantile of a node's listed residuals over all shards, found by counting. Scrambles them."""
+    units, residuals = worker.shard.pairs + 1, pointer_to(worker.shard.pairs, np.float64)
+    buckets, stops, n_peers = worker.buckets, worker.buckets + N_BUCKETS, worker.meeting.n_peers
+    low, high, total, n_left = np.inf, -np.inf, 0, 0
+    for peer in range(n_peers):
+        node = _node_of(worker, peer, number)
+        stops[peer], n_left = node.stop, n_left + node.stop - node.start
+        for i in range(node.start, node.stop):
+            x = residuals[2 * i]
+            low, high, total = x if x < low else low, x if x > high else high, total + units[2 * i]
+    target, below, within, following = quantile * total, 0, total, np.inf
+    while low < high and high - low < np.inf:
+        n_buckets, origin, span = min(N_BUCKETS, 2 * n_left), low, high - low
+        fill_bytes(buckets, n_buckets, 0)
+        for peer in range(n_peers):
+            for i in range(_node_of(worker, peer, number).start, stops[peer]):
+                buckets[np.int64((residuals[2 * i] - origin) / span * (n_buckets - 1))] += units[2 * i]
+        chosen = 0
+        while below + buckets[chosen] < target:
+            below, chosen = below + buckets[chosen], chosen + 1
+        low, high, within, n_left = np.inf, -np.inf, buckets[chosen], 0
+        for peer in range(n_peers):
+            kept = _node_of(worker, peer, number).start
+            for i in range(kept, stops[peer]):
+                x = residuals[2 * i]
+                bucket = np.int64((x - origin) / span * (n_buckets - 1))
+                later = x if bucket > chosen else np.inf
+                following = later if later < following else following
+                if bucket == chosen:
+                    residuals[2 * kept], units[2 * kept] = x, units[2 * i]
+                    low, high = x if x < low else low, x if x > high else high
+                    kept, n_left = kept + 1, n_left + 1
+            stops[peer] = kept
+    is_tie = below + within == target and following < np.inf
+    out[0] = 0.0 if total == 0 else (0.5 * low + 0.5 * following if is_tie else low) + 0.0
+    return 0
+
+
+@helper
+def _quantile_of(worker: Worker, number: int, quantile: float) -> float:
+    out = pointer_to(worker.buckets, np.float64)
+    worker.select_quantile(worker, number, quantile, out)
+    return out[0]
+
+
+@kernel
+def find_delta(worker: Worker, output: int) -> int:
+    """Huber's delta. Where the quantile is zero, nothing is clipped: a delta of zero would end all learning."""
+    meeting, shard, delta = worker.meeting, worker.shard, 0.0
+    _list_residuals(worker, output, 2**63 - 1)
+    if meeting.wait(meeting, 0, 0):
+        return STOPPED
+    if meeting.me == meeting.first_peer:
+        delta = _quantile_of(worker, 0, shard.quantiles[output])
+    meeting.notes[8 * my_box(meeting)] = bits_of(delta)
+    stopped = meeting.wait(meeting, 1, 0)
+    shard.delta = float_from_bits(pooled_notes(meeting)[0]) if pooled_notes(meeting)[0] else np.inf
+    return stopped
+
+
+@helper
+def _huber_value(worker: Worker, output: int, number: int) -> float:
+    """The median, plus the mean of the clipped distances from it."""
+    shard, median = worker.shard, _quantile_of(worker, number, 0.5)
+    y, raw = targets_and_scores(shard, shard.training, output)
+    weighted = total = 0
+    for peer in range(worker.meeting.n_peers):
+        node = _node_of(worker, peer, number)
+        for place in range(node.start, node.stop):
+            row = shard.rows[place]
+            share = clip((y[row] - raw[row] - median) / shard.delta, -1.0, 1.0)
+            units = _units(worker, row) if shard.training.weight else to_fixed(worker.tree.rules.weight_scale)
+            weighted, total = weighted + to_fixed(share * units), total + units
+    return median + shard.delta * (weighted / total) if total else 0.0
+
+
+@kernel
+def refit_leaves(worker: Worker, output: int) -> int:
+    """A group's workers take the leaves in turn. Inner nodes get their leaves' mean; monotonic splits hold."""
+    tree, meeting, shard = worker.tree, worker.meeting, worker.shard
+    if shard.delta == np.inf:  # Huber's loss is squared error then, and the leaves are right as they are
+        return 0
+    _list_residuals(worker, output, -1)
+    if meeting.wait(meeting, 0, 0):
+        return STOPPED
+    for number in range(tree.n_nodes):
+        node = tree.nodes[number]
+        if not node.left and number % meeting.n_peers == meeting.me - meeting.first_peer:
+            if worker.find_delta:
+                node.refitted = _huber_value(worker, output, number)
+            else:
+                node.refitted = _quantile_of(worker, number, shard.quantiles[output])
+    if meeting.wait(meeting, 0, 0):
+        return STOPPED
+    for back in range(tree.n_nodes):
+        number = tree.n_nodes - 1 - back
+        node = tree.nodes[number]
+        if node.left:
+            left, right = tree.nodes[node.left], tree.nodes[node.left + 1]
+            node.value = (left.value * left.n_rows + right.value * right.n_rows) / node.n_rows
+        else:
+            node.value = (
+                tree.rules.learning_rate * _node_of(worker, number % meeting.n_peers, number).refitted
+            )
+    for number in range(tree.n_nodes):
+        node = tree.nodes[number]
+        if node.left:
+            for side in range(2):
+                child = tree.nodes[node.left + side]
+                child.lower, child.upper = node.lower, node.upper
+                child.value = clip(child.value, node.lower, node.upper)
+            separate_children(tree, number)
+    return 0

@@ -1,0 +1,113 @@
+"""The best split of a node among a worker's features. Ties go to the first feature, then the first candidate."""
+
+from typing import Any
+
+import numpy as np
+
+from ..records import Pointer
+from ..rules import CATEGORY_FLOOR
+from .arithmetic import to_float
+from .compiler import helper, kernel
+from .histogram import planes_of
+from .memory import pointer_to
+from .simd import LANES, bits_of, float_from_bits, lane_numbers, largest, load, splat, where
+from .state import COUNT_BITS, NO_FEATURE, Node, Search, Split, Tree, Worker
+
+
+@helper
+def _bounded_value(gradient: Any, curvature: Any, node: Node) -> Any:
+    value = (0.0 - gradient) / curvature
+    return where(value < node.lower, node.lower, where(value > node.upper, node.upper, value))
+
+
+@kernel
+def scan_candidates(
+    search: Search, tree: Tree, node: Node, start: int, stop: int, sign: int, penalties: Pointer[np.float64]
+) -> int:
+    """The first of candidates start:stop with the most gain, if that beats `search.gain`; else -1.
+
+    A gain is twice the drop in the loss's quadratic model. Without bounds it is computed from a cross product,
+    which is exactly zero in a pure node and loses nothing to a large common gradient.
+    """
+    gradients, hessians, counts, count_mask = (
+        search.gradients,
+        search.hessians,
+        search.counts,
+        search.count_mask,
+    )
+    gradient, hessian, l2, min_hessian = float(node.gradient), float(node.hessian), tree.l2, tree.min_hessian
+    min_rows, max_rows = tree.rules.min_rows, node.n_rows - tree.rules.min_rows
+    is_bounded = bool(tree.rules.monotonic)
+    factor = 1.0 / (hessian + 2.0 * l2)
+    unsplit = gradient * gradient * (l2 / (hessian + l2)) * factor
+    if is_bounded:
+        unsplit = -node.value * (2.0 * gradient + (hessian + l2) * node.value)
+    best_gain, best, numbers = splat(search.gain, LANES), splat(-1, LANES), lane_numbers(LANES)
+    while start < stop:
+        n_left = load(counts, start, LANES) & count_mask
+        left_gradient = to_float(load(gradients, start, LANES))
+        left_hessian = to_float((load(hessians, start, LANES) - n_left) >> COUNT_BITS)
+        right_gradient, right_hessian = gradient - left_gradient, hessian - left_hessian
+        is_valid = (n_left >= min_rows) & (n_left <= max_rows) & (numbers < stop - start)
+        is_valid = is_valid & (left_hessian >= min_hessian) & (right_hessian >= min_hessian)
+        left_curvature, right_curvature = left_hessian + l2, right_hessian + l2
+        if is_bounded:
+            left = _bounded_value(left_gradient, left_curvature, node)
+            right = _bounded_value(right_gradient, right_curvature, node)
+            is_valid = is_valid & (
+                ((left < right) & (numbers * 0 <= sign)) | ((left > right) & (numbers * 0 >= sign))
+            )
+            left_loss = left * (2.0 * left_gradient + left_curvature * left)
+            gain = 0.0 - (left_loss + right * (2.0 * right_gradient + right_curvature * right)) - unsplit
+        else:
+            cross = left_gradient * right_curvature - right_gradient * left_curvature
+            gain = cross * cross / (left_curvature * right_curvature) * factor - unsplit
+        if penalties:
+            reduced, floor = gain - load(penalties, start, LANES), gain * CATEGORY_FLOOR
+            gain = where(reduced > floor, reduced, floor)
+        is_better = is_valid & (gain > best_gain)
+        best_gain, best = where(is_better, gain, best_gain), where(is_better, numbers + start, best)
+        start += LANES
+    top = largest(bits_of(best_gain))  # positive floats order as their bits do
+    search.gain = float_from_bits(top)
+    return -largest(where(bits_of(best_gain) == top, 0 - best, -(2**62)))
+
+
+@helper
+def take_candidate(search: Search, candidate: int, feature: int, split: Split) -> None:
+    split.gain, split.feature, split.left_gradient = search.gain, feature, search.gradients[candidate]
+    split.left_rows = search.counts[candidate] & search.count_mask
+    split.left_hessian = np.uint64(search.hessians[candidate] - split.left_rows) >> np.uint64(COUNT_BITS)
+
+
+@kernel
+def find_split(worker: Worker, node: Node, split: Split, words: Pointer[np.int64]) -> int:
+    """Write to `split`, and to `words` if it is categorical, the best split of a node that has its slot."""
+    tree, histograms, search = worker.tree, worker.histograms, worker.search
+    search.gradients, search.hessians, search.counts, search.count_mask = planes_of(histograms, node)
+    search.gain, split.gain, split.feature = 0.0, 0.0, NO_FEATURE
+    scanned, no_penalties, best = histograms.scanned, pointer_to(0, np.float64), -1
+    if search.allow_features:
+        search.allow_features(tree, node, search.allowed)
+        for place in range(histograms.n_numeric):
+            if search.allowed[scanned[place]]:
+                feature = tree.features[scanned[place]]
+                sign = tree.rules.monotonic[scanned[place]] if tree.rules.monotonic else 0
+                start, stop = feature.first_candidate, feature.first_candidate + feature.n_candidates
+                best = max(best, search.scan(search, tree, node, start, stop, sign, no_penalties))
+    else:
+        best = search.scan(search, tree, node, 0, histograms.n_numeric_candidates, 0, no_penalties)
+    if best >= 0:
+        place, span = 0, histograms.n_numeric
+        while span > 1:
+            place += (span >> 1) * (tree.features[scanned[place + (span >> 1)]].first_candidate <= best)
+            span -= span >> 1
+        feature = tree.features[scanned[place]]
+        take_candidate(search, best, scanned[place], split)
+        split.missing_left = best - feature.first_candidate >= feature.n_bins
+        split.bin = best - feature.first_candidate - split.missing_left * feature.n_bins
+        if search.counts[feature.first_candidate + feature.n_bins - 1] & search.count_mask == node.n_rows:
+            split.missing_left = 2 * split.left_rows > node.n_rows
+    if search.scan_categories:
+        search.scan_categories(worker, node, split, words)
+    return 0

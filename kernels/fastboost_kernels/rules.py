@@ -16,8 +16,7 @@ ROUGH_BITS = 31  # of the first, rough sums that find those scales: 2**31 rows c
 LARGEST_DERIVATIVE = 1e150  # a gain is a square
 
 CATEGORY_SMOOTHING = 10.0  # rows of no gradient added to each level before the levels are ordered
-CATEGORY_PENALTY = 2.0  # in units of noise, for each level that a split picks out
-CATEGORY_FLOOR = 2.0**-10  # the share of a gain that the penalty always leaves
+CATEGORY_FLOOR = 2.0**-10  # the share of a categorical gain that the penalty for many levels always leaves
 
 
 @record

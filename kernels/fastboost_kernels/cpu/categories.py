@@ -1,21 +1,22 @@
 """Categorical splits: order a node's levels by their smoothed gradient, and scan them like numbers.
 
-Ordering by the target flatters a split, the more so the more levels it picks out. The gain pays for that.
+Ordering by the target flatters a split, by about what a random split gains for each level
+past the second. The gain pays that back.
 """
 
 import numpy as np
 
 from ..records import Pointer
-from ..rules import CATEGORY_PENALTY, CATEGORY_SMOOTHING
+from ..rules import CATEGORY_FLOOR, CATEGORY_SMOOTHING
 from .arithmetic import order_key
 from .compiler import helper, kernel
 from .histogram import planes_of
-from .memory import copy_items, fill_bytes, pointer_to
-from .simd import LANES, bits_of, count_true, float_from_bits, load, splat, store
+from .memory import copy_items, fill_bytes
+from .simd import LANES, bits_of, count_true, load, splat, store
 from .split import take_candidate
-from .state import COUNT_BITS, NO_FEATURE, Node, Split, Worker
+from .state import COUNT_BITS, Node, Split, Worker
 
-N_LEVEL_PLANES = 9
+N_LEVEL_PLANES = 8
 _LEVEL_MASK = 0xFFFF  # a key's low bits are its level, which breaks ties
 _MOST_COUNTED = 400
 
@@ -57,8 +58,7 @@ def scan_categories(worker: Worker, node: Node, split: Split, words: Ints) -> in
     slot_gradients, slot_hessians, slot_counts, count_mask = planes_of(histograms, node)
     size, keys = search.level_plane_size, search.levels
     ordered, gradients, hessians, counts = keys + size, keys + 2 * size, keys + 3 * size, keys + 4 * size
-    penalties = pointer_to(keys + 5 * size, np.float64)
-    search.gradients, search.hessians, search.counts = keys + 6 * size, keys + 7 * size, keys + 8 * size
+    search.gradients, search.hessians, search.counts = keys + 5 * size, keys + 6 * size, keys + 7 * size
     search.count_mask = -1
     mean, smoothing = node.gradient / node.hessian, CATEGORY_SMOOTHING * (node.hessian / node.n_rows)
     for place in range(histograms.n_numeric, histograms.n_scanned):
@@ -90,11 +90,10 @@ def scan_categories(worker: Worker, node: Node, split: Split, words: Ints) -> in
             search.gradients[i] = gradient = gradient + gradients[level]
             search.hessians[i] = hessian = hessian + hessians[level]
             search.counts[i] = count = count + counts[level]
-            penalties[i] = CATEGORY_PENALTY * tree.noise * (min(i + 1, n_present - 1 - i) - 1)
-        wins_ties = split.feature != NO_FEATURE and number < split.feature
-        search.gain = float_from_bits(bits_of(split.gain) - wins_ties)
-        best = search.scan(search, tree, node, 0, n_present - 1, 0, penalties)
-        if best >= 0:
+        search.gain = 0.0
+        best = search.scan(search, tree, node, 0, n_present - 1, 0)
+        search.gain = max(search.gain - tree.noise * (n_present - 2), search.gain * CATEGORY_FLOOR)
+        if best >= 0 and (search.gain > split.gain or (search.gain == split.gain and number < split.feature)):
             take_candidate(search, best, number, split)
             split.bin, split.missing_left = 0, 2 * split.left_rows > node.n_rows
             fill_bytes(words, (n_levels + 63) >> 6, 255 * split.missing_left)

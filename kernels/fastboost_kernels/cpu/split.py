@@ -5,11 +5,9 @@ from typing import Any
 import numpy as np
 
 from ..records import Pointer
-from ..rules import CATEGORY_FLOOR
 from .arithmetic import to_float
 from .compiler import helper, kernel
 from .histogram import planes_of
-from .memory import pointer_to
 from .simd import LANES, bits_of, float_from_bits, lane_numbers, largest, load, splat, where
 from .state import COUNT_BITS, NO_FEATURE, Node, Search, Split, Tree, Worker
 
@@ -21,9 +19,7 @@ def _bounded_value(gradient: Any, curvature: Any, node: Node) -> Any:
 
 
 @kernel
-def scan_candidates(
-    search: Search, tree: Tree, node: Node, start: int, stop: int, sign: int, penalties: Pointer[np.float64]
-) -> int:
+def scan_candidates(search: Search, tree: Tree, node: Node, start: int, stop: int, sign: int) -> int:
     """The first of candidates start:stop with the most gain, if that beats `search.gain`; else -1.
 
     A gain is twice the drop in the loss's quadratic model. Without bounds it is computed from a cross product,
@@ -62,9 +58,6 @@ def scan_candidates(
         else:
             cross = left_gradient * right_curvature - right_gradient * left_curvature
             gain = cross * cross / (left_curvature * right_curvature) * factor - unsplit
-        if penalties:
-            reduced, floor = gain - load(penalties, start, LANES), gain * CATEGORY_FLOOR
-            gain = where(reduced > floor, reduced, floor)
         is_better = is_valid & (gain > best_gain)
         best_gain, best = where(is_better, gain, best_gain), where(is_better, numbers + start, best)
         start += LANES
@@ -86,7 +79,7 @@ def find_split(worker: Worker, node: Node, split: Split, words: Pointer[np.int64
     tree, histograms, search = worker.tree, worker.histograms, worker.search
     search.gradients, search.hessians, search.counts, search.count_mask = planes_of(histograms, node)
     search.gain, split.gain, split.feature = 0.0, 0.0, NO_FEATURE
-    scanned, no_penalties, best = histograms.scanned, pointer_to(0, np.float64), -1
+    scanned, best = histograms.scanned, -1
     if search.allow_features:
         search.allow_features(tree, node, search.allowed)
         for place in range(histograms.n_numeric):
@@ -94,9 +87,9 @@ def find_split(worker: Worker, node: Node, split: Split, words: Pointer[np.int64
                 feature = tree.features[scanned[place]]
                 sign = tree.rules.monotonic[scanned[place]] if tree.rules.monotonic else 0
                 start, stop = feature.first_candidate, feature.first_candidate + feature.n_candidates
-                best = max(best, search.scan(search, tree, node, start, stop, sign, no_penalties))
+                best = max(best, search.scan(search, tree, node, start, stop, sign))
     else:
-        best = search.scan(search, tree, node, 0, histograms.n_numeric_candidates, 0, no_penalties)
+        best = search.scan(search, tree, node, 0, histograms.n_numeric_candidates, 0)
     if best >= 0:
         place, span = 0, histograms.n_numeric
         while span > 1:

@@ -1,0 +1,34 @@
+# Every target but `gpu` sets up what it needs in .venv.
+PYTHON ?= python3
+GPU_PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint bench gpu
+
+demo: .venv/.installed
+	$(BIN)/python examples/demo.py
+
+test: .venv/.installed-test
+	$(BIN)/python -m pytest $(ARGS)
+
+lint: .venv/.installed-test
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+
+bench: .venv/.installed-bench
+	$(BIN)/python -m pytest benchmarks -q --benchmark-quiet $(ARGS)
+
+gpu:
+	PYTHONPATH=.:kernels $(GPU_PYTHON) benchmarks/gpu_suite.py $(ARGS)
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/.installed: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable .
+	touch $@
+
+.venv/.installed-%: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable ".[$*]"
+	touch $@

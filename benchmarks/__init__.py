@@ -1,0 +1,1 @@
+"""Speed, accuracy and memory beside other libraries. docs/benchmarks.md describes the method."""

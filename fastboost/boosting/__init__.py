@@ -1,0 +1,1 @@
+"""Gradient boosting: losses, the loop over rounds, the fitted model and the estimators."""

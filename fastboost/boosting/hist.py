@@ -1,0 +1,301 @@
+"""What the histogram boosting classifier and regressor share: a fit from raw input to a stored model."""
+
+import contextlib
+import copy
+import time
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+from sklearn.base import is_classifier
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from fastboost_kernels.boosting import MAX_ROWS, Binning, Booster, Growth, Job, Rows
+from fastboost_kernels.forest import Forest, concatenate
+from fastboost_kernels.prediction import Link
+from fastboost_kernels.tables import Table
+
+from ..devices import Backend, backend_of, device_for, is_on_gpu
+from ..inputs.constraints import read_interactions, read_monotonic
+from ..inputs.sampling import hold_out, subset, weighted_rows, with_float_targets
+from ..inputs.schema import Schema, categorical_mask
+from ..inputs.source import Source, open_source
+from ..inputs.targets import read_weights
+from ..inspection import gain_importances
+from ..sklearn_adapter import check_parameters
+from ..threads import count_threads
+from . import loop, objectives
+from .custom_loss import CustomLoss
+from .model import NO_TREES, Finish, Model
+from .objectives import Objective
+from .scoring import ScorerJudge
+
+_AUTO_STOPPING_ROWS = 10_000
+
+
+class HistBoosting:
+    """Subclasses supply `_read_y`, `_weigh`, `_objective` and `_restore_y`, and the parameters."""
+
+    _model: Model
+    _seed: int
+    _link: Link
+    train_score_: np.ndarray
+    validation_score_: np.ndarray
+
+    if TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any: ...
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        X_val: Any = None,
+        y_val: Any = None,
+        sample_weight_val: Any = None,
+    ) -> Self:
+        """Fit the model. If this fails or is interrupted, the estimator is left as it was.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or DataFrame of shape (n_samples, n_features)
+            Read in place and never modified. NaN and null are missing values.
+        y : array-like of shape (n_samples,)
+            Labels or targets. A regressor also takes shape (n_samples, n_targets).
+        sample_weight : array-like of shape (n_samples,), default=None
+            Not negative. Rows of weight zero are left out.
+        X_val, y_val, sample_weight_val : like X, y and sample_weight, default=None
+            Rows for early stopping to watch, in place of a share of X.
+
+        Returns
+        -------
+        self
+        """
+        check_parameters(self)
+        if (X_val is None) != (y_val is None):
+            given, lacking = ("y_val", "X_val") if X_val is None else ("X_val", "y_val")
+            raise ValueError(f"{given} is provided, but {lacking} was not provided.")
+        if X_val is None and sample_weight_val is not None:
+            raise ValueError("sample_weight_val is provided, but X_val was not provided.")
+        if X_val is not None and not self.early_stopping:
+            raise ValueError(
+                "X_val and y_val are passed to fit while at the same time early_stopping is False."
+            )
+        started, draft, backend = time.perf_counter(), copy.copy(self), backend_of(device_for(self.device, X))
+        if not self.warm_start:
+            vars(draft).pop("_model", None)
+        with backend.active():
+            draft._fit((X, y, sample_weight), (X_val, y_val, sample_weight_val), backend)
+        self.__dict__ = draft.__dict__
+        if self.verbose:
+            print(f"Fit {loop.describe(self._model.forest)}, in {time.perf_counter() - started:.3f} s")
+        return self
+
+    @property
+    def n_iter_(self) -> int:
+        """The number of rounds in the model."""
+        check_is_fitted(self)
+        return self._model.n_rounds
+
+    @property
+    def feature_importances_(self) -> np.ndarray:
+        """Each feature's share of the total gain. It sums to 1, or is all zeros if no tree has a split."""
+        check_is_fitted(self)
+        return gain_importances(self._model.forest, self.n_features_in_)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_model")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()  # type: ignore[misc]
+        tags.input_tags.sparse = True
+        tags.target_tags.multi_output = not tags.classifier_tags
+        return tags
+
+    def _predict(self, X: Any, link: Link | None, finish: Finish) -> Any:
+        """`link` is None for the loss's own."""
+        if not hasattr(self, "_model"):
+            check_is_fitted(self)
+        return self._model.predict(self, X, self._link if link is None else link, finish)
+
+    def _staged(self, X: Any, link: Link | None, finish: Finish) -> Iterator[Any]:
+        check_is_fitted(self)
+        yield from self._model.staged(self, X, self._link if link is None else link, finish)
+
+    def _fit(
+        self, data: tuple[Any, Any, Any], validation_data: tuple[Any, Any, Any], backend: Backend
+    ) -> None:
+        n_threads, warm = count_threads(self.n_jobs), hasattr(self, "_model")
+        if not warm:
+            self._seed = _draw_seed(self.random_state)
+            self.train_score_, self.validation_score_ = np.zeros(0), np.zeros(0)
+        schema, objective, training, validation = self._read(data, validation_data, backend)
+        if warm:
+            self._check_warm_start(objective)
+        else:
+            self._model = Model(schema, objectives.baseline(objective, training), NO_TREES)
+        self._link, self.n_trees_per_iteration_ = objective.link, objective.loss.n_outputs
+        model = self._model
+        parts = [(data[0], training)]
+        if validation:
+            parts.append((data[0] if validation_data[0] is None else validation_data[0], validation))
+        stopping, give_gradients = self._supervision(objective, parts, backend)
+        job = Job(
+            training,
+            validation,
+            Binning(int(self.max_bins), schema.n_levels),
+            objectives.with_reported_deltas(objective.loss, training, model.baseline),
+            self._growth(schema, objectives.least_hessian(objective.loss, training)),
+            self._resumed_scores(parts, backend, n_threads)
+            if warm
+            else backend.put(model.baseline[:, None].copy()),
+            first_round=model.n_rounds,
+            track_loss=stopping is not None and stopping.judge is None,
+        )
+        forests, rounds = [model.forest], range(model.n_rounds, self.max_iter)
+        try:
+            with contextlib.closing(backend.booster(job, n_threads)) as booster:
+                loop.boost(booster, rounds, forests, stopping, give_gradients, self.verbose)
+        except FloatingPointError as error:
+            raise ValueError(
+                f"Boosting overflowed ({error}). Scale y or sample_weight down, lower learning_rate, "
+                "or raise l2_regularization."
+            ) from error
+        self._model = Model(schema, model.baseline, concatenate(forests))
+        if stopping:
+            self.train_score_ = np.array(stopping.training_scores)
+            self.validation_score_ = np.array(stopping.validation_scores)
+
+    def _read(
+        self, data: tuple[Any, Any, Any], validation_data: tuple[Any, Any, Any], backend: Backend
+    ) -> tuple[Schema, Objective, Rows, Rows | None]:
+        """Its temporaries are gone before the booster takes its own memory."""
+        X, y, weight = data
+        source = open_source(X, backend)
+        if hasattr(self, "_model"):
+            self._model.schema.check(source, X, self)
+        else:
+            validate_data(self, X, skip_check_array=True)
+        n_rows = source.shape[0]
+        y = self._read_y(y, n_rows, backend, "y", reset=not hasattr(self, "_model"))
+        weight = self._weigh(y, read_weights(weight, n_rows, backend, "sample_weight"), backend)
+        objective = self._objective(len(y))
+        objectives.check_targets(objective.loss, y)
+        training, validation = weighted_rows(None, y, weight, backend), None
+        auto = isinstance(self.early_stopping, str)
+        self.do_early_stopping_ = training.n_rows > _AUTO_STOPPING_ROWS if auto else bool(self.early_stopping)
+        if self.do_early_stopping_ and self.validation_fraction is not None and validation_data[0] is None:
+            classes = training.y[0] if is_classifier(self) else None
+            held = hold_out(training.n_rows, self.validation_fraction, classes, self._seed, backend)
+            training, validation = subset(training, ~held, backend), subset(training, held, backend)
+        schema, table = self._read_columns(source, training)
+        training = with_float_targets(training._replace(table=table))
+        if validation:
+            validation = with_float_targets(validation._replace(table=table))
+        elif validation_data[0] is not None:
+            validation = self._read_validation(*validation_data, schema, backend)
+            if len(validation.y) != len(y):
+                raise ValueError(f"y_val has {len(validation.y)} target(s), but y has {len(y)}.")
+            objectives.check_targets(objective.loss, validation.y)
+        return schema, objective, training, validation if self.do_early_stopping_ else None
+
+    def _read_columns(self, source: Source, training: Rows) -> tuple[Schema, Table]:
+        if hasattr(self, "_model"):
+            schema = self._model.schema
+            fitted = [levels is not None for levels in schema.levels]
+            listed = not isinstance(self.categorical_features, str)
+            if listed and categorical_mask(source, self.categorical_features) != fitted:
+                raise ValueError("categorical_features cannot change when warm_start is True.")
+            return schema, schema.encode(source)
+        mask = categorical_mask(source, self.categorical_features)
+        self.is_categorical_ = np.array(mask) if any(mask) else None
+        return Schema.learn(source, mask, training.index, training.weight, self.max_bins)
+
+    def _read_validation(self, X: Any, y: Any, weight: Any, schema: Schema, backend: Backend) -> Rows:
+        table = schema.table(X, self, backend)
+        y = self._read_y(y, table.shape[0], backend, "y_val", reset=False)
+        weight = read_weights(weight, table.shape[0], backend, "sample_weight_val")
+        return with_float_targets(weighted_rows(table, y, weight, backend))
+
+    def _check_warm_start(self, objective: Objective) -> None:
+        if self.max_iter < self.n_iter_:
+            raise ValueError(
+                f"max_iter={self.max_iter} must be larger than or equal to n_iter_={self.n_iter_} "
+                "when warm_start==True"
+            )
+        if (objective.link, objective.loss.n_outputs) != (self._link, self.n_trees_per_iteration_):
+            raise ValueError(
+                "The loss's link and the number of outputs cannot change when warm_start is True."
+            )
+        if (n_levels := self._model.schema.n_levels.max()) > self.max_bins:
+            raise ValueError(
+                f"max_bins cannot fall below the model's {n_levels} categories when warm_start is True."
+            )
+
+    def _resumed_scores(self, parts: list[tuple[Any, Rows]], backend: Backend, n_threads: int) -> Any:
+        model, pieces, table = self._model, [], None
+        predictor = backend.predictor(model.forest, model.schema.n_columns, len(model.baseline))
+        for _, rows in parts:
+            if rows.table is not table:
+                table = rows.table
+                raw = predictor.predict(table, model.baseline, Link.RAW, n_threads)
+            pieces.append((raw if rows.index is None else raw[rows.index]).T)
+        return backend.xp.ascontiguousarray(backend.xp.concatenate(pieces, axis=1))
+
+    def _growth(self, schema: Schema, min_hessian: float) -> Growth:
+        def capped(limit: int | None) -> Any:
+            return limit and int(min(limit, MAX_ROWS))
+
+        groups, max_interacting = read_interactions(self.interaction_cst, schema.n_columns)
+        return Growth(
+            learning_rate=float(self.learning_rate),
+            max_leaves=capped(self.max_leaf_nodes),
+            max_depth=capped(self.max_depth),
+            min_samples_leaf=capped(self.min_samples_leaf),
+            min_hessian=min_hessian,
+            l2=float(self.l2_regularization),
+            max_features=float(self.max_features),
+            subsample=float(self.subsample),
+            monotonic=read_monotonic(self, schema),
+            interaction_groups=groups,
+            max_interacting=max_interacting,
+            seed=self._seed,
+        )
+
+    def _supervision(
+        self, objective: Objective, parts: list[tuple[Any, Rows]], backend: Backend
+    ) -> tuple[loop.EarlyStopping | None, Callable[[Booster], None] | None]:
+        """What the loop does between rounds: decide whether to stop, and supply a custom loss's gradients."""
+        custom = [
+            CustomLoss(objective, rows, first, backend, is_on_gpu(X))
+            for (X, rows), first in zip(parts, (0, parts[0][1].n_rows), strict=False)
+            if objective.derivatives
+        ]
+        give_gradients = custom[0].give_gradients if custom else None
+        if not self.do_early_stopping_:
+            return None, give_gradients
+        histories = self.train_score_.tolist(), self.validation_score_.tolist()
+
+        def judge_custom(booster: Booster, _: list[Forest]) -> list[float]:
+            pairs = zip(custom, histories, strict=False)
+            return [-loss.mean_loss(booster, -scores[-1] if scores else 0.0) for loss, scores in pairs]
+
+        judge: loop.Judge | None = judge_custom if custom else None
+        if self.scoring != "loss":
+            judge = ScorerJudge(self, parts, self._restore_y, backend)
+        return loop.EarlyStopping(
+            int(self.n_iter_no_change), self.tol, len(parts) > 1, *histories, judge
+        ), give_gradients
+
+
+def store_parameters(estimator: Any, arguments: dict[str, Any]) -> None:
+    vars(estimator).update((name, value) for name, value in arguments.items() if name != "self")
+
+
+def _draw_seed(random_state: Any) -> int:
+    if isinstance(random_state, int | np.integer):  # seeding a RandomState takes a tenth of a millisecond
+        return int(random_state)
+    return int(check_random_state(random_state).randint(2**63, dtype=np.int64))

@@ -1,0 +1,87 @@
+"""The one boosting loop. It touches no rows: a back end's booster owns them."""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from fastboost_kernels.boosting import Booster
+from fastboost_kernels.forest import LEAF, Forest
+
+# The (training, validation) scores now, given the trees so far. Higher is better.
+Judge = Callable[[Booster, list[Forest]], Sequence[float]]
+
+
+@dataclass
+class EarlyStopping:
+    """Stops once `patience` rounds in a row fail to beat, by more than `tol`, the score just before them."""
+
+    patience: int
+    tol: float
+    validates: bool
+    training_scores: list[float]
+    validation_scores: list[float]
+    judge: Judge | None = None  # None if the score is minus the loss that the booster tracks
+
+    @property
+    def watched(self) -> list[float]:
+        return self.validation_scores if self.validates else self.training_scores
+
+    def record(self, scores: Sequence[float]) -> None:
+        self.training_scores.append(scores[0])
+        if self.validates:
+            self.validation_scores.append(scores[1])
+
+    def rounds_left(self) -> int:
+        """How many more rounds must pass before a stop is possible: 0 to stop now."""
+        best = -np.inf  # of the scores after the one in hand
+        left = self.patience
+        for age, score in enumerate(reversed(self.watched[-self.patience - 1 :])):
+            if not best > score + self.tol:
+                left = self.patience - age
+            best = max(best, score)
+        return left
+
+
+def boost(
+    booster: Booster,
+    rounds: range,
+    forests: list[Forest],
+    stopping: EarlyStopping | None,
+    give_gradients: Callable[[Booster], None] | None,
+    verbose: int,
+) -> None:
+    """Append the rounds' trees to `forests`, in batches as long as nothing needs to come between them."""
+    one_by_one = give_gradients or verbose >= 2 or (stopping and stopping.judge)
+    if stopping:
+        scores = stopping.judge(booster, forests) if stopping.judge else [-loss for loss in booster.loss()]
+        if not stopping.watched:  # else a warm start has recorded these
+            stopping.record(scores)
+    done = rounds.start
+    while done < rounds.stop:
+        started = time.perf_counter()
+        n_rounds = 1 if one_by_one else rounds.stop - done
+        if stopping:
+            n_rounds = min(n_rounds, max(stopping.rounds_left(), 1))
+        if give_gradients:
+            give_gradients(booster)
+        forest, losses = booster.boost(n_rounds)
+        if not np.isfinite(forest.value).all():
+            raise FloatingPointError("a leaf's value is not finite")
+        forests.append(forest)
+        done += n_rounds
+        if stopping:
+            for scores in [stopping.judge(booster, forests)] if stopping.judge else (-losses).tolist():
+                stopping.record(scores)
+        if verbose >= 2:
+            score = f", score {stopping.watched[-1]:.5f}" if stopping else ""
+            print(
+                f"[{done}/{rounds.stop}] {describe(forest)}{score}, in {time.perf_counter() - started:.3f} s"
+            )
+        if stopping and not stopping.rounds_left():
+            return
+
+
+def describe(forest: Forest) -> str:
+    return f"{forest.n_trees} tree(s), {np.count_nonzero(forest.feature == LEAF)} leaves"

@@ -1,0 +1,141 @@
+"""Picks the back end, and moves arrays to and from a GPU. CuPy is imported only when a GPU is asked for."""
+
+import contextlib
+import functools
+import importlib
+import re
+import sys
+from typing import Any
+
+import numpy as np
+
+from fastboost_kernels.boosting import Booster, Job
+from fastboost_kernels.forest import Forest
+from fastboost_kernels.prediction import Predictor
+
+_config = {"device": "auto"}
+
+
+class DeviceError(RuntimeError):
+    """The GPU that was asked for cannot be used."""
+
+
+def set_config(*, device: str | None = None) -> None:
+    """Set what `device="auto"` means in this process: "cpu", "cuda", "cuda:1", or "auto" for where X is."""
+    if device is not None:
+        _check_name(device)
+        _config["device"] = device
+
+
+def get_config() -> dict[str, str]:
+    """A copy of the settings that `set_config` changes."""
+    return dict(_config)
+
+
+class Backend:
+    """The CPU's kernels and arrays."""
+
+    package = "fastboost_kernels.cpu"
+    xp: Any = np
+
+    def active(self) -> contextlib.AbstractContextManager[Any]:
+        """Every other method is called inside this."""
+        return contextlib.nullcontext()
+
+    def put(self, array: Any) -> Any:
+        """The array where this back end computes. Text and objects stay on the host."""
+        return to_host(array)
+
+    def booster(self, job: Job, n_threads: int) -> Booster:
+        return importlib.import_module(f"{self.package}.booster").Booster(job, n_threads)
+
+    def predictor(self, forest: Forest, n_columns: int, n_outputs: int) -> Predictor:
+        return importlib.import_module(f"{self.package}.predict").Predictor(forest, n_columns, n_outputs)
+
+
+class _Cuda(Backend):
+    package = "fastboost_kernels.cuda"
+
+    def __init__(self, number: int) -> None:
+        self.xp, self._number = _cupy(), number
+        try:
+            n_devices = self.xp.cuda.runtime.getDeviceCount()
+        except RuntimeError as error:
+            raise DeviceError(f"device='cuda' needs an NVIDIA GPU and its driver: {error}") from error
+        if number >= n_devices:
+            raise DeviceError(f"device='cuda:{number}' was asked for, but CUDA sees {n_devices} GPU(s).")
+
+    def active(self) -> contextlib.AbstractContextManager[Any]:
+        return self.xp.cuda.Device(self._number)
+
+    def put(self, array: Any) -> Any:
+        return self.xp.asarray(array) if array.dtype.kind in "biuf" else array
+
+
+CPU = Backend()
+
+
+def device_for(device: str, X: Any) -> str:
+    """The device that was named, else the configured one, else the one that holds X."""
+    if device == "auto":
+        device = _config["device"]
+    if device == "auto":
+        return f"cuda:{as_cupy(X).device.id}" if is_on_gpu(X) else "cpu"
+    return device
+
+
+@functools.cache
+def backend_of(device: str) -> Backend:
+    _check_name(device)
+    return CPU if device == "cpu" else _Cuda(int(device.partition(":")[2] or 0))
+
+
+def is_on_gpu(data: Any) -> bool:
+    # Asking the class spares a DataFrame's slow search of its columns. All tensors share one class.
+    return hasattr(type(data), "__cuda_array_interface__") and getattr(data, "is_cuda", True)
+
+
+def as_cupy(data: Any) -> Any:
+    """A CuPy view of a GPU array. DLPack orders it after the work that its own library has queued."""
+    return _cupy().from_dlpack(data.detach()) if _is_tensor(data) else _cupy().asarray(data)
+
+
+def namespace(array: Any) -> Any:
+    return np if isinstance(array, np.ndarray) else _cupy()
+
+
+def to_host(array: Any) -> np.ndarray:
+    return array if isinstance(array, np.ndarray) else array.get()
+
+
+def beside(array: Any, other: Any) -> Any:
+    """`array`, moved to where `other` lies."""
+    return to_host(array) if isinstance(other, np.ndarray) else _cupy().asarray(array)
+
+
+def returned_like(result: Any, X: Any) -> Any:
+    """The result as the kind of array that X is. Labels that are not numbers stay on the host."""
+    if not is_on_gpu(X) or result.dtype.kind not in "biuf":
+        return to_host(result)
+    with as_cupy(X).device:
+        result = _cupy().asarray(result)
+        return sys.modules["torch"].from_dlpack(result) if _is_tensor(X) else result
+
+
+def _is_tensor(data: Any) -> bool:
+    return "torch" in sys.modules and sys.modules["torch"].is_tensor(data)
+
+
+def _check_name(device: str) -> None:
+    if not isinstance(device, str) or not re.fullmatch(r"auto|cpu|cuda(:\d+)?", device):
+        raise ValueError(f"device must be 'auto', 'cpu', 'cuda' or like 'cuda:1'. Got {device!r} instead.")
+
+
+def _cupy() -> Any:
+    try:
+        return importlib.import_module("cupy")
+    except ImportError as error:
+        raise DeviceError(
+            "device='cuda' and GPU arrays need an NVIDIA GPU and CuPy, which could not be imported. "
+            "Install fastboost with the extra for your CUDA version: [cuda12] or [cuda13]."
+        ) from error

@@ -1,0 +1,76 @@
+"""The levels 0, 1, 2, ... that a categorical column's values stand for. Values match by `==`."""
+
+import math
+from decimal import Decimal
+from numbers import Real
+from typing import Any, Self
+
+import numpy as np
+
+from fastboost_kernels.tables import Column
+
+from .. import exact
+from ..devices import beside
+from .columns import Coded, is_missing
+
+
+class Levels:
+    def __init__(self, level_of: dict[Any, int]) -> None:
+        self.level_of = level_of
+        self.n_levels = max(level_of.values(), default=0) + 1
+        self._kinds = {_sort_key(value)[0] for value in level_of}
+        self._latest: tuple[Any, Any] = (None, None)
+
+    def __reduce__(self) -> tuple[type, tuple[dict[Any, int]]]:
+        return type(self), (self.level_of,)
+
+    @classmethod
+    def learn(cls, column: Coded, index: Any, weight: Any, max_levels: int) -> Self:
+        """From rows `index`, in sorted order. If there are too many, the lightest share the last level."""
+        values = column.listed_values()
+        codes = column.codes if index is None else column.codes.take(beside(index, column.codes))
+        seen = _totals(codes, values, None)
+        ordered = sorted(seen, key=_sort_key)
+        if len(ordered) <= max_levels:
+            return cls({value: level for level, value in enumerate(ordered)})
+        totals = seen if weight is None else _totals(codes, values, beside(weight, codes))
+        heaviest = set(sorted(ordered, key=lambda value: -totals.get(value, 0))[: max_levels - 1])
+        own = {value: level for level, value in enumerate(filter(heaviest.__contains__, ordered))}
+        return cls({value: own.get(value, max_levels - 1) for value in ordered})
+
+    def encode(self, column: Coded) -> Column:
+        """A value that was not learned is NaN, and so is the lookup's last entry, for code -1."""
+        values, lookup = self._latest
+        if values is not column.values:  # the slices of a pandas column share one immutable Index
+            level_of, unseen = self.level_of, self._unseen
+            lookup = np.array(
+                [*[level_of[v] if v in level_of else unseen(v) for v in column.listed_values()], np.nan]
+            )
+            self._latest = column.values, lookup
+        return Column(column.codes, beside(lookup, column.codes))
+
+    def _unseen(self, value: Any) -> float:
+        if self._kinds and not is_missing(value) and (kind := _sort_key(value)[0]) not in self._kinds:
+            raise ValueError(
+                f"its categories were {' and '.join(sorted(self._kinds))} in fit, such as "
+                f"{next(iter(self.level_of))!r}, but it now holds {kind}, such as {value!r}."
+            )
+        return math.nan
+
+
+def _totals(codes: Any, values: Any, weight: Any) -> dict[Any, int]:
+    groups = codes.astype(np.intp)
+    groups += 1
+    totals: dict[Any, int] = {}
+    for value, total in zip(values, exact.group_totals(groups, len(values) + 1, weight)[1:], strict=True):
+        if total and not is_missing(value):
+            totals[value] = totals.get(value, 0) + total
+    return totals
+
+
+def _sort_key(value: Any) -> tuple[str, Any]:
+    if isinstance(value, str):
+        return "text", value
+    if isinstance(value, int | float | Real | Decimal | np.bool_):
+        return "numbers", value
+    return "objects", str(value)

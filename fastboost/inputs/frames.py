@@ -1,0 +1,118 @@
+"""A DataFrame's columns, as views wherever it holds plain numbers or category codes.
+
+narwhals tells which library a frame is from, and turns any other into Arrow. The columns are then read
+natively, because a wrapper for each costs more than a whole small prediction.
+"""
+
+import sys
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
+
+import narwhals as nw
+import numpy as np
+from narwhals import dependencies
+
+from .columns import SHORT, Coded, compact, listed, readable, unsupported, with_missing
+
+
+class Frame(NamedTuple):
+    names: list[Any]
+    n_rows: int
+    columns: Iterable[Any]  # in the library's own form
+    read: Callable[[Any], Any]  # makes an array or `Coded` of one
+
+
+def open_frame(X: Any) -> Frame | None:
+    """None if X is not a DataFrame."""
+    if dependencies.is_pandas_dataframe(X):
+        # The public ways to a column build a Series, which takes fifteen times as long.
+        return Frame(X.columns.tolist(), len(X), X._iter_column_arrays(), _read_pandas)
+    if dependencies.is_polars_dataframe(X):
+        return Frame(X.columns, X.height, X.get_columns(), _read_polars)
+    if dependencies.is_polars_lazyframe(X):
+        raise ValueError("X is a LazyFrame. Pass X.collect().")
+    if dependencies.is_into_dataframe(X):
+        table = nw.from_native(X, eager_only=True).to_arrow()
+        return Frame(table.column_names, table.num_rows, table.columns, _read_arrow)
+    return None
+
+
+def _read_pandas(array: Any) -> Any:
+    pd, dtype = sys.modules["pandas"], array.dtype
+    if type(dtype) is pd.CategoricalDtype:
+        return Coded(array.codes, dtype.categories)
+    if isinstance(array, np.ndarray):
+        if dtype.kind != "O" or pd.api.types.infer_dtype(array) not in ("string", "empty"):
+            return readable(array)
+        return listed(array.tolist()) if len(array) <= SHORT else _factorize_pandas(array)
+    if isinstance(array, pd.arrays.ArrowExtensionArray):
+        return _read_arrow(array.__arrow_array__())
+    if isinstance(dtype, pd.StringDtype):
+        return _factorize_pandas(array)
+    if isinstance(dtype, pd.SparseDtype):
+        return _read_pandas(array.to_numpy())
+    if dtype.kind not in "biuf":
+        raise unsupported(dtype)
+    missing = array.isna()
+    if missing.any():
+        return with_missing(array.to_numpy(dtype.numpy_dtype, na_value=dtype.type(0)), missing)
+    return array.to_numpy(dtype.numpy_dtype)
+
+
+def _factorize_pandas(array: Any) -> Coded:
+    codes, values = sys.modules["pandas"].factorize(array)
+    return compact(codes, values.tolist())
+
+
+def _read_polars(series: Any) -> Any:
+    pl, dtype = sys.modules["polars"], series.dtype
+    if isinstance(dtype, pl.String | pl.Categorical | pl.Enum | pl.Null):
+        return listed(series.to_list()) if len(series) <= SHORT else _factorize_polars(series)
+    if isinstance(dtype, pl.Decimal | pl.Int128):
+        return series.cast(pl.Float64).to_numpy()
+    if isinstance(dtype, pl.Boolean):
+        series = series.cast(pl.UInt8)
+    elif not dtype.is_numeric():
+        raise unsupported(dtype)
+    if dtype.is_float() or not series.null_count():
+        return readable(series.to_numpy())
+    return with_missing(series.fill_null(0).to_numpy(), series.is_null().to_numpy())
+
+
+def _factorize_polars(series: Any) -> Coded:
+    pl = sys.modules["polars"]
+    if series.null_count() == len(series):
+        return Coded(np.broadcast_to(np.int8(-1), len(series)), [])
+    distinct = series.unique().drop_nulls()
+    if isinstance(series.dtype, pl.String):
+        enum = pl.Enum(distinct)
+        series, distinct = series.cast(enum), distinct.cast(enum)
+    value_of = dict(zip(distinct.to_physical().to_list(), distinct.to_list(), strict=True))
+    codes, values = series.to_physical(), list(map(value_of.get, range(max(value_of) + 1)))
+    if codes.null_count():
+        return compact(codes.cast(pl.Int32).fill_null(-1).to_numpy(), values)
+    return Coded(codes.to_numpy(), values)
+
+
+def _read_arrow(array: Any) -> Any:
+    """Of a ChunkedArray."""
+    pa, dtype = sys.modules["pyarrow"], array.type
+    types = pa.types
+    is_text = types.is_large_string(dtype) or types.is_string(dtype) or types.is_string_view(dtype)
+    if is_text or types.is_dictionary(dtype) or types.is_null(dtype):
+        if len(array) <= (SHORT if is_text else 4):
+            return listed(array.to_pylist())
+        coded = array.dictionary_encode().unify_dictionaries().combine_chunks()
+        codes, values = coded.indices, coded.dictionary.to_pylist()
+        return compact(
+            (codes.cast(pa.int32()).fill_null(-1) if codes.null_count else codes).to_numpy(), values
+        )
+    if types.is_decimal(dtype):
+        return array.cast(pa.float64()).to_numpy()
+    if types.is_boolean(dtype):
+        array = array.cast(pa.uint8())
+    elif not (types.is_floating(dtype) or types.is_integer(dtype)):
+        raise unsupported(dtype)
+    if types.is_floating(dtype) or not array.null_count:
+        return readable(array.to_numpy())
+    return with_missing(array.fill_null(0).to_numpy(), array.is_null().to_numpy())

@@ -1,0 +1,42 @@
+"""Any SciPy sparse matrix as CSR that is safe for a kernel to read. The user's matrix is never changed."""
+
+import copy
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from .columns import readable
+
+
+def canonical_csr(matrix: Any) -> Any:
+    """With sorted indices and no duplicates. SciPy's flags for that go stale when its arrays are edited."""
+    if matrix.format != "csr":
+        matrix = _to_csr(matrix)
+    starts, (n_rows, n_columns) = matrix.indptr, matrix.shape
+    if (
+        len(starts) != n_rows + 1
+        or starts[0] != 0
+        or starts[-1] > min(len(matrix.indices), len(matrix.data))
+        or np.count_nonzero(starts[1:] < starts[:-1])
+    ):
+        raise ValueError("Sparse X is corrupt: its indptr does not fit its shape and stored values.")
+    columns, values = matrix.indices[: starts[-1]], readable(matrix.data)
+    if np.count_nonzero(columns.view(f"u{columns.itemsize}") >= n_columns):
+        raise ValueError(f"Sparse X is corrupt: its column indices must be from 0 to {n_columns - 1}.")
+    falls = (columns[1:] <= columns[:-1]).nonzero()[0] + 1  # allowed only where a row starts
+    in_order = not len(falls) or (starts[starts.searchsorted(falls)] == falls).all()
+    if not in_order or values is not matrix.data:
+        matrix = sparse.csr_array((values[: len(columns)], columns, starts), shape=matrix.shape, copy=True)
+        matrix.sum_duplicates()
+    return matrix
+
+
+def _to_csr(matrix: Any) -> Any:
+    """SciPy's conversions trust the indices, so these are checked first."""
+    if matrix.format == "coo":
+        matrix = sparse.coo_array((matrix.data, matrix.coords), shape=matrix.shape)
+    elif matrix.format in ("csc", "bsr"):
+        matrix = copy.copy(matrix)
+        matrix.check_format()
+    return matrix.tocsr()

@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .forest import LEAF, Forest, offsets
 from .records import Record, record
 
 
@@ -33,29 +32,8 @@ class GrownNode(Record):
     bin: int  # the last that goes left
     missing_left: int
     left: int
-    n_words: int  # of its category set
+    first_word: int  # of its category set
+    n_words: int
     value: float
     gain: float
     cover: float
-
-
-def to_forest(
-    nodes: np.ndarray, words: np.ndarray, tree_sizes: np.ndarray, n_outputs: int, bins: Bins
-) -> Forest:
-    """From the `GrownNode`s and category words of whole rounds, laid end to end."""
-    is_numeric_split = (nodes["column"] != LEAF) & (nodes["n_words"] == 0)
-    edge = np.where(is_numeric_split, bins.edge_start[nodes["column"]] + nodes["bin"], 0)
-    category_start = offsets(nodes["n_words"])
-    return Forest(
-        tree_start=offsets(tree_sizes),
-        tree_output=np.arange(len(tree_sizes), dtype=np.int32) % n_outputs,
-        feature=nodes["column"].astype(np.int32),
-        threshold=np.where(is_numeric_split, bins.edges[edge], 0.0),
-        missing_left=nodes["missing_left"].astype(bool),
-        left=nodes["left"].astype(np.int32),
-        value=nodes["value"].reshape(-1, 1).copy(),
-        gain=nodes["gain"].copy(),
-        cover=nodes["cover"].copy(),
-        category_start=category_start,
-        category_words=words[: category_start[-1]].astype(np.uint64),
-    )

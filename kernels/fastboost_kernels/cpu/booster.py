@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from ..bins import GrownNode, to_forest
-from ..boosting import Job, Rounds
+from ..bins import GrownNode
+from ..boosting import Job, LossKind, Rounds
 from ..forest import concatenate
 from ..rules import rules_of, total_weights
 from .binning import bin_dense
+from .export import to_forest
 from .gradients import sum_losses
 from .layout import DenseLayout, SparseLayout
 from .losses import LOSS_KERNELS, normalise_softmax
@@ -35,6 +36,8 @@ class Booster:
 
     def _prepare(self, n_threads: int, grid: tuple[int, int] | None) -> None:
         job, team = self._job, self._team
+        if len({(rows.table.is_sparse, rows.table.shape[1]) for rows in job.parts}) > 1:
+            raise ValueError("the training and validation tables must be alike in sparseness and width")
         self._columns: Any = (bin_sparse if job.training.table.is_sparse else bin_dense)(job, team)
         layout_class = SparseLayout if job.training.table.is_sparse else DenseLayout
         self._layout: Layout = layout_class(self._columns, job.training.n_rows, team)
@@ -46,7 +49,7 @@ class Booster:
             self._on_each_worker(
                 lambda w: [normalise_softmax(w.shard, p) for p in (w.shard.training, w.shard.validation)]
             )
-        if job.track_loss:
+        if job.track_loss and job.loss.kind != LossKind.GIVEN:
             self._add_loss_steps(report_losses=report_losses)
 
     def _add_loss_steps(self, **steps: Any) -> None:
@@ -56,6 +59,8 @@ class Booster:
             )
 
     def _on_each_worker(self, task: Callable[[Worker], Any]) -> list[Any]:
+        if self._team.stop[0]:
+            raise RuntimeError("the booster was closed or interrupted")
         results = [None] * len(self.workers)
         self._team.together(
             lambda number: results.__setitem__(number, task(self.workers[number])), len(results)
@@ -63,8 +68,10 @@ class Booster:
         return results
 
     def boost(self, n_rounds: int) -> Rounds:
+        if self._job.loss.kind == LossKind.GIVEN and not self.workers[0].shard.given_address:
+            raise RuntimeError("give_gradients must come before boost")
         most = max(_BATCH_NODES // (2 * self._rules.max_leaves * self._job.loss.n_outputs), 1)
-        batches = [self._run_batch(min(most, n_rounds - done)) for done in range(0, n_rounds, most)]
+        batches = [self._run_batch(min(most, n_rounds - done)) for done in range(0, n_rounds or 1, most)]
         if len(batches) == 1:
             return batches[0]
         return Rounds(concatenate([b.forest for b in batches]), np.concatenate([b.losses for b in batches]))
@@ -94,6 +101,8 @@ class Booster:
         return self.workers[0].shard.scores
 
     def loss(self) -> tuple[float, float]:
+        if self._job.loss.kind == LossKind.GIVEN:
+            return np.nan, np.nan
         sums = np.empty(2)
         self._add_loss_steps()
         report_losses.compile()

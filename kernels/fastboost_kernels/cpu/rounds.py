@@ -48,6 +48,7 @@ def _write_tree(tree: Tree, out: Output) -> None:
                 feature.is_categorical * (feature.n_bins + 63) >> 6,
             )
             copy_items(out.words + out.n_words, tree.words + number * tree.rules.n_words, grown.n_words)
+            grown.first_word = out.n_words
             out.n_words += grown.n_words
     out.n_nodes += tree.n_nodes
 

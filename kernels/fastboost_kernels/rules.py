@@ -38,15 +38,18 @@ class Rules(Record):
     groups: Pointer[np.uint8]  # (n_groups, n_features), or null
     n_groups: int
     max_interacting: int  # 0 for no limit
-    weight_scale: float  # turns weights into integers that any number of the job's rows can sum
+    weight_scale: float  # turns weights into integers that all the training rows can sum
     sum_bits: int  # what a per-row integer may take so that all rows can be summed
+
+
+def _sum_bits(n_rows: int) -> int:
+    return min(50, 62 - n_rows.bit_length())
 
 
 def rules_of(job: Job, bins: Bins, columns: np.ndarray, to_device: Callable[[np.ndarray], Any]) -> Rules:
     growth, n_rows = job.growth, job.training.n_rows
     min_rows = min(growth.min_samples_leaf, n_rows)
     max_depth = min(growth.max_depth or n_rows, n_rows)
-    sum_bits = min(50, 62 - job.n_rows.bit_length())
     heaviest = 1.0 if job.training.weight is None else float(job.training.weight.max())
     rules = Rules(
         learning_rate=growth.learning_rate,
@@ -61,8 +64,8 @@ def rules_of(job: Job, bins: Bins, columns: np.ndarray, to_device: Callable[[np.
         n_features=len(columns),
         n_words=-(-int(bins.n_bins[bins.is_categorical].max(initial=0)) // 64),
         max_interacting=growth.max_interacting or 0,
-        weight_scale=math.ldexp(1.0, min(sum_bits - math.frexp(heaviest)[1], 1000)),
-        sum_bits=sum_bits,
+        weight_scale=math.ldexp(1.0, min(_sum_bits(n_rows) - math.frexp(heaviest)[1], 1000)),
+        sum_bits=_sum_bits(job.n_rows),
     )
     if growth.monotonic is not None and growth.monotonic[columns].any():
         rules.monotonic = to_device(growth.monotonic[columns].astype(np.int8))

@@ -123,7 +123,7 @@ _SETTINGS = {
     "two_bins": dict(columns=NUMERIC, max_bins=2),
     "256_bins": dict(columns=NUMERIC, max_bins=256, min_samples_leaf=1),
     "wide_bins": dict(n_rows=3000, columns=_WIDE_COLUMNS, max_bins=1000, n_validation=200),
-    "most_bins": dict(n_rows=66_000, columns=("normal", "holed"), max_bins=65_535, min_samples_leaf=1, max_leaves=4),
+    "most_bins": dict(n_rows=66_000, columns=("normal", "holed"), max_bins=65_535, min_samples_leaf=1),
     "many_columns": dict(n_rows=200, columns=NUMERIC * 18),
     "bundled": dict(loss="binomial", n_rows=9000, columns=_SMALL_COLUMNS, n_validation=500),
     "large_nodes": dict(n_rows=150_000, columns=("holed", "few_levels", "flag"), weighted=True, max_leaves=6),
@@ -134,7 +134,7 @@ _SETTINGS = {
     "one_leaf": dict(max_leaves=1),
     "no_features": dict(columns=("constant",), n_validation=5),
     "sparse_no_features": dict(columns=("constant",), is_sparse=True),
-}  # fmt: skip
+}
 
 # Every loss and option, and the shapes at the edges. `JOBS[name](**changes)` builds one.
 JOBS = {name: partial(random_job, **settings) for name, settings in _SETTINGS.items()}

@@ -4,7 +4,7 @@ import numpy as np
 
 from ..records import Pointer
 from .compiler import helper, kernel
-from .memory import fill_bytes, pointer_to, prefetch
+from .memory import fill_bytes, load_acquire, pointer_to, prefetch
 from .simd import LANES, lane_numbers, load, splat, store
 from .state import COUNT_BITS, COUNT_MASK, Histograms, Node, Panel, Shard, Tree
 
@@ -69,7 +69,7 @@ def accumulate(histograms: Histograms, shard: Shard, node: Node) -> int:
     """Add the shard's rows of a node to this worker's cells."""
     cells, start = histograms.cells, node.start
     counts, count_lanes = cells + 2 * histograms.n_cells, (lane_numbers(LANES) & 1) * COUNT_MASK
-    while start < node.stop:
+    while start < node.stop and not load_acquire(histograms.stop, 0):
         n_rows = min(COUNT_MASK, node.stop - start)
         for number in range(histograms.n_panels):
             panel = histograms.panels[number]

@@ -44,15 +44,16 @@ def select_quantile(worker: Worker, number: int, quantile: float, out: Pointer[n
     """The weighted quantile of a node's listed residuals over all shards, found by counting. Scrambles them."""
     units, residuals = worker.shard.pairs + 1, pointer_to(worker.shard.pairs, np.float64)
     buckets, stops, n_peers = worker.buckets, worker.buckets + N_BUCKETS, worker.meeting.n_peers
-    low, high, total, n_left = np.inf, -np.inf, 0, 0
+    low, high, total, n_left, any_nan = np.inf, -np.inf, 0, 0, False
     for peer in range(n_peers):
         node = _node_of(worker, peer, number)
         stops[peer], n_left = node.stop, n_left + node.stop - node.start
         for i in range(node.start, node.stop):
             x = residuals[2 * i]
             low, high, total = x if x < low else low, x if x > high else high, total + units[2 * i]
+            any_nan |= x != x
     target, below, within, following = quantile * total, 0, total, np.inf
-    while low < high and high - low < np.inf:
+    while low < high and high - low < np.inf and not any_nan:  # else a bucket number would be wild
         n_buckets, origin, span = min(N_BUCKETS, 2 * n_left), low, high - low
         fill_bytes(buckets, n_buckets, 0)
         for peer in range(n_peers):
@@ -147,6 +148,7 @@ def refit_leaves(worker: Worker, output: int) -> int:
             )
     for number in range(tree.n_nodes):
         node = tree.nodes[number]
+        node.value = clip(node.value, node.lower, node.upper)  # its sibling may have narrowed its bounds
         if node.left:
             for side in range(2):
                 child = tree.nodes[node.left + side]

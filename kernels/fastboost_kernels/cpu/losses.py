@@ -17,7 +17,7 @@ _NORMALISER_ROWS = 512
 
 @helper
 def targets_and_scores(shard: Shard, part: Part, output: int) -> tuple[Floats, Floats]:
-    target = output if shard.n_targets > 1 else 0
+    target = output % shard.n_targets
     return part.y + target * part.n_rows, shard.scores + (output * shard.n_rows + part.first_row)
 
 
@@ -49,7 +49,8 @@ def quantile_derivatives(shard: Shard, output: int, start: int, stop: int, out: 
     y, raw = targets_and_scores(shard, shard.training, output)
     above, below = -shard.quantiles[output] * shard.slope, (1.0 - shard.quantiles[output]) * shard.slope
     for i in range(start, stop):
-        out[2 * i], out[2 * i + 1] = above if y[i] > raw[i] else below if y[i] < raw[i] else 0.0, 1.0
+        excess = raw[i] - y[i]  # passed on if it is zero or NaN
+        out[2 * i], out[2 * i + 1] = above if excess < 0 else below if excess > 0 else excess, 1.0
     return 0
 
 

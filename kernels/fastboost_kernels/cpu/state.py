@@ -164,6 +164,7 @@ class Histograms(Record):
     n_slots: int
     free_slots: Pointer[np.int64]
     n_free: int
+    stop: Pointer[np.int64]  # as in `Meeting`: filling a very large node takes seconds
 
 
 @record

@@ -193,7 +193,7 @@ def make_workers(
             trees, _shards(job, layout, n_shards), group.shares, cells, strict=True
         ):
             histograms = _histograms(group, share, features, cells, n_slots)
-            histograms.cells = own_cells
+            histograms.cells, histograms.stop = own_cells, stop
             meeting = Meeting(
                 me=len(workers),
                 n_workers=n_workers,

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar, get_args, get_type_hint
 import numpy as np
 
 Item = TypeVar("Item")
+_integer_at, _OBJECT_HEADER = ctypes.c_int64.from_address, object.__basicsize__
 
 
 class Pointer(Generic[Item]):
@@ -44,12 +45,20 @@ def address_of(value: Any, annotation: Any) -> int:
 
 
 def start_of(array: Any) -> int:
-    return array.ctypes.data if isinstance(array, np.ndarray) else array.data.ptr
+    if isinstance(array, np.ndarray):
+        # NumPy's C ABI puts the data pointer right after the object's header. `array.ctypes` takes 1 µs.
+        return _integer_at(id(array) + _OBJECT_HEADER).value
+    return array.data.ptr
 
 
 @functools.cache
 def _item_dtype(annotation: Any) -> np.dtype:
     return np.dtype(get_args(annotation)[0])
+
+
+@functools.cache
+def dtype_of(record_class: type) -> np.dtype:
+    return np.dtype(record_class)
 
 
 @functools.cache

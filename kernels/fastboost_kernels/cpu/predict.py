@@ -1,89 +1,48 @@
-"""Adds a forest's trees to the scores of a table's rows."""
+"""Adds a forest's trees to rows' scores, by the quicker of two methods that give the same bits."""
+
+import functools
+import math
 
 import numpy as np
 
-from ..forest import LEAF, Forest
+from ..forest import Forest
 from ..prediction import Link
-from ..records import Pointer, Record, record
-from ..tables import Table, TableView
-from .compiler import helper, kernel
-from .reading import read_value
-from .team import Team
-
-
-@record
-class Trees(Record):
-    n_trees: int
-    width: int
-    n_outputs: int
-    tree_start: Pointer[np.int64]
-    tree_output: Pointer[np.int32]
-    feature: Pointer[np.int32]
-    threshold: Pointer[np.float64]
-    missing_left: Pointer[np.uint8]
-    left: Pointer[np.int32]
-    value: Pointer[np.float64]
-    category_start: Pointer[np.int64]
-    category_words: Pointer[np.uint64]
-
-
-@helper
-def _cell(table: TableView, row: int, column: int) -> float:
-    if table.row_start:
-        for at in range(table.row_start[row], table.row_start[row + 1]):
-            if table.stored_column[at] == column:
-                return read_value(table.start + at * table.row_stride, table.kind)
-        return 0.0
-    if not table.columns:
-        return read_value(table.start + row * table.row_stride + column * table.column_stride, table.kind)
-    view = table.columns[column]
-    x = read_value(view.start + row * view.stride, view.kind)
-    if view.lookup:
-        return view.lookup[np.int64(x)] if x >= 0 else np.nan
-    return x
-
-
-@kernel
-def _walk(trees: Trees, table: TableView, first: int, stop: int, out: Pointer[np.float64]) -> None:
-    for row in range(first, stop):
-        for tree in range(trees.n_trees):
-            node = root = trees.tree_start[tree]
-            while trees.feature[node] != LEAF:
-                x = _cell(table, row, trees.feature[node])
-                words = trees.category_start[node]
-                n_words = trees.category_start[node + 1] - words
-                left = trees.missing_left[node] != 0
-                if n_words == 0 and x == x:
-                    left = x <= trees.threshold[node]
-                elif 0 <= x < 64 * n_words:
-                    left = trees.category_words[words + (np.int64(x) >> 6)] >> (np.int64(x) & 63) & 1 != 0
-                node = root + trees.left[node] + (0 if left else 1)
-            for k in range(trees.width):
-                out[row * trees.n_outputs + trees.tree_output[tree] + k] += trees.value[
-                    node * trees.width + k
-                ]
+from ..tables import Table
+from .predict_bins import BLOCK
+from .predict_blocks import Runner
+from .predict_layout import sweep_method, sweep_nanoseconds
+from .predict_sweep import MAX_LEAVES
+from .predict_walk import walk_method, walk_nanoseconds
 
 
 class Predictor:
+    """See `prediction.Predictor`. A method's layout is built, and its kernels compiled, when first used."""
+
     def __init__(self, forest: Forest, n_columns: int, n_outputs: int) -> None:
-        arrays = forest._replace(missing_left=forest.missing_left.view(np.uint8))._asdict()
-        del arrays["gain"], arrays["cover"]
-        self._trees = Trees(
-            n_trees=forest.n_trees, width=forest.value.shape[1], n_outputs=n_outputs, **arrays
-        )
+        self._forest, self._n_columns, self._n_outputs = forest, n_columns, n_outputs
+        self._runners: dict[tuple[bool, bool], Runner] = {}
+
+    @functools.cached_property
+    def _fewest_rows_to_sweep(self) -> float:
+        if np.diff(self._forest.tree_start).max(initial=0) >= 2 * MAX_LEAVES:
+            return math.inf
+        n_rows = sweep_nanoseconds(self._forest) / walk_nanoseconds(self._forest)
+        return max(n_rows, 2) if n_rows < BLOCK else math.inf
 
     def predict(self, table: Table, start: np.ndarray, link: Link, n_threads: int) -> np.ndarray:
-        raw = np.empty((table.shape[0], self._trees.n_outputs))
-        raw[:] = start
-        with Team(n_threads) as team:
-            team.each_range(
-                lambda a, b: _walk(self._trees, table.view, a, b, raw), len(raw), 50 * self._trees.n_trees
+        n_rows, n_columns = table.shape
+        start = np.ascontiguousarray(start, np.float64)
+        if n_columns != self._n_columns:
+            raise ValueError(
+                f"The table has {n_columns} columns, but the forest was grown on {self._n_columns}."
             )
-        if link == Link.RAW:
-            return raw
-        if link == Link.EXP:
-            return np.exp(raw)
-        if link == Link.LOGISTIC:
-            raw = np.hstack([np.zeros_like(raw), raw])
-        odds = np.exp(raw - raw.max(axis=1, keepdims=True))
-        return odds / odds.sum(axis=1, keepdims=True)
+        if start.shape != (self._n_outputs,) and start.shape != (n_rows, self._n_outputs):
+            raise ValueError(
+                f"Scores of shape {start.shape} do not suit {n_rows} rows and {self._n_outputs} outputs."
+            )
+        sweeps, is_sparse = key = n_rows >= self._fewest_rows_to_sweep, table.is_sparse
+        runner = self._runners.get(key)
+        if runner is None:
+            method = (sweep_method if sweeps else walk_method)(self._forest, self._n_outputs, is_sparse)
+            runner = self._runners[key] = Runner(method)
+        return runner.run(table.view, start, link, n_threads)

@@ -1,0 +1,134 @@
+"""The loop over blocks of rows: start their scores, have a method add the trees, apply the link."""
+
+import functools
+
+import numpy as np
+
+from ..prediction import Link
+from ..records import Pointer, Record, Step, record, start_of
+from ..tables import TableView
+from .arithmetic import exp
+from .compiler import helper, kernel
+from .memory import fill_bytes, pointer_to
+from .simd import LANES, load, splat, store, where
+from .team import Team
+
+PADDING = 2 * LANES  # a block's scores are padded to a multiple of this many rows
+_SHORT_CALL = 300e3  # nanoseconds: too few to start a thread for
+_RAW, _EXP, _LOGISTIC = int(Link.RAW), int(Link.EXP), int(Link.LOGISTIC)
+
+
+@record
+class Method(Record):
+    """A way to send a block of rows through a forest. Its two steps share `work`, aligned scratch memory."""
+
+    reading: Record
+    load: Step  # (reading, table, first row, n_rows, work)
+    trees: Record
+    add_trees: Step  # (trees, n_rows, work, scores, stride): output k's scores start at k * stride
+    n_outputs: int
+    block_rows: int
+    unit_rows: int  # threads divide the rows in these
+    work_bytes: int
+    work_bytes_a_row: int
+    row_nanoseconds: float
+
+
+@helper
+def _apply_link(scores: Pointer[np.float64], n_columns: int, stride: int, n_rows: int, link: int) -> None:
+    if link != _EXP:
+        for i in range(0, n_rows, LANES):
+            top = load(scores, i, LANES)
+            for at in range(i + stride, n_columns * stride, stride):
+                top = where(load(scores, at, LANES) > top, load(scores, at, LANES), top)
+            for at in range(i, n_columns * stride, stride):
+                score = load(scores, at, LANES)
+                store(scores, at, where(score == top, 0.0, score - top))  # infinite scores too
+    for at in range(n_columns * stride):
+        scores[at] = exp(scores[at])
+    if link != _EXP:
+        for i in range(0, n_rows, LANES):
+            total = splat(0.0, LANES)
+            for at in range(i, n_columns * stride, stride):
+                total = total + load(scores, at, LANES)
+            for at in range(i, n_columns * stride, stride):
+                store(scores, at, load(scores, at, LANES) / total)
+
+
+@kernel
+def _predict_rows(
+    method: Method,
+    table: TableView,
+    first: int,
+    stop: int,
+    start: Pointer[np.float64],
+    start_stride: int,
+    link: int,
+    out: Pointer[np.float64],
+    scratch: int,
+) -> None:
+    n_outputs = method.n_outputs
+    stride = (min(stop - first, method.block_rows) + PADDING - 1) & -PADDING
+    zeros = pointer_to((scratch + 63) & -64, np.float64)
+    scores = zeros + stride
+    work = scores + n_outputs * stride
+    while first < stop:
+        n_rows = min(stop - first, method.block_rows)
+        fill_bytes(zeros, (n_outputs + 1) * stride, 0)
+        for k in range(n_outputs):
+            for i in range(n_rows):
+                scores[k * stride + i] = start[(first + i) * start_stride + k]
+        method.load(method.reading, table, first, n_rows, work)
+        method.add_trees(method.trees, n_rows, work, scores, stride)
+        # The logistic link is the softmax of the score and of the zeros that lie before it.
+        n_columns = n_outputs + (link == _LOGISTIC)
+        columns = scores + (n_outputs - n_columns) * stride
+        if link != _RAW:
+            _apply_link(columns, n_columns, stride, n_rows, link)
+        for i in range(n_rows):
+            for k in range(n_columns):
+                out[(first + i) * n_columns + k] = columns[k * stride + i]
+        first += n_rows
+
+
+class Runner:
+    """Calls a method from Python. A single row's time is mostly spent here."""
+
+    def __init__(self, method: Method) -> None:
+        self._method, self._n_outputs, self._block_rows = method, method.n_outputs, method.block_rows
+        self._predict_rows = functools.partial(_predict_rows.unchecked, method.address)
+        score_bytes = 8 * (method.n_outputs + 1)
+        self._bytes = 64 + PADDING * score_bytes + method.work_bytes
+        self._bytes_a_row = score_bytes + method.work_bytes_a_row
+        self._most_rows_alone = max(_SHORT_CALL / method.row_nanoseconds, method.unit_rows)
+
+    def run(self, table: TableView, start: np.ndarray, link: Link, n_threads: int) -> np.ndarray:
+        n_rows = table.n_rows
+        out = np.empty((n_rows, self._n_outputs + (link == _LOGISTIC)))
+        start_stride = self._n_outputs if start.ndim == 2 else 0
+
+        def run_rows(first: int, stop: int) -> None:
+            n_block_rows = min(stop - first, self._block_rows)
+            scratch = np.empty(self._bytes + n_block_rows * self._bytes_a_row, np.uint8)
+            self._predict_rows(
+                table.address,
+                first,
+                stop,
+                start_of(start),
+                start_stride,
+                link,
+                start_of(out),
+                start_of(scratch),
+            )
+
+        if n_rows <= self._most_rows_alone:
+            run_rows(0, n_rows)
+            return out
+        unit = self._method.unit_rows
+        with Team(n_threads) as team:
+            team.each_range(
+                lambda first, stop: run_rows(first * unit, min(stop * unit, n_rows)),
+                -(-n_rows // unit),
+                unit * self._method.row_nanoseconds,
+            )
+        return out

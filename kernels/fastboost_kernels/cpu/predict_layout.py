@@ -97,13 +97,12 @@ def _lay_trees(forest: Forest, splits: np.ndarray, test: np.ndarray, sweep: Swee
         origin = further
     number, leaves = number[origin], np.flatnonzero(forest.feature == LEAF)
 
-    sweep.n_trees, sweep.width = forest.n_trees, width
-    sweep.tree_output, sweep.leaf_start = forest.tree_output[order], leaf_start
-    sweep.test = tests = np.full(leaf_start[-1], NO_ROW, np.int32)
-    sweep.source = sources = np.zeros(leaf_start[-1], np.uint8)
-    sweep.values = values = np.zeros((width, leaf_start[-1]))
+    tests, sources = np.full(leaf_start[-1], NO_ROW, np.int32), np.zeros(leaf_start[-1], np.uint8)
     tests[first], tests[move], sources[move] = EVERY_ROW, test, number[splits] - first[tree]
+    values = np.zeros((width, leaf_start[-1]))
     values[:, number[leaves]] = forest.value.take(leaves, axis=0).T
+    sweep.set(n_trees=forest.n_trees, tree_output=forest.tree_output[order], leaf_start=leaf_start)
+    sweep.set(test=tests, source=sources, width=width, values=values)
 
 
 def sweep_nanoseconds(forest: Forest) -> float:

@@ -117,7 +117,7 @@ def look_up_held(typingctx: Any, table: Any, indices: Any) -> Any:
             a, b = _pieces(builder, _shuffled(builder, halves, halves, range(half, 64, 2)), 16)
             found.append(call_symbol(builder, "llvm.x86.avx512.vpermi2var.d.512", at.type, [a, at, b]))
         whole = _shuffled(
-            builder, *found, [order.index(i) + 16 * half for i in range(16) for half in range(2)]
+            builder, found[0], found[1], [order.index(i) + 16 * half for i in range(16) for half in range(2)]
         )
         return builder.bitcast(whole, context.get_value_type(result))
 

@@ -80,7 +80,7 @@ class Binning(NamedTuple):
 
 
 class Job(NamedTuple):
-    """`scores` are the raw scores to start from, (n_outputs, 1) or (n_outputs, training + validation rows)."""
+    """`scores` are the starting raw scores: (n_outputs, 1) or (n_outputs, training + validation rows)."""
 
     training: Rows
     validation: Rows | None
@@ -121,6 +121,6 @@ class Booster(Protocol):
         """The raw scores, (n_outputs, training + validation rows), valid until the next `boost`."""
 
     def loss(self) -> tuple[float, float]:
-        """The weighted mean loss of training and validation rows (or NaN), averaged over regression outputs."""
+        """Training and validation rows' weighted mean loss (or NaN), averaged over regression outputs."""
 
     def close(self) -> None: ...

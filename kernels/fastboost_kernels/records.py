@@ -23,6 +23,8 @@ class Pointer(Generic[Item]):
         def __getitem__(self, index: int) -> Any: ...
         def __setitem__(self, index: int, value: Any) -> None: ...
         def __add__(self, items: int) -> "Pointer[Item]": ...
+        def __get__(self, record: Any, owner: Any) -> "Pointer[Item]": ...
+        def __set__(self, record: Any, array: Any) -> None: ...
 
 
 class Step:
@@ -92,7 +94,7 @@ RecordClass = TypeVar("RecordClass", bound=type[Record])
 
 def record(record_class: RecordClass) -> RecordClass:
     """Lay out the annotated fields in order. `np.zeros(n, record_class)` makes an array of them."""
-    numbers = {int: ctypes.c_int64, float: ctypes.c_double}
+    numbers: dict[type, Any] = {int: ctypes.c_int64, float: ctypes.c_double}
     record_class._fields_ = [
         (name, numbers[kind]) if kind in numbers else (f"{name}_address", ctypes.c_int64)
         for name, kind in record_class.__annotations__.items()

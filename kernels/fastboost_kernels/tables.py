@@ -70,7 +70,12 @@ def matrix_table(matrix: Any) -> Table:
 def column_table(columns: Sequence[Column]) -> Table:
     """Columns of one length, all on the host or all on one GPU."""
     fields = [
-        (start_of(values), values.strides[0], KIND_OF_DTYPE[values.dtype], 0 if lookup is None else start_of(lookup))
+        (
+            start_of(values),
+            values.strides[0],
+            KIND_OF_DTYPE[values.dtype],
+            0 if lookup is None else start_of(lookup),
+        )
         for values, lookup in columns
     ]
     views = np.array(fields, dtype=ColumnView)

@@ -1,8 +1,9 @@
-"""Arithmetic whose bits are the same on every CPU and GPU: no libm, no fused multiply-add. It all vectorises."""
+"""Arithmetic whose bits are the same on every CPU and GPU: no libm, no fused multiply-add."""
 
 import numpy as np
 
 from .compiler import helper
+from .memory import as_int
 from .simd import bits_of, float_from_bits
 
 # Adding this to a float below 2**51 in size rounds it to a whole number, left in the sum's low bits.
@@ -42,7 +43,9 @@ def exp(x: float) -> float:
     k = shifted - ROUNDER
     r = (x - k * _LN2_HIGH) - k * _LN2_LOW
     r2 = r * r
-    even = 1 / 2 + r2 * (1 / 24 + r2 * (1 / 720 + r2 * (1 / 40320 + r2 * (1 / 3628800 + r2 * (1 / 479001600)))))
+    even = 1 / 2 + r2 * (
+        1 / 24 + r2 * (1 / 720 + r2 * (1 / 40320 + r2 * (1 / 3628800 + r2 * (1 / 479001600))))
+    )
     odd = 1 / 6 + r2 * (1 / 120 + r2 * (1 / 5040 + r2 * (1 / 362880 + r2 * (1 / 39916800))))
     return (1.0 + (r + r2 * (even + r * odd))) * float_from_bits((bits_of(shifted) + 1023) << 52)
 
@@ -67,11 +70,11 @@ def order_key(bits: int) -> int:
 
 @helper
 def draw(key: int, counter: int) -> int:
-    """A new 63-bit key from a key and a counter (SplitMix64's mixer). All random choices are made of these."""
+    """A new 63-bit key from a key and a counter (SplitMix64's mixer). All random choices come from these."""
     z = np.uint64(key) + np.uint64(counter + 1) * np.uint64(0x9E3779B97F4A7C15)
     z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return np.int64((z ^ (z >> np.uint64(31))) >> np.uint64(1))
+    return as_int((z ^ (z >> np.uint64(31))) >> np.uint64(1))
 
 
 @helper

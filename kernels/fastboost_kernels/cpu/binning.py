@@ -10,7 +10,7 @@ from ..records import Pointer, Record, Step, record
 from ..tables import TableView
 from .compiler import helper, kernel
 from .edges import dense_bins, sample_positions
-from .memory import pointer_to
+from .memory import as_int, pointer_to
 from .reading import read_column
 from .simd import count_true, load
 from .team import Team
@@ -42,7 +42,7 @@ def search_edges(edges: Pointer[np.float64], n_bins: int, x: float) -> int:
     below, span = 0, n_bins
     while span > 1:
         half = span >> 1
-        below += half & -np.int64(edges[below + half - 1] < x)
+        below += half & -as_int(edges[below + half - 1] < x)
         span -= half
     return below if x == x else n_bins
 
@@ -70,7 +70,7 @@ def bin_rows(binner: Binner, start: int, stop: int, scratch: Pointer[np.float64]
             elif n_bins <= 2:
                 edge = edges[0]
                 for i in range(count):
-                    codes[i] = np.int64(values[i] > edge) if values[i] == values[i] else n_bins
+                    codes[i] = as_int(values[i] > edge) if values[i] == values[i] else n_bins
             else:
                 for i in range(256):
                     padded[i] = coarse[i >> 4] = edges[min(i, n_bins - 1)]

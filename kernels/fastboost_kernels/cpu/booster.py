@@ -38,8 +38,9 @@ class Booster:
         job, team = self._job, self._team
         if len({(rows.table.is_sparse, rows.table.shape[1]) for rows in job.parts}) > 1:
             raise ValueError("the training and validation tables must be alike in sparseness and width")
-        self._columns: Any = (bin_sparse if job.training.table.is_sparse else bin_dense)(job, team)
-        layout_class = SparseLayout if job.training.table.is_sparse else DenseLayout
+        is_sparse = job.training.table.is_sparse
+        self._columns: Any = (bin_sparse if is_sparse else bin_dense)(job, team)
+        layout_class: Any = SparseLayout if is_sparse else DenseLayout
         self._layout: Layout = layout_class(self._columns, job.training.n_rows, team)
         self._rules = rules_of(job, self._columns.bins, self._layout.features["column"], np.asarray)
         self._groups = self._layout.groups(*(grid or choose_grid(job, self._layout, self._rules, n_threads)))

@@ -10,8 +10,8 @@ from ..records import Pointer
 from ..rules import CATEGORY_FLOOR, CATEGORY_SMOOTHING
 from .arithmetic import order_key
 from .compiler import helper, kernel
-from .histogram import planes_of
-from .memory import copy_items, fill_bytes
+from .histogram import hessian_of, planes_of
+from .memory import as_int, copy_items, fill_bytes
 from .simd import LANES, bits_of, count_true, load, splat, store
 from .split import take_candidate
 from .state import COUNT_BITS, Node, Split, Worker
@@ -80,7 +80,7 @@ def scan_categories(worker: Worker, node: Node, split: Split, words: Ints) -> in
             last_gradient, last_hessian, last_count = gradient, hessian, count
         for i in range(n_present):
             level = keys[i]
-            weight = float(np.int64(np.uint64(hessians[level] - counts[level]) >> np.uint64(COUNT_BITS)))
+            weight = float(hessian_of(hessians[level], counts[level]))
             pull = (gradients[level] - mean * weight) / (weight + smoothing)
             keys[i] = (order_key(bits_of(pull + 0.0)) & ~_LEVEL_MASK) | level
         _sort_keys(keys, n_present, ordered)
@@ -99,7 +99,7 @@ def scan_categories(worker: Worker, node: Node, split: Split, words: Ints) -> in
             fill_bytes(words, (n_levels + 63) >> 6, 255 * split.missing_left)
             absent_left = split.missing_left
             for i in range(n_present):
-                level, goes_left = ordered[i] & _LEVEL_MASK, np.int64(i <= best)
+                level, goes_left = ordered[i] & _LEVEL_MASK, as_int(i <= best)
                 if level == n_levels:
                     split.missing_left = goes_left
                 else:

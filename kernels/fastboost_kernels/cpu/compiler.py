@@ -12,7 +12,7 @@ import numba
 from ..records import address_of
 from .memory import numba_type
 
-_OPTIONS = {"error_model": "numpy", "_nrt": False}
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False}
 
 
 @functools.cache
@@ -69,9 +69,12 @@ def kernel(function: Callable[..., Any]) -> Any:
 
 def helper(function: Callable[..., Any]) -> Any:
     """A function for kernels only, inlined into them and specialised to its arguments' types."""
-    dispatcher = numba.njit(forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)(
-        function
-    )
+    options: dict[str, Any] = _OPTIONS | {
+        "forceinline": True,
+        "no_cpython_wrapper": True,
+        "no_cfunc_wrapper": True,
+    }
+    dispatcher: Any = numba.njit(function, **options)
     specialise = dispatcher.get_call_template
     # Left alone, Numba compiles another copy for each constant argument.
     dispatcher.get_call_template = lambda args, kws: specialise(tuple(map(numba.types.unliteral, args)), kws)

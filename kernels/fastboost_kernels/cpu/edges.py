@@ -10,6 +10,7 @@ from ..forest import offsets
 from ..records import Pointer, Record, record
 from ..rules import weight_units
 from .compiler import kernel
+from .memory import as_int
 from .team import Team
 
 SAMPLE_ROWS = 200_000
@@ -46,7 +47,7 @@ def count_values(tally: Tally, ordered: Pointer[np.float64], units: Pointer[np.i
             i += 1
         if x != x:
             break
-        is_new = np.int64(x != previous)
+        is_new = as_int(x != previous)
         last, previous, rows = last + is_new, x, rows + n_rows
         weight_so_far = (weight_so_far & (is_new - 1)) + row_weight
         value[last], weight[last], rows_through[last] = x, weight_so_far, rows
@@ -64,7 +65,7 @@ def place_edges(tally: Tally, n_values: int, edges: Pointer[np.float64]) -> int:
         for _ in range(20):  # setting heavy values aside lowers the bar for the rest
             n_heavy, light_weight, n_runs, was_heavy = 0, 0, 0, 1
             for i in range(n_values):
-                is_heavy = np.int64(weight[i] >= heavy)
+                is_heavy = as_int(weight[i] >= heavy)
                 n_heavy += is_heavy
                 light_weight += weight[i] & (is_heavy - 1)
                 n_runs += was_heavy > is_heavy
@@ -128,7 +129,8 @@ class EdgeFinder:
 def assemble_bins(job: Job, numeric_edges: dict[int, np.ndarray]) -> Bins:
     """A numeric column that is not in `numeric_edges` has a single bin."""
     n_levels = job.binning.n_levels
-    level_edges = {c: np.append(np.arange(0.5, n_levels[c] - 1), np.inf) for c in np.flatnonzero(n_levels)}
+    categorical = np.flatnonzero(n_levels).tolist()
+    level_edges = {column: np.append(np.arange(0.5, n_levels[column] - 1), np.inf) for column in categorical}
     column_edges = numeric_edges | level_edges
     n_bins = np.ones(len(n_levels), np.int64)
     n_bins[list(column_edges)] = [len(edges) for edges in column_edges.values()]

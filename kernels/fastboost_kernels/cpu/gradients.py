@@ -11,7 +11,7 @@ from .arithmetic import INFINITY_BITS, SIZE_BITS, scale_below, to_fixed, uniform
 from .compiler import helper, kernel
 from .losses import row_scratch
 from .meeting import NOT_FINITE, STOPPED, my_box, pooled_notes
-from .memory import copy_items, fill_bytes, pointer_to
+from .memory import as_int, copy_items, fill_bytes, pointer_to
 from .simd import bits_of, float_from_bits
 from .state import COUNT_BITS, Node, Part, Shard, Worker
 
@@ -26,7 +26,7 @@ def draw_rows(shard: Shard, root: Node, subsample: float, key: int) -> int:
     stop, n_passive = training.start, 0
     if subsample < 1:
         for row in range(training.start, training.stop):
-            is_drawn = np.int64(uniform(key, row) < subsample)
+            is_drawn = as_int(uniform(key, row) < subsample)
             shard.spare[stop - training.start] = passive[n_passive] = row
             stop += is_drawn
             n_passive += 1 - is_drawn

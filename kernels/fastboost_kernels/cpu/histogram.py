@@ -4,7 +4,7 @@ import numpy as np
 
 from ..records import Pointer
 from .compiler import helper, kernel
-from .memory import fill_bytes, load_acquire, pointer_to, prefetch
+from .memory import as_int, fill_bytes, load_acquire, pointer_to, prefetch
 from .simd import LANES, lane_numbers, load, splat, store
 from .state import COUNT_BITS, COUNT_MASK, Histograms, Node, Panel, Shard, Tree
 
@@ -84,6 +84,12 @@ def accumulate(histograms: Histograms, shard: Shard, node: Node) -> int:
 
 
 @helper
+def hessian_of(packed: int, count: int) -> int:
+    """The shift is unsigned: a root's hessian may reach the top bit."""
+    return as_int(np.uint64(packed - count) >> np.uint64(COUNT_BITS))
+
+
+@helper
 def planes_of(histograms: Histograms, node: Node) -> tuple[Ints, Ints, Ints, int]:
     """Gradients, hessians with counts, and where under what mask the counts can be read."""
     gradients = histograms.slots + 3 * histograms.plane_size * node.slot
@@ -117,7 +123,7 @@ def _drain_shards(histograms: Histograms, offset: int) -> None:
 def _cumulate(
     histograms: Histograms, tree: Tree, first_total: int, second_total: int, firsts: Ints, seconds: Ints
 ) -> None:
-    """Each candidate's left sums: up through each bin with NaN on the right, then again with it on the left."""
+    """Each candidate's left sums: through each bin with NaN on the right, then again with it on the left."""
     for number in range(histograms.n_scanned):
         feature = tree.features[histograms.scanned[number]]
         cells, n_bins = histograms.collected + 2 * feature.first_cell, feature.n_bins

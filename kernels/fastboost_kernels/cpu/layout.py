@@ -37,7 +37,7 @@ class Group(NamedTuple):
     memory: list[np.ndarray]  # what the panels point to
 
 
-def _aligned(n_cells: np.ndarray | int) -> np.ndarray | int:
+def _aligned(n_cells: np.ndarray) -> np.ndarray:
     return -(-n_cells // _CELL_ALIGNMENT) * _CELL_ALIGNMENT
 
 
@@ -105,7 +105,8 @@ class DenseLayout:
         )
         cuts += [*range(n_narrow, len(bundles), _WIDE_PANEL_WIDTH), len(bundles)]
         by_row = np.empty(n_narrow * self._n_training, np.uint8)
-        panels, first_cells, n_cells = [], [], 0
+        first_cells: list[int] = []
+        panels, n_cells = [], 0
         for a, b in pairwise(cuts):
             if a < n_narrow:
                 add, stride, codes = add_byte_rows, BYTE_STRIDE, by_row[a * self._n_training :]
@@ -140,7 +141,7 @@ class DenseLayout:
             own_starts = end + offsets(members["n_bins"] + 1)
             first_cells[bundle.features], end = own_starts[:-1], int(own_starts[-1])
             # By code, so that one fold rarely waits for the one before.
-            code, member = np.nonzero(bundle.bin_of_code.T != members["implied_bin"])
+            code, member = np.nonzero(members["implied_bin"] != bundle.bin_of_code.T)
             folds.append(
                 np.column_stack([start + code, own_starts[member] + bundle.bin_of_code[member, code]])
             )
@@ -185,7 +186,7 @@ class SparseLayout:
 
     def groups(self, n_groups: int, n_shards: int) -> list[Group]:
         cuts = _even_cuts(self.features["n_codes"] + 8 + self.features["n_stored"] // 12, n_groups)
-        return self._team.each(lambda span: self._group(*span, n_shards), list(pairwise(cuts)))
+        return self._team.each(lambda span: self._group(span[0], span[1], n_shards), list(pairwise(cuts)))
 
     def _group(self, first: int, stop: int, n_shards: int) -> Group:
         features = self.features[first:stop]

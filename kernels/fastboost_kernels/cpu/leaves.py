@@ -8,7 +8,7 @@ from .compiler import helper, kernel
 from .grower import separate_children
 from .losses import clip, targets_and_scores
 from .meeting import STOPPED, my_box, pooled_notes
-from .memory import fill_bytes, pointer_to
+from .memory import as_int, fill_bytes, pointer_to
 from .simd import bits_of, float_from_bits
 from .state import Node, Worker
 
@@ -28,7 +28,7 @@ def _units(worker: Worker, row: int) -> int:
 
 @helper
 def _list_residuals(worker: Worker, output: int, mask: int) -> None:
-    """In the order of the row list, write each residual's bits under `mask`, and its weight, over the cells."""
+    """In the row list's order, write each residual's bits under `mask`, and its weight, over the cells."""
     shard, root = worker.shard, worker.tree.nodes[0]
     y, raw = targets_and_scores(shard, shard.training, output)
     for place in range(root.start, root.stop):
@@ -41,7 +41,7 @@ def _list_residuals(worker: Worker, output: int, mask: int) -> None:
 
 @kernel
 def select_quantile(worker: Worker, number: int, quantile: float, out: Pointer[np.float64]) -> int:
-    """The weighted quantile of a node's listed residuals over all shards, found by counting. Scrambles them."""
+    """The weighted quantile of a node's listed residuals over all shards, by counting. Scrambles them."""
     units, residuals = worker.shard.pairs + 1, pointer_to(worker.shard.pairs, np.float64)
     buckets, stops, n_peers = worker.buckets, worker.buckets + N_BUCKETS, worker.meeting.n_peers
     low, high, total, n_left, any_nan = np.inf, -np.inf, 0, 0, False
@@ -58,7 +58,7 @@ def select_quantile(worker: Worker, number: int, quantile: float, out: Pointer[n
         fill_bytes(buckets, n_buckets, 0)
         for peer in range(n_peers):
             for i in range(_node_of(worker, peer, number).start, stops[peer]):
-                buckets[np.int64((residuals[2 * i] - origin) / span * (n_buckets - 1))] += units[2 * i]
+                buckets[as_int((residuals[2 * i] - origin) / span * (n_buckets - 1))] += units[2 * i]
         chosen = 0
         while below + buckets[chosen] < target:
             below, chosen = below + buckets[chosen], chosen + 1
@@ -67,7 +67,7 @@ def select_quantile(worker: Worker, number: int, quantile: float, out: Pointer[n
             kept = _node_of(worker, peer, number).start
             for i in range(kept, stops[peer]):
                 x = residuals[2 * i]
-                bucket = np.int64((x - origin) / span * (n_buckets - 1))
+                bucket = as_int((x - origin) / span * (n_buckets - 1))
                 later = x if bucket > chosen else np.inf
                 following = later if later < following else following
                 if bucket == chosen:
@@ -89,7 +89,7 @@ def _quantile_of(worker: Worker, number: int, quantile: float) -> float:
 
 @kernel
 def find_delta(worker: Worker, output: int) -> int:
-    """Huber's delta. Where the quantile is zero, nothing is clipped: a delta of zero would end all learning."""
+    """Huber's delta. Where the quantile is zero, nothing is clipped: a zero delta would end all learning."""
     meeting, shard, delta = worker.meeting, worker.shard, 0.0
     _list_residuals(worker, output, 2**63 - 1)
     if meeting.wait(meeting, 0, 0):
@@ -120,7 +120,7 @@ def _huber_value(worker: Worker, output: int, number: int) -> float:
 
 @kernel
 def refit_leaves(worker: Worker, output: int) -> int:
-    """A group's workers take the leaves in turn. Inner nodes get their leaves' mean; monotonic splits hold."""
+    """A group's workers share the leaves. Inner nodes get their leaves' mean; monotonic splits hold."""
     tree, meeting, shard = worker.tree, worker.meeting, worker.shard
     if shard.delta == np.inf:  # Huber's loss is squared error then, and the leaves are right as they are
         return 0

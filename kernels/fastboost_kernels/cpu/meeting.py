@@ -1,5 +1,7 @@
 """How the workers of a fit wait for each other and pool numbers, without leaving compiled code."""
 
+from typing import Any
+
 import numpy as np
 from numba import types
 
@@ -10,8 +12,8 @@ from .state import Meeting
 
 STOPPED, NOT_FINITE = 1, 2  # why a kernel gave up; 0 means that it finished
 
-_yield_core = types.ExternalFunction("sched_yield", types.int32())
-_sleep_microseconds = types.ExternalFunction("usleep", types.int32(types.uint32))
+_yield_core: Any = types.ExternalFunction("sched_yield", types.int32())
+_sleep_microseconds: Any = types.ExternalFunction("usleep", types.int32(types.uint32))
 
 
 @kernel

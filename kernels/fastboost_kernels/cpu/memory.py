@@ -7,12 +7,11 @@ from typing import Any, get_args, get_origin
 
 import numpy as np
 from llvmlite import ir
-from numba import from_dtype, types
+from numba import extending, from_dtype, types
 from numba.core import cgutils
 from numba.core.typing import signature
 from numba.core.typing.templates import AbstractTemplate, AttributeTemplate, infer_getattr, infer_global
 from numba.extending import (
-    intrinsic,
     lower_builtin,
     lower_getattr_generic,
     lower_setattr_generic,
@@ -24,14 +23,18 @@ from ..records import Pointer, Record, Step, fields_of
 
 I8, I32, I64 = (ir.IntType(bits) for bits in (8, 32, 64))
 
+# As kernels see them: an intrinsic's caller passes no typing context, and `np.int64(x)` is a plain int.
+intrinsic: Any = extending.intrinsic
+as_int: Any = np.int64
+
 
 class RecordType(types.Type):
-    def __init__(self, record_class: type[Record]) -> None:
+    def __init__(self, record_class: type) -> None:
         self.record_class = record_class
         super().__init__(f"{record_class.__module__}.{record_class.__name__}")
 
     def field(self, name: str) -> Any:
-        return numba_type(fields_of(self.record_class)[name])  # type: ignore[arg-type]
+        return numba_type(fields_of(self.record_class)[name])
 
 
 class PointerType(types.Type):
@@ -137,7 +140,9 @@ def _get_item(context: Any, builder: Any, sig: Any, args: Any) -> Any:
 def _set_item(context: Any, builder: Any, sig: Any, args: Any) -> Any:
     pointer = sig.args[0]
     if isinstance(pointer.item, RecordType):
-        cgutils.raw_memcpy(builder, item_address(builder, pointer, *args[:2]), args[2], I64(pointer.item_size), 1)
+        cgutils.raw_memcpy(
+            builder, item_address(builder, pointer, *args[:2]), args[2], I64(pointer.item_size), 1
+        )
     else:
         value = context.cast(builder, args[2], pointer.read_as, pointer.item)
         builder.store(value, item_address(builder, pointer, args[0], args[1], value.type))
@@ -148,12 +153,12 @@ def _set_item(context: Any, builder: Any, sig: Any, args: Any) -> Any:
 class _Fields(AttributeTemplate):
     key = RecordType
 
-    def generic_resolve(self, record: RecordType, name: str) -> Any:
+    def generic_resolve(self, record: RecordType, name: str) -> Any:  # type: ignore[override]
         return record.field(name)
 
 
 def _field_address(context: Any, builder: Any, record: RecordType, value: Any, name: str) -> Any:
-    position = list(fields_of(record.record_class)).index(name)  # type: ignore[arg-type]
+    position = list(fields_of(record.record_class)).index(name)
     field = context.get_value_type(record.field(name))
     return item_address(builder, PointerType(types.int64), value, I64(position), field)
 

@@ -11,11 +11,12 @@ from llvmlite import ir
 from numba import config, types
 from numba.core.codegen import get_host_cpu_features
 from numba.core.typing import signature
-from numba.extending import intrinsic, lower_builtin, models, register_model
+from numba.extending import lower_builtin, models, register_model
 
-from .memory import I32, I64, call_symbol, item_address, type_operator
+from .memory import I32, I64, call_symbol, intrinsic, item_address, type_operator
 
-CPU_FEATURES = (get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES).split(",")
+_CHOSEN_FEATURES = config.CPU_FEATURES  # type: ignore[attr-defined]
+CPU_FEATURES = (get_host_cpu_features() if _CHOSEN_FEATURES is None else _CHOSEN_FEATURES).split(",")
 VECTOR_BYTES = 64 if "+avx512bw" in CPU_FEATURES else 32 if "+avx2" in CPU_FEATURES else 16
 LANES = VECTOR_BYTES // 8  # of float64 or int64
 
@@ -58,7 +59,11 @@ def _define(function: Any, on_integers: str, on_floats: str = "") -> None:
         vector = _vector_among(*sig.args)
         a, b = (_as_vector(context, builder, *pair, vector) for pair in zip(args, sig.args, strict=True))
         if isinstance(vector.dtype, types.Float):
-            return builder.fcmp_ordered(on_integers, a, b) if is_comparison else getattr(builder, on_floats)(a, b)
+            return (
+                builder.fcmp_ordered(on_integers, a, b)
+                if is_comparison
+                else getattr(builder, on_floats)(a, b)
+            )
         if is_comparison:
             return (builder.icmp_signed if vector.dtype.signed else builder.icmp_unsigned)(on_integers, a, b)
         return getattr(builder, on_integers)(a, b)
@@ -68,7 +73,7 @@ def _define(function: Any, on_integers: str, on_floats: str = "") -> None:
         lower_builtin(function, *operands)(lower)
 
 
-for _operation in [
+_OPERATIONS: list[tuple[Any, ...]] = [
     (operator.add, "add", "fadd"),
     (operator.sub, "sub", "fsub"),
     (operator.mul, "mul", "fmul"),
@@ -83,7 +88,8 @@ for _operation in [
     (operator.gt, ">"),
     (operator.ge, ">="),
     (operator.eq, "=="),
-]:
+]
+for _operation in _OPERATIONS:
     _define(*_operation)
 
 
@@ -129,7 +135,9 @@ def lane_numbers(typingctx: Any, lanes: Any) -> Any:
 
 @intrinsic
 def lane(typingctx: Any, vector: Any, index: Any) -> Any:
-    return vector.dtype(vector, types.int64), lambda context, builder, sig, args: builder.extract_element(*args)
+    return vector.dtype(vector, types.int64), lambda context, builder, sig, args: builder.extract_element(
+        *args
+    )
 
 
 @intrinsic
@@ -138,7 +146,9 @@ def where(typingctx: Any, mask: Any, chosen: Any, other: Any) -> Any:
     vector = _vector_among(chosen, other)
 
     def codegen(context: Any, builder: Any, sig: Any, args: Any) -> Any:
-        return builder.select(args[0], *(_as_vector(context, builder, args[i], sig.args[i], vector) for i in (1, 2)))
+        return builder.select(
+            args[0], *(_as_vector(context, builder, args[i], sig.args[i], vector) for i in (1, 2))
+        )
 
     return vector(mask, types.unliteral(chosen), types.unliteral(other)), codegen
 

@@ -1,4 +1,4 @@
-"""The best split of a node among a worker's features. Ties go to the first feature, then the first candidate."""
+"""The best split of a node among a worker's features. Ties go to the first feature and candidate."""
 
 from typing import Any
 
@@ -7,7 +7,7 @@ import numpy as np
 from ..records import Pointer
 from .arithmetic import to_float
 from .compiler import helper, kernel
-from .histogram import planes_of
+from .histogram import hessian_of, planes_of
 from .simd import LANES, bits_of, float_from_bits, lane_numbers, largest, load, splat, where
 from .state import COUNT_BITS, NO_FEATURE, Node, Search, Split, Tree, Worker
 
@@ -22,7 +22,7 @@ def _bounded_value(gradient: Any, curvature: Any, node: Node) -> Any:
 def scan_candidates(search: Search, tree: Tree, node: Node, start: int, stop: int, sign: int) -> int:
     """The first of candidates start:stop with the most gain, if that beats `search.gain`; else -1.
 
-    A gain is twice the drop in the loss's quadratic model. Without bounds it is computed from a cross product,
+    A gain is twice the drop in the loss's quadratic model. Without bounds it comes from a cross product,
     which is exactly zero in a pure node and loses nothing to a large common gradient.
     """
     gradients, hessians, counts, count_mask = (
@@ -70,7 +70,7 @@ def scan_candidates(search: Search, tree: Tree, node: Node, start: int, stop: in
 def take_candidate(search: Search, candidate: int, feature: int, split: Split) -> None:
     split.gain, split.feature, split.left_gradient = search.gain, feature, search.gradients[candidate]
     split.left_rows = search.counts[candidate] & search.count_mask
-    split.left_hessian = np.uint64(search.hessians[candidate] - split.left_rows) >> np.uint64(COUNT_BITS)
+    split.left_hessian = hessian_of(search.hessians[candidate], split.left_rows)
 
 
 @kernel

@@ -139,8 +139,8 @@ class Panel(Record):
 class Histograms(Record):
     """A worker fills cells for its group's features, and scans a share of them, summed over the shards.
 
-    A slot holds three planes (gradients, hessians with counts, counts alone) of the left sums of each candidate
-    split. Numeric features come first, in order, so that one flat scan covers them.
+    A slot holds three planes (gradients, hessians with counts, counts alone) of the left sums of each
+    candidate split. Numeric features come first, in order, so that one flat scan covers them.
     """
 
     panels: Pointer[Panel]

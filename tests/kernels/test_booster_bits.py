@@ -1,0 +1,126 @@
+"""What must never change a model, down to its last bit."""
+
+import hashlib
+import itertools
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from jobs import JOBS, LOSSES, assert_same_fit, assert_same_forest, fit, matrix_of, run
+
+from fastboost_kernels.cpu import booster, bundling, simd, workers
+from fastboost_kernels.cpu.booster import Booster
+from fastboost_kernels.forest import concatenate
+from fastboost_kernels.tables import Column, column_table, matrix_table
+
+GRIDS = [*itertools.product([1, 2, 3], repeat=2), (7, 1), (1, 7)]
+LARGE = {"most_bins", "large_nodes"}
+
+
+def with_training(job, **fields):
+    return job._replace(training=job.training._replace(**fields))
+
+
+@pytest.mark.parametrize("name", JOBS)
+def test_grid(name):
+    job = JOBS[name]()
+    expected = fit(job, [2])
+    for grid in [(2, 1), (1, 3)] if name in LARGE else GRIDS:
+        assert_same_fit(fit(job, [2], grid), expected)
+    assert_same_fit(run(Booster(job, 16), job, [2]), expected)
+
+
+@pytest.mark.parametrize("name", JOBS)
+def test_dense_or_sparse(name):
+    assert_same_fit(fit(JOBS[name](is_sparse=True), grid=(2, 2)), fit(JOBS[name](is_sparse=False)))
+
+
+def test_matrix_or_columns():
+    job = JOBS["squared"]()
+    columns = column_table([Column(values) for values in matrix_of(job).T])
+    assert_same_fit(fit(with_training(job, table=columns)), fit(job))
+
+
+@pytest.mark.parametrize("n_rows", [9000, 70_000])
+def test_bundled_or_not(monkeypatch, n_rows):
+    job = JOBS["bundled"](n_rows=n_rows)
+    bundled = Booster(job, 2, (1, 2))
+    monkeypatch.setattr(bundling, "_ROWS_PER_CODE", job.n_rows)
+    plain = Booster(job, 1)
+    assert bundled.workers[0].tree.features["bin_of_code_address"].any()
+    assert not plain.workers[0].tree.features["bin_of_code_address"].any()
+    assert_same_fit(run(bundled, job), run(plain, job))
+
+
+@pytest.mark.parametrize("name", ["unlimited_leaves", "sparse", "large_nodes", "monotonic_quantiles"])
+@pytest.mark.parametrize("grid", [(1, 1), (2, 2)])
+def test_histogram_pool(monkeypatch, name, grid):
+    job = JOBS[name](max_leaves=40)
+    expected = fit(job)
+    monkeypatch.setattr(workers, "POOL_BYTES", 1)
+    starved = Booster(job, 4, grid)
+    assert starved.workers[0].histograms.n_slots == 4
+    assert_same_fit(run(starved, job), expected)
+
+
+@pytest.mark.parametrize("loss", LOSSES)
+def test_batches(monkeypatch, loss):
+    job = JOBS[f"weighted_{loss}"](max_features=0.5)
+    expected = fit(job, [5])
+    assert_same_fit(fit(job, [1, 0, 3, 1], (1, 2)), expected)
+    monkeypatch.setattr(booster, "_BATCH_NODES", 50)
+    assert_same_fit(fit(job, [5]), expected)
+
+
+@pytest.mark.parametrize("loss", LOSSES)
+def test_warm_start(loss):
+    job = JOBS[f"weighted_{loss}"](max_features=0.5)
+    first = fit(job, [2])
+    rest = fit(job._replace(scores=first.scores, first_round=2), [2])
+    assert_same_forest(concatenate([first.forest, rest.forest]), fit(job, [4]).forest)
+
+
+@pytest.mark.parametrize("name", [*LOSSES, "monotonic", "max_features", "large_nodes", "256_bins"])
+def test_row_order(name):
+    job = JOBS[name](weighted=True)
+    order = np.random.default_rng(0).permutation(job.n_rows)
+    table, y, weight = (
+        matrix_table(matrix_of(job)[order]),
+        job.training.y.take(order, 1),
+        job.training.weight[order],
+    )
+    shuffled, expected = fit(with_training(job, table=table, y=y, weight=weight)), fit(job)
+    assert_same_fit(shuffled, expected._replace(scores=expected.scores[:, order]))
+
+
+@pytest.mark.parametrize("name", [*(f"weighted_{loss}" for loss in LOSSES), "huber", "sparse", "bundled"])
+def test_validation_rows(name):
+    job = JOBS[name](n_validation=20_000)
+    alone, watched = fit(job._replace(validation=None)), fit(job, grid=(1, 2))
+    assert_same_forest(watched.forest, alone.forest)
+    np.testing.assert_allclose(watched.losses[:, 0], alone.losses[:, 0], rtol=1e-12)
+
+
+def digests():
+    for name, build in JOBS.items():
+        forest, losses, scores = fit(build(), [2], (1, 2))
+        contents = b"".join(np.nan_to_num(part).tobytes() for part in [*forest, losses, scores])
+        yield f"{name}:{hashlib.sha256(contents).hexdigest()}"
+
+
+@pytest.mark.parametrize(
+    ("cpu", "features", "lanes"), [("generic", "", 2), ("haswell", "+avx2,+fma,+bmi2,+popcnt", 4)]
+)
+def test_instruction_set(cpu, features, lanes):
+    if features and not set(features.split(",")) <= set(simd.CPU_FEATURES):
+        pytest.skip("this CPU cannot run AVX2 code")
+    output = subprocess.check_output(
+        [sys.executable, "-c", "import test_booster_bits as t; print(t.simd.LANES, *t.digests())"],
+        cwd=Path(__file__).parent,
+        env=os.environ | {"NUMBA_CPU_NAME": cpu, "NUMBA_CPU_FEATURES": features},
+        text=True,
+    )
+    assert output.split() == [str(lanes), *digests()]

@@ -13,6 +13,8 @@ from fastboost_kernels.boosting import Booster, Job
 from fastboost_kernels.forest import Forest
 from fastboost_kernels.prediction import Predictor
 
+from .threads import recent_thread_count
+
 _config = {"device": "auto"}
 
 
@@ -69,7 +71,9 @@ class _Cuda(Backend):
         return self.xp.cuda.Device(self._number)
 
     def put(self, array: Any) -> Any:
-        return self.xp.asarray(array) if array.dtype.kind in "biuf" else array
+        if array.dtype.kind not in "biuf":
+            return array
+        return self.xp.asarray(_transfer().upload(array, recent_thread_count(None)))
 
 
 CPU = Backend()
@@ -105,7 +109,7 @@ def namespace(array: Any) -> Any:
 
 
 def to_host(array: Any) -> np.ndarray:
-    return array if isinstance(array, np.ndarray) else array.get()
+    return array if isinstance(array, np.ndarray) else _transfer().download(array, recent_thread_count(None))
 
 
 def beside(array: Any, other: Any) -> Any:
@@ -129,6 +133,10 @@ def _is_tensor(data: Any) -> bool:
 def _check_name(device: str) -> None:
     if not isinstance(device, str) or not re.fullmatch(r"auto|cpu|cuda(:\d+)?", device):
         raise ValueError(f"device must be 'auto', 'cpu', 'cuda' or like 'cuda:1'. Got {device!r} instead.")
+
+
+def _transfer() -> Any:
+    return importlib.import_module("fastboost_kernels.cuda.transfer")
 
 
 def _cupy() -> Any:

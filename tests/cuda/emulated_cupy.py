@@ -37,6 +37,8 @@ def _wrap(value):
 
 
 class ndarray(np.ndarray):
+    device = SimpleNamespace(id=0)
+
     def __array_ufunc__(self, ufunc, method, *inputs, **options):
         return _wrap(getattr(ufunc, method)(*_unwrap(inputs), **{k: _unwrap(v) for k, v in options.items()}))
 

@@ -44,7 +44,7 @@ def _find_bins(job: Job, table: DeviceColumns, gpu: Gpu, team: Team) -> Bins:
 def bin_job(job: Job, gpu: Gpu, team: Team) -> BinnedColumns:
     """The job's arrays, apart from its tables, are on the device already."""
     columns = np.arange(job.training.table.shape[1])
-    table = DeviceColumns(job.training.table, columns, team)
+    table = DeviceColumns(job.training.table, columns, team.n_threads)
     bins = _find_bins(job, table, gpu, team)
     starts = offsets(np.where(bins.n_bins < BYTE_CODES, 1, 2) * (job.n_rows + -job.n_rows % 128))
     memory, has_missing = cupy.empty(int(starts[-1]), np.uint8), cupy.zeros((2, len(columns)), np.uint8)
@@ -52,7 +52,7 @@ def bin_job(job: Job, gpu: Gpu, team: Team) -> BinnedColumns:
     layout = len(columns), upload(bins.edges), upload(bins.edge_start), upload(addresses)
     for part, rows in enumerate(job.parts):
         if rows.table is not job.training.table:
-            table = DeviceColumns(rows.table, columns, team)
+            table = DeviceColumns(rows.table, columns, team.n_threads)
         view, first_row = table.rows(rows.index, rows.n_rows), part * job.training.n_rows
         gpu.over_rows("binning.bin_rows", rows.n_rows, view, *layout, first_row, has_missing[part])
     return BinnedColumns(bins, cupy.asnumpy(has_missing[0]), addresses, memory)

@@ -24,19 +24,19 @@ _BATCH_NODES = 2**20
 _BATCH_SECONDS = 0.25  # Ctrl-C waits for the batch
 
 
-def _on_device(rows: Rows | None, team: Team) -> Any:
-    return rows and Rows(rows.table, *(upload(array, team) for array in rows[1:]))
+def _on_device(rows: Rows | None, n_threads: int) -> Any:
+    return rows and Rows(rows.table, *(upload(array, n_threads) for array in rows[1:]))
 
 
 class Booster:
     def __init__(self, job: Job, n_threads: int) -> None:
         self._gpu, self._next_round, self._batch_rounds = current_gpu(), job.first_round, 1
+        self._job = job = job._replace(
+            training=_on_device(job.training, n_threads),
+            validation=_on_device(job.validation, n_threads),
+            scores=upload(job.scores, n_threads),
+        )
         with Team(n_threads) as team:
-            self._job = job = job._replace(
-                training=_on_device(job.training, team),
-                validation=_on_device(job.validation, team),
-                scores=upload(job.scores, team),
-            )
             self._binned = bin_job(job, self._gpu, team)
         columns = self._binned.bins.usable_columns(self._binned.has_missing)
         self._rules = rules_of(job, self._binned.bins, columns, upload)

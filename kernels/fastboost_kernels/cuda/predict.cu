@@ -55,29 +55,27 @@ template <class Cache> DEVICE double add_trees(const Walker& forest, const Devic
   return total;
 }
 
-// The twin of cpu/links.py.
-DEVICE void apply_link(i64 link, double* out, i64 n_outputs) {
-  if (link == LOGISTIC_LINK) {
-    double raw = out[0];
-    out[0] = 1.0 / (1.0 + plain_exp(raw)), out[1] = 1.0 / (1.0 + plain_exp(-raw));
-  } else if (link != RAW_LINK) {
-    double top = link == SOFTMAX_LINK ? -infinity() : 0.0, total = 0.0;
-    for (i64 k = 0; link == SOFTMAX_LINK && k < n_outputs; ++k) top = most(top, out[k]);
-    for (i64 k = 0; k < n_outputs; ++k) total += out[k] = plain_exp(out[k] - top);
-    for (i64 k = 0; link == SOFTMAX_LINK && k < n_outputs; ++k) out[k] /= total;
-  }
+// The twin of the links in cpu/predict_blocks.py. The logistic is a softmax of zero and the score.
+DEVICE void apply_link(i64 link, double* out, i64 n_columns) {
+  if (link == LOGISTIC_LINK) out[1] = out[0], out[0] = 0.0;
+  for (i64 k = 0; link == EXP_LINK && k < n_columns; ++k) out[k] = plain_exp(out[k]);
+  if (link == RAW_LINK || link == EXP_LINK) return;
+  double top = out[0], total = 0.0;
+  for (i64 k = 1; k < n_columns; ++k) top = most(top, out[k]);
+  for (i64 k = 0; k < n_columns; ++k) total += out[k] = plain_exp(out[k] == top ? 0.0 : out[k] - top);
+  for (i64 k = 0; k < n_columns; ++k) out[k] /= total;
 }
 
 DEVICE void predict_rows(const Walker& forest, const DeviceTable& table, const double* start, i64 start_stride, i64 link,
                          double* out, float* cache) {
-  const int stride = blockDim.x;
+  const int stride = blockDim.x, n_columns = forest.n_outputs + (link == LOGISTIC_LINK);
   cache += threadIdx.x;
   auto value_of = [&](int column) { return cache[column * stride]; };
   FOR_EACH_IN_GRID(row, table.n_rows) {
     for (int column = 0; column < forest.n_used; ++column) cache[column * stride] = (float)read_value(table, row, column);
-    double* own = out + row * (forest.n_outputs + (link == LOGISTIC_LINK));
+    double* own = out + row * n_columns;
     for (i64 k = 0; k < forest.n_outputs; ++k) own[k] = add_trees(forest, table, row, value_of, k, start[row * start_stride + k]);
-    apply_link(link, own, forest.n_outputs);
+    apply_link(link, own, n_columns);
   }
 }
 

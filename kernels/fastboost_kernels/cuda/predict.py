@@ -5,7 +5,6 @@ from typing import Any
 import cupy
 import numpy as np
 
-from ..cpu.team import Team
 from ..forest import LEAF, Forest, offsets
 from ..prediction import Link
 from ..tables import Table
@@ -54,11 +53,8 @@ class Predictor:
 
     def predict(self, table: Table, start: Any, link: Link, n_threads: int) -> Any:
         gpu, n_rows, n_outputs = self._gpu, table.shape[0], self._walker.n_outputs
-        with Team(n_threads) as team:
-            columns, start = (
-                DeviceColumns(table, self._used, team),
-                cupy.ascontiguousarray(upload(start, team)),
-            )
+        columns = DeviceColumns(table, self._used, n_threads)
+        start = cupy.ascontiguousarray(upload(start, n_threads))
         out = cupy.empty((n_rows, n_outputs + (link == Link.LOGISTIC)))
         n_blocks, spill = max(-(-n_rows // ROW_THREADS), 1), None
         cache_bytes = 4 * len(self._used) * ROW_THREADS

@@ -14,11 +14,12 @@ PIECE_BYTES = 4 * 2**20
 _MOST_THREADS = 8
 
 
-def _staged_copy(host: np.ndarray, device: Any, team: Team, to_device: bool) -> None:
+def _staged_copy(host: np.ndarray, device: Any, n_threads: int, to_device: bool) -> None:
     """Threads pass pieces through pinned memory: one thread's memcpy is several times slower than the bus."""
     step = max(PIECE_BYTES * len(host) // host.nbytes, 1)
-    starts, number = iter(range(0, len(host), step)), cupy.cuda.Device().id
-    cupy.cuda.get_current_stream().synchronize()
+    starts, number = iter(range(0, len(host), step)), device.device.id
+    with cupy.cuda.Device(number):
+        cupy.cuda.get_current_stream().synchronize()
 
     def copy_pieces(_: int) -> None:
         with cupy.cuda.Device(number), cupy.cuda.Stream(non_blocking=True) as stream:
@@ -37,22 +38,23 @@ def _staged_copy(host: np.ndarray, device: Any, team: Team, to_device: bool) -> 
                 else:
                     np.copyto(piece, device[start : start + step].get(out=staged))
 
-    team.together(copy_pieces, min(team.n_threads, _MOST_THREADS, -(-len(host) // step)))
+    with Team(n_threads) as team:
+        team.together(copy_pieces, min(n_threads, _MOST_THREADS, -(-len(host) // step)))
 
 
-def upload(array: Any, team: Team | None = None) -> Any:
+def upload(array: Any, n_threads: int = 1) -> Any:
     """A device array is left as it is; None too."""
     if array is None or isinstance(array, cupy.ndarray):
         return array
     if array.ndim == 2 and abs(array.strides[0]) < abs(array.strides[1]):
-        return upload(array.T, team).T
+        return upload(array.T, n_threads).T
     device = cupy.empty(array.shape, array.dtype)
-    if team is None or array.nbytes <= 2 * PIECE_BYTES:
-        device.set(np.ascontiguousarray(array))
+    if array.nbytes <= 2 * PIECE_BYTES:
+        device.set(np.asarray(array, order="C"))
     elif array.flags.c_contiguous:
-        _staged_copy(array.reshape(-1), device.reshape(-1), team, to_device=True)
+        _staged_copy(array.reshape(-1), device.reshape(-1), n_threads, to_device=True)
     else:
-        _staged_copy(array, device, team, to_device=True)
+        _staged_copy(array, device, n_threads, to_device=True)
     return device
 
 
@@ -60,8 +62,7 @@ def download(array: Any, n_threads: int) -> np.ndarray:
     if array.nbytes <= 2 * PIECE_BYTES or not array.flags.c_contiguous:
         return cupy.asnumpy(array)
     host = np.empty(array.shape, array.dtype)
-    with Team(n_threads) as team:
-        _staged_copy(host.reshape(-1), array.reshape(-1), team, to_device=False)
+    _staged_copy(host.reshape(-1), array.reshape(-1), n_threads, to_device=False)
     return host
 
 
@@ -84,16 +85,18 @@ class DeviceRecords:
 class DeviceColumns:
     """Some columns of a dense table on the device. Device arrays are read where they lie."""
 
-    def __init__(self, table: Table, columns: np.ndarray, team: Team) -> None:
+    def __init__(self, table: Table, columns: np.ndarray, n_threads: int) -> None:
         if table.is_sparse:
             raise ValueError("Sparse X has no CUDA kernels. Use device='cpu', or make X dense.")
         if hasattr(table.source, "strides"):
-            self._arrays = matrix = upload(table.source, team)
+            self._arrays = matrix = upload(table.source, n_threads)
             fields = np.zeros((len(columns), 4), np.int64)
             fields[:] = start_of(matrix), matrix.strides[0], KIND_OF_DTYPE[matrix.dtype], 0
             fields[:, 0] += columns * matrix.strides[1]
         else:
-            self._arrays = [[upload(array, team) for array in table.source[column]] for column in columns]
+            self._arrays = [
+                [upload(array, n_threads) for array in table.source[column]] for column in columns
+            ]
             fields = np.zeros((len(columns), 4), np.int64)
             for field, (values, lookup) in zip(fields, self._arrays, strict=True):
                 field[:3] = start_of(values), values.strides[0], KIND_OF_DTYPE[values.dtype]

@@ -1,0 +1,97 @@
+"""`device="cuda"` through the estimators. Device arrays as input need a real GPU."""
+
+import os
+import pickle
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_array_equal
+
+from fastboost import HistGradientBoostingClassifier as Classifier
+from fastboost import HistGradientBoostingRegressor as Regressor
+
+pytestmark = pytest.mark.skipif(os.environ.get("FASTBOOST_TEST_GPU") != "1", reason="needs a GPU")
+
+
+def squared_error(y, raw):
+    return raw - y, raw * 0 + 1
+
+
+CASES = {
+    "defaults": (Classifier, {}),
+    "classes": (Classifier, dict(class_weight="balanced", max_features=0.5, subsample=0.8)),
+    "scorer": (Classifier, dict(scoring="accuracy", categorical_features=[3])),
+    "deep": (Regressor, dict(max_leaf_nodes=None, max_depth=10, early_stopping=False)),
+    "many_leaves": (Regressor, dict(max_leaf_nodes=700, monotonic_cst=[1, 0, 0, 0])),
+    "quantiles": (Regressor, dict(loss="quantile", quantile=[0.1, 0.5, 0.9])),
+    "huber": (Regressor, dict(loss="huber", max_bins=2000)),
+    "poisson": (Regressor, dict(loss="poisson", interaction_cst="pairwise")),
+    "custom": (Regressor, dict(loss=squared_error)),
+}
+
+
+def data(n_rows=300_000):
+    rng = np.random.default_rng(0)
+    X = np.column_stack([rng.normal(size=(n_rows, 3)), rng.integers(400, size=n_rows)]).astype(np.float32)
+    y = abs(X[:, 0] + X[:, 1] * X[:, 2] + np.sin(X[:, 3]) + rng.normal(size=n_rows))
+    X[rng.random(X.shape) < 0.05] = np.nan
+    return X, y, rng.integers(4, size=n_rows) / 3
+
+
+@pytest.mark.parametrize("kind", ["numpy", "cupy", "torch"])
+@pytest.mark.parametrize("name", CASES)
+def test_same_model_as_on_the_cpu_from_any_array(name, kind):
+    library = pytest.importorskip(kind)
+    convert = (lambda array: library.tensor(array, device="cuda")) if kind == "torch" else library.asarray
+    (estimator, parameters), (X, y, weight) = CASES[name], data()
+    y = np.minimum(y.astype(int), 3 if name == "classes" else 1) if estimator is Classifier else y
+    weight = None if name == "defaults" else weight
+    expected = estimator(max_iter=12, random_state=0, **parameters).fit(X, y, weight)
+    model = estimator(max_iter=12, random_state=0, device="cuda" if kind == "numpy" else "auto", **parameters)
+    model.fit(convert(X), convert(y), None if weight is None else convert(weight))
+    assert_array_equal(model.validation_score_, expected.validation_score_)
+    assert_array_equal(model.feature_importances_, expected.feature_importances_)
+    for method in ("predict", "predict_proba") if estimator is Classifier else ("predict",):
+        predicted = getattr(model, method)(convert(X))
+        assert type(predicted) is type(convert(X[:1]))
+        assert_array_equal(predicted.tolist(), getattr(expected, method)(X))
+
+
+def test_frames_words_warm_starts_and_stages():
+    X, y, _ = data(5000)
+    X = pd.DataFrame({"a": X[:, 0], "b": X[:, 1].astype(float), "c": pd.Categorical(X[:, 3].astype(str))})
+    y = np.array(["low", "middle", "high"])[np.minimum(y.astype(int), 2)]
+    expected = Classifier(max_iter=8).fit(X, y)
+    model = Classifier(max_iter=3, warm_start=True, device="cuda").fit(X, y).set_params(max_iter=8).fit(X, y)
+    assert_array_equal(model.predict(X), expected.predict(X))
+    assert_array_equal(model.predict_proba(X[:1]), expected.predict_proba(X[:1]))
+    assert_array_equal(list(model.staged_predict_proba(X)), list(expected.staged_predict_proba(X)))
+
+
+def test_a_pickled_model_predicts_without_cupy():
+    X, y, _ = data(2000)
+    model = Regressor(max_iter=5, device="cuda").fit(X, y)
+    script = (
+        "import pickle, sys; sys.modules['cupy'] = None; model, X = pickle.load(sys.stdin.buffer);"
+        "pickle.dump(model.predict(X), sys.stdout.buffer)"
+    )
+    done = subprocess.run(
+        [sys.executable, "-c", script], input=pickle.dumps((model, X)), capture_output=True, check=True
+    )
+    assert_array_equal(pickle.loads(done.stdout), model.predict(X))
+
+
+def test_running_out_of_device_memory_states_the_size_and_can_be_survived(cuda):
+    X, y, _ = data()
+    pool = cuda.xp.get_default_memory_pool()
+    pool.free_all_blocks()
+    pool.set_limit(size=pool.total_bytes() + 2**20)
+    try:
+        with pytest.raises(MemoryError, match=r"[\d,]+ bytes"):
+            Regressor(max_iter=2, device="cuda").fit(X, y)
+    finally:
+        pool.set_limit(size=0)
+    assert Regressor(max_iter=2, device="cuda").fit(X, y).n_iter_ == 2

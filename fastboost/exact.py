@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from .devices import namespace, to_host
+from .devices import namespace
 
 _DIGITS = decimal.Context(prec=40, rounding=decimal.ROUND_HALF_EVEN, Emin=-9999, Emax=9999, traps=[])
 
@@ -16,9 +16,8 @@ _DIGITS = decimal.Context(prec=40, rounding=decimal.ROUND_HALF_EVEN, Emin=-9999,
 def total(values: Any) -> Fraction:
     """The sum, after rounding each value to 2**-62 of the largest."""
     scale, whole = _scale(values, 62), 0
-    step = 2**15 if isinstance(values, np.ndarray) else 2**24  # the host's temporaries stay in cache
-    for start in range(0, len(values), step):
-        fixed = _fixed(values[start : start + step], scale)
+    for block in _blocks(values):
+        fixed = _fixed(values[block], scale)
         whole += (int((fixed >> 31).sum()) << 31) + int((fixed & (2**31 - 1)).sum())
     return whole / Fraction(scale)
 
@@ -31,16 +30,19 @@ def mean(values: Any, weight: Any = None) -> float:
 
 
 def group_totals(group: Any, n_groups: int, weight: Any = None) -> list[int]:
-    """The weight of each group 0, 1, 2, ..., all in one arbitrary unit."""
+    """The weight of each group below `n_groups`, as integers in one arbitrary unit."""
     xp = namespace(group)
-    group = group.astype(np.intp, copy=False)
     if weight is None:
-        return xp.bincount(group, minlength=n_groups).tolist()
-    fixed, totals = _fixed(weight, _scale(weight, 62)), np.zeros(n_groups, object)
-    for shift in (0, 21, 42):  # float64 adds 2**31 pieces of 21 bits exactly
-        piece = ((fixed >> shift) & (2**21 - 1)).astype(np.float64)
-        totals += to_host(xp.bincount(group, piece, n_groups)).astype(np.int64).astype(object) << shift
-    return totals.tolist()
+        counts = xp.zeros(n_groups, np.int64)
+        for block in _blocks(group, n_groups):
+            counts += xp.bincount(group[block].astype(np.intp), minlength=n_groups)
+        return counts.tolist()
+    scale, pieces = _scale(weight, 62), xp.zeros((3, n_groups))
+    for block in _blocks(group, n_groups):
+        members, fixed = group[block].astype(np.intp), _fixed(weight[block], scale)
+        for i in range(3):  # float64 adds 2**31 pieces of 21 bits exactly
+            pieces[i] += xp.bincount(members, (fixed >> 21 * i & 2**21 - 1).astype(np.float64), n_groups)
+    return [int(low) + (int(middle) << 21) + (int(high) << 42) for low, middle, high in pieces.T.tolist()]
 
 
 def quantiles(values: Any, weight: Any, shares: Sequence[float]) -> list[float]:
@@ -63,6 +65,13 @@ def quantiles(values: Any, weight: Any, shares: Sequence[float]) -> list[float]:
 
 def log(x: float | Fraction) -> float:
     return float(_DIGITS.ln(_DIGITS.divide(*x.as_integer_ratio())))
+
+
+def _blocks(values: Any, least_size: int = 0) -> list[slice]:
+    size = max(
+        2**15 if isinstance(values, np.ndarray) else 2**24, least_size
+    )  # on the host, within the cache
+    return [slice(start, start + size) for start in range(0, len(values), size)]
 
 
 def _scale(values: Any, n_bits: int) -> float:

@@ -24,13 +24,17 @@ class CustomLoss:
         self._objective, self._rows, self._backend = objective, rows, backend
         self._columns = slice(first, first + rows.n_rows)
         self._on_gpu = on_gpu and not objective.loss_object
-        self._raw = self._gradient = self._hessian = None
-        self._fresh = False
+        self._raw: Any = None
+        self._gradient: Any = None
+        self._hessian: Any = None
+        self._fresh = self._started = False
 
     def give_gradients(self, booster: Booster) -> None:
         if not self._fresh:
             self._differentiate(booster)
-        self._fresh = False
+        if not self._started and not self._hessian.any() and self._gradient.any():
+            raise ValueError("The loss returned no positive hessian. Return ones if it has no curvature.")
+        self._fresh, self._started = False, True
         booster.give_gradients(self._gradient, self._hessian)
 
     def mean_loss(self, booster: Booster, previous: float) -> float:

@@ -11,7 +11,7 @@ from fastboost_kernels.tables import Column
 
 from .. import exact
 from ..devices import beside
-from .columns import Coded, is_missing
+from .columns import Coded, as_list, is_missing
 
 
 class Levels:
@@ -27,7 +27,7 @@ class Levels:
     @classmethod
     def learn(cls, column: Coded, index: Any, weight: Any, max_levels: int) -> Self:
         """From rows `index`, in sorted order. If there are too many, the lightest share the last level."""
-        values = column.listed_values()
+        values = as_list(column.values)
         codes = column.codes if index is None else column.codes.take(beside(index, column.codes))
         seen = _totals(codes, values, None)
         ordered = sorted(seen, key=_sort_key)
@@ -39,17 +39,24 @@ class Levels:
         return cls({value: own.get(value, max_levels - 1) for value in ordered})
 
     def encode(self, column: Coded) -> Column:
-        """A value that was not learned is NaN, and so is the lookup's last entry, for code -1."""
-        values, lookup = self._latest
-        if values is not column.values:  # the slices of a pandas column share one immutable Index
-            level_of, unseen = self.level_of, self._unseen
-            lookup = np.array(
-                [*[level_of[v] if v in level_of else unseen(v) for v in column.listed_values()], np.nan]
-            )
-            self._latest = column.values, lookup
-        return Column(column.codes, beside(lookup, column.codes))
+        return Column(column.codes, beside(self.lookup(column.values), column.codes))
 
-    def _unseen(self, value: Any) -> float:
+    def lookup(self, values: Any) -> np.ndarray:
+        """The level of each of a `Coded` column's values, and then NaN for code -1."""
+        latest, lookup = self._latest
+        if values is not latest:  # the slices of a pandas column share one immutable Index
+            listed = as_list(values)
+            levels: list[Any] = list(map(self.level_of.get, listed))
+            if None in levels:
+                levels = list(map(self.level, listed))
+            lookup = np.array([*levels, math.nan], np.float64)
+            self._latest = values, lookup
+        return lookup
+
+    def level(self, value: Any) -> float:
+        """NaN for a value that was not learned."""
+        if (level := self.level_of.get(value)) is not None:
+            return level
         if self._kinds and not is_missing(value) and (kind := _sort_key(value)[0]) not in self._kinds:
             raise ValueError(
                 f"its categories were {' and '.join(sorted(self._kinds))} in fit, such as "
@@ -59,7 +66,7 @@ class Levels:
 
 
 def _totals(codes: Any, values: Any, weight: Any) -> dict[Any, int]:
-    groups = codes.astype(np.intp)
+    groups = codes.astype(np.int32)
     groups += 1
     totals: dict[Any, int] = {}
     for value, total in zip(values, exact.group_totals(groups, len(values) + 1, weight)[1:], strict=True):

@@ -20,8 +20,9 @@ class Coded(NamedTuple):
     codes: Any
     values: Any  # a list, a range or a pandas Index
 
-    def listed_values(self) -> Any:
-        return self.values if isinstance(self.values, list | range) else self.values.tolist()
+
+def as_list(values: Any) -> list[Any] | range:
+    return values if isinstance(values, list | range) else values.tolist()
 
 
 def listed(values: list[Any]) -> Coded:
@@ -73,13 +74,29 @@ def holds_categories(column: Any) -> bool:
     """Whether its dtype says so or, in an array of text or objects, it has words and nothing else."""
     if isinstance(column, Coded):
         return True
-    return column.dtype.kind in "OUST" and all(is_missing(value) or _is_word(value) for value in column)
+    if column.dtype.kind not in "OUST" or not all(map(_is_word_or_missing, column[:SHORT])):
+        return False
+    return all(map(_is_word_or_missing, set(column.tolist())))
+
+
+def as_number(value: Any) -> float:
+    try:
+        return math.nan if is_missing(value) else float(value)
+    except (ValueError, OverflowError) as error:
+        raise ValueError(
+            f"it is read as numbers, but {error}. To read it as categories, list it in categorical_features."
+        ) from None
 
 
 def as_numbers(column: Any) -> Column:
     if isinstance(column, Coded):
-        return Column(column.codes, _floats([*column.listed_values(), None]))
-    return Column(column if column.dtype.kind in "biuf" else _floats(column.tolist()))
+        return Column(column.codes, np.array([*map(as_number, as_list(column.values)), math.nan]))
+    if column.dtype.kind in "biuf":
+        return Column(column)
+    try:
+        return Column(column.astype(np.float64))
+    except (ValueError, TypeError, OverflowError):  # pandas' NA, or a value to be named in an error
+        return Column(np.array(list(map(as_number, column.tolist()))))
 
 
 def as_coded(column: Any) -> Coded:
@@ -105,19 +122,10 @@ def as_coded(column: Any) -> Coded:
     return compact(xp.searchsorted(distinct, column), distinct.tolist())
 
 
-def _is_word(value: Any) -> bool:
+def _is_word_or_missing(value: Any) -> bool:
     if not isinstance(value, str | bytes):
-        return False
+        return is_missing(value)
     try:
         return math.isnan(float(value))
     except ValueError:
         return True
-
-
-def _floats(values: list[Any]) -> np.ndarray:
-    try:
-        return np.array([math.nan if is_missing(value) else float(value) for value in values])
-    except (ValueError, OverflowError) as error:
-        raise ValueError(
-            f"it is read as numbers, but {error}. To read it as categories, list it in categorical_features."
-        ) from None

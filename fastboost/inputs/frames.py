@@ -5,7 +5,7 @@ natively, because a wrapper for each costs more than a whole small prediction.
 """
 
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import narwhals as nw
@@ -34,6 +34,18 @@ def open_frame(X: Any) -> Frame | None:
     if dependencies.is_into_dataframe(X):
         table = nw.from_native(X, eager_only=True).to_arrow()
         return Frame(table.column_names, table.num_rows, table.columns, _read_arrow)
+    return None
+
+
+def only_row(X: Any) -> tuple[list[Any], Sequence[Any]] | None:
+    """The names and cells of a frame of one row. A cell is a value or a column of one."""
+    if dependencies.is_pandas_dataframe(X) and len(X) == 1:
+        arrays = X._iter_column_arrays()
+        return X.columns.tolist(), [a.item() if type(a) is np.ndarray else _read_pandas(a) for a in arrays]
+    if dependencies.is_polars_dataframe(X) and X.height == 1:
+        return X.columns, X.row(0)
+    if dependencies.is_pyarrow_table(X) and X.num_rows == 1:
+        return X.column_names, [column[0].as_py() for column in X.columns]
     return None
 
 
@@ -83,15 +95,16 @@ def _factorize_polars(series: Any) -> Coded:
     pl = sys.modules["polars"]
     if series.null_count() == len(series):
         return Coded(np.broadcast_to(np.int8(-1), len(series)), [])
-    distinct = series.unique().drop_nulls()
     if isinstance(series.dtype, pl.String):
-        enum = pl.Enum(distinct)
-        series, distinct = series.cast(enum), distinct.cast(enum)
-    value_of = dict(zip(distinct.to_physical().to_list(), distinct.to_list(), strict=True))
-    codes, values = series.to_physical(), list(map(value_of.get, range(max(value_of) + 1)))
-    if codes.null_count():
-        return compact(codes.cast(pl.Int32).fill_null(-1).to_numpy(), values)
-    return Coded(codes.to_numpy(), values)
+        series = series.cast(pl.Enum(series.unique().drop_nulls()))
+    physical = series.to_physical()
+    codes = (physical.cast(pl.Int32).fill_null(-1) if physical.null_count() else physical).to_numpy()
+    row_with = np.full(int(codes.max()) + 2, -1)  # codes may be shared with other columns, and so have gaps
+    row_with[codes] = np.arange(len(codes))
+    used = np.flatnonzero(row_with[:-1] >= 0)
+    values = np.full(len(row_with) - 1, None)
+    values[used] = series.gather(row_with[used]).to_list()
+    return compact(codes, values.tolist()) if physical.null_count() else Coded(codes, values.tolist())
 
 
 def _read_arrow(array: Any) -> Any:

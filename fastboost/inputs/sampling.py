@@ -18,7 +18,7 @@ def choose_rows(n_rows: int, n_chosen: int, classes: Any, seed: int, backend: Ba
     A class's rows are cut into equal runs, and one is drawn from each, so nothing is shuffled.
     """
     xp, rng = backend.xp, np.random.default_rng(seed)
-    counts = np.array([n_rows] if classes is None else exact.group_totals(classes, 1))
+    counts = np.array([n_rows] if classes is None else exact.group_totals(classes, int(classes.max()) + 1))
     spare = np.cumsum(np.maximum(counts - 1, 0))
     shares = np.diff(spare * min(n_chosen, spare[-1]) // max(spare[-1], 1), prepend=0)
     mask = xp.zeros(n_rows, bool)

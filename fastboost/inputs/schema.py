@@ -1,5 +1,7 @@
 """What each column of X meant in fit, and so how any later X becomes a table for the kernels."""
 
+import contextlib
+from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -10,7 +12,8 @@ from fastboost_kernels.tables import KIND_OF_DTYPE, Column, Table, column_table,
 from ..devices import Backend
 from ..sklearn_adapter import listed_categorical
 from .categories import Levels
-from .columns import as_coded, as_numbers, holds_categories
+from .columns import SHORT, Coded, as_coded, as_number, as_numbers, holds_categories
+from .frames import only_row
 from .source import Source, map_columns, open_source
 
 
@@ -55,16 +58,15 @@ class Schema:
         return np.array([levels.n_levels if levels else 0 for levels in self.levels])
 
     def table(self, X: Any, estimator: Any, backend: Backend) -> Table:
-        if (
-            type(X) is np.ndarray
-            and self.all_numeric
-            and self.names is None
-            and X.shape[1:] == (self.n_columns,)
-            and X.dtype in KIND_OF_DTYPE
-            and X.flags.aligned
-            and len(X)
-        ):
-            return matrix_table(X)
+        if type(X) is not np.ndarray:
+            with contextlib.suppress(ValueError, TypeError, OverflowError):  # the long way names the cause
+                if (row := only_row(X)) and row[0] == self.names:
+                    return self._row_table(row[1])
+        elif self.names is None and X.shape[1:] == (self.n_columns,) and X.dtype in KIND_OF_DTYPE:
+            if self.all_numeric and X.flags.aligned and len(X):
+                return matrix_table(X)
+            if len(X) == 1:
+                return self._row_table(X[0].tolist())
         source = open_source(X, backend)
         self.check(source, X, estimator)
         return self.encode(source)
@@ -78,19 +80,34 @@ class Schema:
         if self.all_numeric and source.is_numeric_matrix:
             return (sparse_table if hasattr(source.matrix, "indptr") else matrix_table)(source.matrix)
         columns = map_columns(_encode_column, source.names, source.columns(), self.levels)
-        if source.shape[0] == 1 and isinstance(
-            columns[0].values, np.ndarray
-        ):  # quicker copied than pointed to
-            row = [
-                values.item() if lookup is None else lookup.item(values.item()) for values, lookup in columns
-            ]
-            return matrix_table(np.array([row], np.float64))
+        if source.shape[0] <= SHORT and isinstance(columns[0].values, np.ndarray):  # quicker copied
+            return matrix_table(np.array(list(map(_decoded, columns)), np.float64).T)
         return column_table(columns)
 
     def values(self, number: int, column: np.ndarray) -> np.ndarray:
         """What the trees see in place of these values of one column."""
-        values, lookup = _encode_column(column, self.levels[number])
-        return values.astype(np.float64) if lookup is None else lookup[values]
+        return _decoded(_encode_column(column, self.levels[number])).astype(np.float64)
+
+    def _row_table(self, cells: Sequence[Any]) -> Table:
+        """A single row is quicker to copy than to point to."""
+        row = [
+            cell if levels is None and type(cell) in (float, int) else _encode_cell(cell, levels)
+            for cell, levels in zip(cells, self.levels, strict=True)
+        ]
+        return matrix_table(np.array([row], np.float64))
+
+
+def _decoded(column: Column) -> np.ndarray:
+    values, lookup = column
+    return values if lookup is None else lookup[values]
+
+
+def _encode_cell(cell: Any, levels: Levels | None) -> float:
+    if type(cell) is Coded and levels:
+        return levels.lookup(cell.values).item(cell.codes.item())
+    if type(cell) is Coded or type(cell) is np.ndarray:
+        return _decoded(_encode_column(cell, levels)).item()
+    return levels.level(cell) if levels else as_number(cell)
 
 
 def _encode_column(column: Any, levels: Levels | None) -> Column:

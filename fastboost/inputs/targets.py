@@ -10,7 +10,7 @@ from sklearn.exceptions import DataConversionWarning
 
 from .. import exact
 from ..devices import Backend, namespace
-from .columns import as_coded, as_numbers, is_missing, readable
+from .columns import as_coded, as_list, as_numbers, is_missing, readable
 from .source import as_array
 
 
@@ -28,7 +28,7 @@ def read_labels(
     if y.ndim != 1:
         raise ValueError(f"{name} should be a 1d array, got an array of shape {y.shape} instead.")
     coded = as_coded(y if y.dtype.kind in "mM" else backend.put(readable(y)))
-    values = coded.listed_values()
+    values = as_list(coded.values)
     if coded.codes.min() < 0 or any(map(is_missing, values)):
         raise ValueError(f"Input {name} contains NaN or another missing value.")
     counts = exact.group_totals(coded.codes, len(values))

@@ -352,6 +352,7 @@ def test_max_bins(max_bins):
         (Regressor(loss=lambda y, raw: raw - y), {}, "must return"),
         (Regressor(loss=lambda y, raw: (y[1:], y)), {}, "gradient of shape"),
         (Regressor(loss=lambda y, raw: (y, y * np.nan)), {}, "hessian that contains NaN"),
+        (Regressor(loss=lambda y, raw: (y, -y * y)), {}, "no positive hessian"),
         (Regressor(max_bins=65_536), {}, "max_bins"),
         (Regressor(subsample=0), {}, "subsample"),
         (Regressor(interaction_cst=[0, 1]), {}, "interaction_cst"),

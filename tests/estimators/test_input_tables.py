@@ -120,6 +120,10 @@ def test_listed_categories_of_any_type(held):
     assert_same_model(held, HOLED[:, :1], TARGET, listed, listed)
 
 
+def test_categories_of_numbers_can_be_read_as_numbers():
+    assert_same_model(frame(NUMBERS, "category"), HOLED[:, :1], TARGET, {"categorical_features": None})
+
+
 def test_words_in_an_array_are_categories():
     rows = [[word, x] for word, x in zip(WORDS, X[:, 1], strict=True)]
     assert_array_equal(fit(rows).is_categorical_, [True, False])
@@ -228,6 +232,8 @@ def test_unreadable_x(held, params, message):
         (frame(WORDS), frame([1.0]), "were text in fit"),
         (frame(NUMBERS, "category"), frame(["1"]), "were numbers in fit"),
         (frame(NUMBERS), frame(["a"], "category"), "read as numbers"),
+        (frame(NUMBERS), pl.DataFrame({"c": [1]}).cast(pl.Date), "Column 'c' of X: dtype Date"),
+        (frame(NUMBERS), pl.DataFrame({"d": [1]}), "feature names should match"),
     ],
 )
 def test_column_that_changes_its_kind(fitted, asked, message):

@@ -7,6 +7,8 @@ compiles several times faster than code over tuples of arrays. Every field is 8 
 
 import ctypes
 import functools
+import struct
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Generic, TypeVar, get_args, get_type_hints
 
 import numpy as np
@@ -87,6 +89,11 @@ class Record(ctypes.Structure):
     @property
     def address(self) -> int:
         return ctypes.addressof(self)
+
+
+def packer(record_class: type[Record]) -> Callable[..., bytes]:
+    """The quickest way to a record's bytes: from all of its fields in order, as integers and addresses."""
+    return struct.Struct(f"{len(record_class.__annotations__)}q").pack
 
 
 RecordClass = TypeVar("RecordClass", bound=type[Record])

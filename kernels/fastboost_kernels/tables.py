@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .records import Pointer, Record, record, start_of
+from .records import Pointer, Record, packer, record, start_of
 
 FLOAT64, FLOAT32, INT64, INT32, INT16, INT8, UINT64, UINT32, UINT16, UINT8 = range(10)
 KIND_OF_DTYPE = {np.dtype(code): kind for kind, code in enumerate("dfqihbQIHB")} | {np.dtype(bool): UINT8}
@@ -44,6 +44,9 @@ class TableView(Record):
     stored_column: Pointer[np.int32]
 
 
+_pack_view = packer(TableView)
+
+
 class Table(NamedTuple):
     """`source` is the matrix, the list of `Column`s or the CSR matrix that `view` points into."""
 
@@ -61,10 +64,9 @@ class Table(NamedTuple):
 
 def matrix_table(matrix: Any) -> Table:
     """A 2-D NumPy or CuPy array with a dtype in `KIND_OF_DTYPE`."""
-    view = TableView.from_buffer(
-        np.array([*matrix.shape, start_of(matrix), *matrix.strides, KIND_OF_DTYPE[matrix.dtype], 0, 0, 0])
-    )
-    return Table(view, matrix)
+    kind = KIND_OF_DTYPE[matrix.dtype]
+    fields = _pack_view(*matrix.shape, start_of(matrix), *matrix.strides, kind, 0, 0, 0)
+    return Table(TableView.from_buffer_copy(fields), matrix)
 
 
 def column_table(columns: Sequence[Column]) -> Table:

@@ -1,4 +1,5 @@
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -10,9 +11,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 from random_forests import random_forest, random_rows
 from reference_predict import predict_reference
 
+from fastboost_kernels.cpu import predict_blocks
 from fastboost_kernels.cpu.predict import Predictor
 from fastboost_kernels.cpu.predict_bins import BLOCK
-from fastboost_kernels.cpu.predict_blocks import Runner
+from fastboost_kernels.cpu.predict_blocks import PADDING, Runner
 from fastboost_kernels.cpu.predict_layout import sweep_method
 from fastboost_kernels.cpu.predict_walk import walk_method
 from fastboost_kernels.forest import LEAF, Forest, offsets
@@ -173,3 +175,21 @@ def test_wrong_shapes_are_refused(n_columns, start_shape, message):
     predictor = Predictor(random_forest(np.random.default_rng(0), [4], MIXED, 2), 5, 2)
     with pytest.raises(ValueError, match=message):
         predictor.predict(matrix_table(np.zeros((3, n_columns))), np.zeros(start_shape), Link.RAW, 1)
+
+
+@pytest.mark.parametrize("n_rows", [1, PADDING + 1, BLOCK + 33])
+def test_a_call_stays_inside_its_output_and_scratch(monkeypatch, n_rows):
+    rng, margins = np.random.default_rng(0), []
+
+    def with_margins(shape):
+        size = np.prod(shape)
+        memory = np.full(size + 2 * 4096, -7.0)
+        memory[4096:-4096] = np.frombuffer(rng.bytes(8 * size))  # nothing may rely on what was there
+        margins.extend([memory[:4096], memory[-4096:]])
+        return memory[4096:-4096].reshape(shape)
+
+    predict_blocks._predict_rows.compile()
+    monkeypatch.setattr(predict_blocks, "np", SimpleNamespace(empty=with_margins))
+    check(random_forest(rng, [31, 256, 1], MIXED, 3, 2), random_rows(rng, n_rows, MIXED), np.zeros(3))
+    assert margins
+    assert_array_equal(margins, -7.0)

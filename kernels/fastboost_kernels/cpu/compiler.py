@@ -50,15 +50,14 @@ class Kernel:
         return self._compiled.address
 
     @functools.cached_property
-    def unchecked(self) -> Any:
-        """The kernel as a function of numbers and addresses, for calls where a microsecond counts."""
+    def _foreign(self) -> Any:
         kinds = [self._result, *self._parameters.values()]
         result, *parameters = (ctypes.c_double if kind is float else ctypes.c_int64 for kind in kinds)
         return ctypes.CFUNCTYPE(None if self._result is type(None) else result, *parameters)(self.address)
 
     def __call__(self, *arguments: Any) -> Any:
         pairs = zip(arguments, self._parameters.values(), strict=True)
-        return self.unchecked(
+        return self._foreign(
             *[x if kind is int or kind is float else address_of(x, kind) for x, kind in pairs]
         )
 

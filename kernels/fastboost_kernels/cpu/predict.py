@@ -30,7 +30,8 @@ class Predictor:
         return max(n_rows, 2) if n_rows < BLOCK else math.inf
 
     def predict(self, table: Table, start: np.ndarray, link: Link, n_threads: int) -> np.ndarray:
-        n_rows, n_columns = table.shape
+        view = table.view
+        n_rows, n_columns = view.n_rows, view.n_columns
         start = np.ascontiguousarray(start, np.float64)
         if n_columns != self._n_columns:
             raise ValueError(
@@ -45,4 +46,4 @@ class Predictor:
         if runner is None:
             method = (sweep_method if sweeps else walk_method)(self._forest, self._n_outputs, is_sparse)
             runner = self._runners[key] = Runner(method)
-        return runner.run(table.view, start, link, n_threads)
+        return runner.run(view, start, link, n_threads)

@@ -1,11 +1,11 @@
 """The loop over blocks of rows: start their scores, have a method add the trees, apply the link."""
 
-import functools
+import ctypes
 
 import numpy as np
 
 from ..prediction import Link
-from ..records import Pointer, Record, Step, record, start_of
+from ..records import Pointer, Record, Step, packer, record, start_of
 from ..tables import TableView
 from .arithmetic import exp
 from .compiler import helper, kernel
@@ -34,6 +34,22 @@ class Method(Record):
     row_nanoseconds: float
 
 
+@record
+class Call(Record):
+    method: Method
+    table: TableView
+    first: int
+    stop: int
+    link: int
+    start_stride: int
+    start: Pointer[np.float64]
+    out: Pointer[np.float64]
+    scratch: int
+
+
+_pack_call = packer(Call)
+
+
 @helper
 def _apply_link(scores: Pointer[np.float64], n_columns: int, stride: int, n_rows: int, link: int) -> None:
     if link != _EXP:
@@ -56,20 +72,11 @@ def _apply_link(scores: Pointer[np.float64], n_columns: int, stride: int, n_rows
 
 
 @kernel
-def _predict_rows(
-    method: Method,
-    table: TableView,
-    first: int,
-    stop: int,
-    start: Pointer[np.float64],
-    start_stride: int,
-    link: int,
-    out: Pointer[np.float64],
-    scratch: int,
-) -> None:
-    n_outputs = method.n_outputs
+def _predict_rows(call: Call) -> None:
+    method, first, stop, link = call.method, call.first, call.stop, call.link
+    n_outputs, start, start_stride, out = method.n_outputs, call.start, call.start_stride, call.out
     stride = (min(stop - first, method.block_rows) + PADDING - 1) & -PADDING
-    zeros = pointer_to((scratch + 63) & -64, np.float64)
+    zeros = pointer_to((call.scratch + 63) & -64, np.float64)
     scores = zeros + stride
     work = scores + n_outputs * stride
     while first < stop:
@@ -78,7 +85,7 @@ def _predict_rows(
         for k in range(n_outputs):
             for i in range(n_rows):
                 scores[k * stride + i] = start[(first + i) * start_stride + k]
-        method.load(method.reading, table, first, n_rows, work)
+        method.load(method.reading, call.table, first, n_rows, work)
         method.add_trees(method.trees, n_rows, work, scores, stride)
         # The logistic link is the softmax of the score and of the zeros that lie before it.
         n_columns = n_outputs + (link == _LOGISTIC)
@@ -92,43 +99,40 @@ def _predict_rows(
 
 
 class Runner:
-    """Calls a method from Python. A single row's time is mostly spent here."""
+    """Calls a method. A single row's time is mostly spent here, so the call is one packed record."""
 
     def __init__(self, method: Method) -> None:
-        self._method, self._n_outputs, self._block_rows = method, method.n_outputs, method.block_rows
-        self._predict_rows = functools.partial(_predict_rows.unchecked, method.address)
-        score_bytes = 8 * (method.n_outputs + 1)
-        self._bytes = 64 + PADDING * score_bytes + method.work_bytes
-        self._bytes_a_row = score_bytes + method.work_bytes_a_row
+        self._method, self._address = method, method.address
+        self._n_outputs, self._block_rows = method.n_outputs, method.block_rows
+        self._predict_rows = ctypes.CFUNCTYPE(None, ctypes.c_char_p)(_predict_rows.address)
+        self._items = 8 + PADDING * (method.n_outputs + 1) + method.work_bytes // 8
+        self._items_a_row = method.n_outputs + 1 + method.work_bytes_a_row // 8
         self._most_rows_alone = max(_SHORT_CALL / method.row_nanoseconds, method.unit_rows)
 
     def run(self, table: TableView, start: np.ndarray, link: Link, n_threads: int) -> np.ndarray:
         n_rows = table.n_rows
         out = np.empty((n_rows, self._n_outputs + (link == _LOGISTIC)))
-        start_stride = self._n_outputs if start.ndim == 2 else 0
-
-        def run_rows(first: int, stop: int) -> None:
-            n_block_rows = min(stop - first, self._block_rows)
-            scratch = np.empty(self._bytes + n_block_rows * self._bytes_a_row, np.uint8)
-            self._predict_rows(
-                table.address,
-                first,
-                stop,
-                start_of(start),
-                start_stride,
-                link,
-                start_of(out),
-                start_of(scratch),
-            )
-
         if n_rows <= self._most_rows_alone:
-            run_rows(0, n_rows)
-            return out
-        unit = self._method.unit_rows
-        with Team(n_threads) as team:
-            team.each_range(
-                lambda first, stop: run_rows(first * unit, min(stop * unit, n_rows)),
-                -(-n_rows // unit),
-                unit * self._method.row_nanoseconds,
-            )
+            self._run_rows(table, 0, n_rows, start, link, out)
+        else:
+            self._share_rows(table, start, link, out, n_threads)
         return out
+
+    def _share_rows(
+        self, table: TableView, start: np.ndarray, link: Link, out: np.ndarray, n_threads: int
+    ) -> None:
+        unit = self._method.unit_rows
+
+        def run_units(first: int, stop: int) -> None:
+            self._run_rows(table, first * unit, min(stop * unit, len(out)), start, link, out)
+
+        with Team(n_threads) as team:
+            team.each_range(run_units, -(-len(out) // unit), unit * self._method.row_nanoseconds)
+
+    def _run_rows(
+        self, table: TableView, first: int, stop: int, start: np.ndarray, link: Link, out: np.ndarray
+    ) -> None:
+        scratch = np.empty(self._items + min(stop - first, self._block_rows) * self._items_a_row)
+        stride = self._n_outputs if start.ndim == 2 else 0
+        arrays = start_of(start), start_of(out), start_of(scratch)
+        self._predict_rows(_pack_call(self._address, table.address, first, stop, link, stride, *arrays))

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from .bins import Bins
-from .boosting import Job
+from .boosting import Job, Rows
 from .records import Pointer, Record, record
 
 # A tree's scales leave the sizes of its gradients, and its hessians, summing to less than 2 to these powers.
@@ -42,15 +42,20 @@ class Rules(Record):
     sum_bits: int  # what a per-row integer may take so that all rows can be summed
 
 
-def _sum_bits(n_rows: int) -> int:
-    return min(50, 62 - n_rows.bit_length())
+def _weight_scale(rows: Rows) -> float:
+    """Keeps each weight below 2**50 and their sum below 2**61: a huge weight spares the others' digits."""
+    heaviest_bits, total_bits = 1, rows.n_rows.bit_length()
+    if rows.weight is not None:
+        units, unit = weight_units(rows.weight)
+        heaviest_bits = math.frexp(float(rows.weight.max()))[1]
+        total_bits = int(units.sum()).bit_length() + math.frexp(unit)[1] - 1
+    return math.ldexp(1.0, min(50 - heaviest_bits, 61 - total_bits, 1000))
 
 
 def rules_of(job: Job, bins: Bins, columns: np.ndarray, to_device: Callable[[np.ndarray], Any]) -> Rules:
     growth, n_rows = job.growth, job.training.n_rows
     min_rows = min(growth.min_samples_leaf, n_rows)
     max_depth = min(growth.max_depth or n_rows, n_rows)
-    heaviest = 1.0 if job.training.weight is None else float(job.training.weight.max())
     rules = Rules(
         learning_rate=growth.learning_rate,
         max_leaves=min(growth.max_leaves or n_rows, n_rows // min_rows, 2 ** min(max_depth, 30)),
@@ -64,8 +69,8 @@ def rules_of(job: Job, bins: Bins, columns: np.ndarray, to_device: Callable[[np.
         n_features=len(columns),
         n_words=-(-int(bins.n_bins[bins.is_categorical].max(initial=0)) // 64),
         max_interacting=growth.max_interacting or 0,
-        weight_scale=math.ldexp(1.0, min(_sum_bits(n_rows) - math.frexp(heaviest)[1], 1000)),
-        sum_bits=_sum_bits(job.n_rows),
+        weight_scale=_weight_scale(job.training),
+        sum_bits=min(50, 62 - job.n_rows.bit_length()),
     )
     if growth.monotonic is not None and growth.monotonic[columns].any():
         rules.monotonic = to_device(growth.monotonic[columns].astype(np.int8))

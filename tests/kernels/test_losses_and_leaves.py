@@ -123,6 +123,13 @@ def test_median_and_huber_leaves_of_heavy_tails(n_rows):
     assert group_values(y, ones, loss="huber")[0] == pytest.approx(expected, 1e-9)
 
 
+@pytest.mark.parametrize("hessian", [0.0, -1.0])
+def test_without_curvature_no_step_is_taken(hessian):
+    with closing(Booster(JOBS["given"](), 1)) as booster:
+        booster.give_gradients(np.full((2, 600), 1e30), np.full((2, 600), hessian))
+        assert booster.boost(1).forest.value.tolist() == [[0], [0]]
+
+
 def test_huber_still_learns_when_most_residuals_are_zero():
     group = np.arange(100) >= 90
     assert group_values(5.0 * group, group, loss="huber").tolist() == [0, 5]

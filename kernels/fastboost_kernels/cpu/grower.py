@@ -157,7 +157,7 @@ def grow(worker: Worker, key: int) -> int:
             stopped = stopped or _build_histogram(worker, larger, larger)
         if stopped or worker.choose_splits(worker, left, 2):
             return STOPPED
-    unit = tree.hessian_scale / tree.gradient_scale
+    unit = min(tree.hessian_scale / tree.gradient_scale, 2.0**1023)  # with no hessian at all it may overflow
     for number in range(tree.n_nodes):
         tree.nodes[number].value = tree.rules.learning_rate * (tree.nodes[number].value * unit)
     return 0

@@ -117,9 +117,7 @@ def main() -> None:
             predictions(model.fit(X, y), X)
     name = cupy.cuda.runtime.getDeviceProperties(0)["name"].decode()
     print(f"{name}, XGBoost {xgboost.__version__}: our time, and XGBoost's over ours\n")
-    print(
-        "| data | trees | fit, device | fit, host | predict, device | predict, host | test loss, ours / XGBoost's |"
-    )
+    print("| data | trees | fit, device | fit, host | predict, device | predict, host | test losses |")
     print("| --- " * 7 + "|")
     for shape in SHAPES:
         if shape[0] <= max_rows:

@@ -43,7 +43,7 @@ def data(n_rows=300_000):
 
 @pytest.mark.parametrize("kind", ["numpy", "cupy", "torch"])
 @pytest.mark.parametrize("name", CASES)
-def test_same_model_as_on_the_cpu_from_any_array(name, kind):
+def test_same_model_as_on_the_cpu_from_any_array(cuda, name, kind):
     library = pytest.importorskip(kind)
     convert = (lambda array: library.tensor(array, device="cuda")) if kind == "torch" else library.asarray
     (estimator, parameters), (X, y, weight) = CASES[name], data()
@@ -57,7 +57,7 @@ def test_same_model_as_on_the_cpu_from_any_array(name, kind):
     for method in ("predict", "predict_proba") if estimator is Classifier else ("predict",):
         predicted = getattr(model, method)(convert(X))
         assert type(predicted) is type(convert(X[:1]))
-        assert_array_equal(predicted.tolist(), getattr(expected, method)(X))
+        assert_array_equal(cuda.xp.asarray(predicted).get(), getattr(expected, method)(X))
 
 
 def test_frames_words_warm_starts_and_stages():

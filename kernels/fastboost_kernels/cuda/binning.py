@@ -13,7 +13,7 @@ from ..cpu.team import Team
 from ..forest import offsets
 from ..records import start_of
 from .launch import Gpu
-from .transfer import DeviceColumns, upload
+from .transfer import DeviceColumns, pinned_array, upload
 
 
 class BinnedColumns(NamedTuple):
@@ -36,7 +36,7 @@ def _find_bins(job: Job, table: DeviceColumns, gpu: Gpu, team: Team) -> Bins:
         with cupy.cuda.Device(gpu.number):
             values = cupy.empty((len(columns), n_rows))
             gpu.over_rows("binning.read_columns", n_rows, rows, upload(columns), len(columns), values)
-            return cupy.asnumpy(values)
+            return values.get(out=pinned_array(values.shape, values.dtype))
 
     return dense_bins(job, read, host_weight, team)
 

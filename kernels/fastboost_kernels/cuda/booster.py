@@ -40,8 +40,8 @@ class Booster:
             self._binned = bin_job(job, self._gpu, team)
         columns = self._binned.bins.usable_columns(self._binned.has_missing)
         self._rules = rules_of(job, self._binned.bins, columns, upload)
-        self._fit: Any = make_fit(job, self._binned, columns, self._rules, self._gpu)
-        self._hops = cupy.empty((len(self._fit.nodes.rows), 2), np.int64)
+        fit: Any = make_fit(job, self._binned, columns, self._rules, self._gpu)
+        self._fit, self._hops = fit, cupy.empty((len(fit.nodes.rows), 2), np.int64)
         self._total_weights = total_weights(job)
         shared = {
             "kind": int(job.loss.kind),
@@ -62,7 +62,7 @@ class Booster:
         if self._job.loss.kind == LossKind.GIVEN and not self._objectives[0].given_address:
             raise RuntimeError("give_gradients must come before boost")
         most = max(_BATCH_NODES // (len(self._hops) * self._job.loss.n_outputs), 1)
-        batches = []
+        batches: list[Rounds] = []
         while n_rounds or not batches:
             size, started = min(n_rounds, most, self._batch_rounds), time.perf_counter()
             batches.append(self._run_batch(size))

@@ -1,12 +1,13 @@
 """Compiles and launches kernels on the current device and stream."""
 
+import ctypes
 import functools
 from typing import Any, NamedTuple
 
 import cupy
 import numpy as np
 
-from ..records import Record, dtype_of
+from ..records import Record
 from .source import OPTIONS, Shape, source_of
 
 GROWER_THREADS = 1024
@@ -30,12 +31,17 @@ class Gpu(NamedTuple):
         together: bool = False,
     ) -> None:
         """`name` is "file.kernel". Records go by value. With `together`, blocks may wait for each other."""
-        values = tuple(np.frombuffer(x, dtype_of(type(x))) if isinstance(x, Record) else x for x in arguments)
+        values = tuple(_as_bytes(x) if isinstance(x, Record) else x for x in arguments)
         _function(self, name)((n_blocks,), (n_threads,), values, shared_bytes, None, together)
 
     def over_rows(self, name: str, n_rows: int, *arguments: Any) -> None:
         n_blocks = min(max(-(-n_rows // (2 * ROW_THREADS)), 1), 8 * self.n_processors)
         self.launch(name, n_blocks, ROW_THREADS, _ROW_SHARED_BYTES, *arguments)
+
+
+def _as_bytes(record: Record) -> np.ndarray:
+    """One opaque item: CuPy would spend 50 microseconds describing a dtype with fields."""
+    return np.frombuffer(bytes(record), (np.void, ctypes.sizeof(record)))
 
 
 def current_gpu() -> Gpu:

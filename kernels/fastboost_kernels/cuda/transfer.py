@@ -1,5 +1,6 @@
 """Moves arrays and tables between the host and the device."""
 
+import math
 from typing import Any, Self
 
 import cupy
@@ -14,6 +15,14 @@ PIECE_BYTES = 4 * 2**20
 _MOST_THREADS = 8
 
 
+def pinned_array(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
+    """Host memory that the device reaches directly, from CuPy's pool."""
+    count = math.prod(shape)
+    return np.frombuffer(
+        cupy.cuda.alloc_pinned_memory(count * np.dtype(dtype).itemsize), dtype, count
+    ).reshape(shape)
+
+
 def _staged_copy(host: np.ndarray, device: Any, n_threads: int, to_device: bool) -> None:
     """Threads pass pieces through pinned memory: one thread's memcpy is several times slower than the bus."""
     step = max(PIECE_BYTES * len(host) // host.nbytes, 1)
@@ -23,14 +32,12 @@ def _staged_copy(host: np.ndarray, device: Any, n_threads: int, to_device: bool)
 
     def copy_pieces(_: int) -> None:
         with cupy.cuda.Device(number), cupy.cuda.Stream(non_blocking=True) as stream:
-            pinned = np.frombuffer(
-                cupy.cuda.alloc_pinned_memory(host[:step].nbytes), host.dtype, host[:step].size
-            )
+            pinned = pinned_array(host[:step].shape, host.dtype)
             for start in starts:
                 if team.stop[0]:
                     return
                 piece = host[start : start + step]
-                staged = pinned[: piece.size].reshape(piece.shape)
+                staged = pinned[: len(piece)]
                 if to_device:
                     np.copyto(staged, piece)
                     device[start : start + step].set(staged)

@@ -21,6 +21,7 @@ from ..inputs.constraints import read_interactions, read_monotonic
 from ..inputs.sampling import hold_out, subset, weighted_rows, with_float_targets
 from ..inputs.schema import Schema, categorical_mask
 from ..inputs.source import Source, open_source
+from ..inputs.sparse import stored_like
 from ..inputs.targets import read_weights
 from ..inspection import gain_importances
 from ..sklearn_adapter import check_parameters
@@ -197,6 +198,7 @@ class HistBoosting:
             validation = with_float_targets(validation._replace(table=table))
         elif validation_data[0] is not None:
             validation = self._read_validation(*validation_data, schema, backend)
+            validation = validation._replace(table=stored_like(validation.table, table))
             if len(validation.y) != len(y):
                 raise ValueError(f"y_val has {len(validation.y)} target(s), but y has {len(y)}.")
             objectives.check_targets(objective.loss, validation.y)

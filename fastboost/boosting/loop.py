@@ -11,6 +11,7 @@ from fastboost_kernels.forest import LEAF, Forest
 
 # The (training, validation) scores now, given the trees so far. Higher is better.
 Judge = Callable[[Booster, list[Forest]], Sequence[float]]
+DEFAULT_TOL = 1e-7
 
 
 @dataclass
@@ -36,9 +37,11 @@ class EarlyStopping:
     def rounds_left(self) -> int:
         """How many more rounds must pass before a stop is possible: 0 to stop now."""
         best = -np.inf  # of the scores after the one in hand
-        left = self.patience
+        left, tol = self.patience, self.tol
+        if tol == DEFAULT_TOL and self.watched:  # or a target in small units would never seem to improve
+            tol *= min(1.0, abs(self.watched[0]))
         for age, score in enumerate(reversed(self.watched[-self.patience - 1 :])):
-            if not best > score + self.tol:
+            if not best > score + tol:
                 left = self.patience - age
             best = max(best, score)
         return left

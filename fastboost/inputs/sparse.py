@@ -6,6 +6,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from fastboost_kernels.tables import Table, matrix_table, sparse_table
+
+from ..devices import to_host
 from .columns import readable
 
 
@@ -30,6 +33,18 @@ def canonical_csr(matrix: Any) -> Any:
         matrix = sparse.csr_array((values[: len(columns)], columns, starts), shape=matrix.shape, copy=True)
         matrix.sum_duplicates()
     return matrix
+
+
+def stored_like(table: Table, other: Table) -> Table:
+    """The same values, sparse only if `other` is: a fit bins its two tables together."""
+    if table.is_sparse == other.is_sparse:
+        return table
+    if table.is_sparse:
+        return matrix_table(table.source.toarray())
+    if hasattr(table.source, "ndim"):
+        return sparse_table(sparse.csr_array(to_host(table.source)))
+    columns = [values if lookup is None else lookup[values] for values, lookup in table.source]
+    return sparse_table(sparse.csr_array(np.column_stack(columns)))
 
 
 def _to_csr(matrix: Any) -> Any:

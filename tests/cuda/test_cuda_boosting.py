@@ -99,3 +99,9 @@ def test_gradients_that_are_not_finite_are_an_error(cuda):
 def test_sparse_rows_are_refused_by_name(cuda):
     with pytest.raises(ValueError, match="Sparse X"):
         fit_on_gpu(cuda, JOBS["sparse"]())
+
+
+def test_huge_gradients_without_hessians_leave_the_scores_alone(cuda):
+    with closing(cuda.booster.Booster(random_job("given", 50), 1)) as booster:
+        booster.give_gradients(np.full((2, 50), 1e30), np.zeros((2, 50)))
+        assert booster.boost(1).forest.value.tolist() == [[0.0], [0.0]]

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import special
+from scipy import sparse, special
 from sklearn import metrics
 from sklearn._loss import loss as sklearn_losses
 from sklearn.base import clone
@@ -373,3 +373,31 @@ def test_max_bins(max_bins):
 def test_bad_input_names_its_cause(model, arguments, message):
     with pytest.raises(ValueError, match=message):
         model.fit(**{"X": X, "y": Y} | arguments)
+
+
+@pytest.mark.parametrize("loss", ["squared_error", "absolute_error", "huber"])
+def test_a_target_in_small_units_does_not_stop_early(loss):
+    usual, small = (
+        Regressor(loss, early_stopping=True, random_state=0).fit(X, Y * unit) for unit in (1.0, 2.0**-40)
+    )
+    assert small.n_iter_ == usual.n_iter_ > 20
+    assert_allclose(small.predict(X) * 2.0**40, usual.predict(X))
+
+
+@pytest.mark.filterwarnings("ignore:X has feature names")
+@pytest.mark.parametrize(
+    ("training_form", "validation_form"),
+    [
+        (np.asarray, sparse.csr_array),
+        (sparse.csr_array, np.asarray),
+        (sparse.csc_array, lambda rows: pd.DataFrame(rows).astype({0: "category"})),
+    ],
+)
+def test_validation_rows_may_be_sparse_when_the_training_rows_are_not_and_the_reverse(
+    training_form, validation_form
+):
+    def scores(training, validation):
+        model = Regressor(max_iter=5, early_stopping=True)
+        return model.fit(training, Y[:900], X_val=validation, y_val=Y[900:]).validation_score_
+
+    assert_array_equal(scores(training_form(X[:900]), validation_form(X[900:])), scores(X[:900], X[900:]))

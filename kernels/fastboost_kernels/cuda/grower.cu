@@ -120,6 +120,6 @@ KERNEL __launch_bounds__(THREADS, 1) grow(Fit fit, Rules rules, i64 round, i64 o
     meet_grid(&progress.arrived);
     if (blockIdx.x == 0) plan_wave(fit, rules);
   }
-  double unit = progress.hessian_scale / progress.gradient_scale;
+  double unit = least(progress.hessian_scale / progress.gradient_scale, power_of_two(1023));
   FOR_EACH_IN_GRID(number, progress.n_nodes) fit.nodes[number].value = rules.learning_rate * (fit.nodes[number].value * unit);
 }

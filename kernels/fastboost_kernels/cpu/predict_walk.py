@@ -1,7 +1,6 @@
 """Walks rows down trees of any size. Many (row, tree) pairs step together, so that their loads overlap."""
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
 
 from ..forest import LEAF, Forest
 from ..records import Pointer, Record, record
@@ -11,6 +10,7 @@ from .memory import fill_bytes, pointer_to
 from .predict_blocks import Method
 from .predict_columns import UNUSED, UsedColumns, slot_of, used_columns
 from .reading import read_value
+from .simd import lowest_bit
 
 _PAIRS = 1024  # in flight at once; also the most rows in a block
 _LIST_ITEMS = 2 * _PAIRS  # the start of `work`, in float64s: a column as it is read, then four int32 lists
@@ -101,10 +101,10 @@ def _sift(nodes: Pointer[Node], lists: Pointer[np.int32], n_pairs: int) -> int:
             moving |= (nodes[node].left_and_cell >> 32 != node) << j
         arrived = moving ^ ((1 << count) - 1)
         while arrived:
-            pair, arrived = lists + (first + trailing_zeros(arrived)), arrived & (arrived - 1)
+            pair, arrived = lists + (first + lowest_bit(arrived)), arrived & (arrived - 1)
             lists[_REACHED + pair[_NUMBER]] = pair[0]
         while moving:
-            pair, moving = lists + (first + trailing_zeros(moving)), moving & (moving - 1)
+            pair, moving = lists + (first + lowest_bit(moving)), moving & (moving - 1)
             lists[n_kept], lists[_ROW + n_kept], lists[_NUMBER + n_kept] = pair[0], pair[_ROW], pair[_NUMBER]
             n_kept += 1
     return n_kept

@@ -5,12 +5,11 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import from_dtype, types
-from numba.extending import intrinsic
 
 from ..records import Pointer
 from ..tables import FLOAT32, FLOAT64, KIND_OF_DTYPE, TableView
 from .compiler import kernel
-from .memory import I64, pointer_to
+from .memory import I64, intrinsic, pointer_to
 from .simd import LANES, Vector, store
 
 _DTYPES = {kind: dtype for dtype, kind in KIND_OF_DTYPE.items() if dtype.kind != "b"}

@@ -4,9 +4,8 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.extending import intrinsic
 
-from .memory import I8, I32, I64, call_symbol
+from .memory import I8, I32, I64, call_symbol, intrinsic
 from .simd import LANES, VECTOR_BYTES, Vector
 
 # AVX-512 looks up in a pair of registers. Elsewhere a look-up is a load for each lane, from any table.

@@ -186,3 +186,13 @@ def _reinterpretation(dtype: Any) -> Any:
 
 # The same 64 bits under the other type, for a scalar or a vector.
 bits_of, float_from_bits = _reinterpretation(types.int64), _reinterpretation(types.float64)
+
+
+@intrinsic
+def lowest_bit(typingctx: Any, bits: Any) -> Any:
+    """The position of the lowest set bit of a nonzero integer."""
+
+    def codegen(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+        return builder.cttz(args[0], ir.IntType(1)(1))
+
+    return types.int64(types.int64), codegen

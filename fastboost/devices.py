@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import importlib
+import math
 import re
 import sys
 from typing import Any
@@ -12,6 +13,7 @@ import numpy as np
 from fastboost_kernels.boosting import Booster, Job
 from fastboost_kernels.forest import Forest
 from fastboost_kernels.prediction import Predictor
+from fastboost_kernels.records import start_of
 
 from .threads import recent_thread_count
 
@@ -84,7 +86,7 @@ def device_for(device: str, X: Any) -> str:
     if device == "auto":
         device = _config["device"]
     if device == "auto":
-        return f"cuda:{as_cupy(X).device.id}" if is_on_gpu(X) else "cpu"
+        return f"cuda:{_gpu_of(X).id}" if is_on_gpu(X) else "cpu"
     return device
 
 
@@ -100,8 +102,15 @@ def is_on_gpu(data: Any) -> bool:
 
 
 def as_cupy(data: Any) -> Any:
-    """A CuPy view of a GPU array. DLPack orders it after the work that its own library has queued."""
-    return _cupy().from_dlpack(data.detach()) if _is_tensor(data) else _cupy().asarray(data)
+    """A GPU array as CuPy's. DLPack orders it after the work that its own library has queued."""
+    array = _cupy().from_dlpack(data.detach()) if _is_tensor(data) else _cupy().asarray(data)
+    steps = [stride for stride, length in zip(array.strides, array.shape, strict=True) if length > 1]
+    if math.gcd(start_of(array), *steps) % array.dtype.alignment:  # one such read ends all use of the GPU
+        raise ValueError(
+            f"A GPU array of {array.dtype} must be aligned: its address and strides must be multiples of "
+            f"{array.dtype.alignment} bytes."
+        )
+    return array
 
 
 def namespace(array: Any) -> Any:
@@ -121,9 +130,14 @@ def returned_like(result: Any, X: Any) -> Any:
     """The result as the kind of array that X is. Labels that are not numbers stay on the host."""
     if not is_on_gpu(X) or result.dtype.kind not in "biuf":
         return to_host(result)
-    with as_cupy(X).device:
+    with _gpu_of(X):
         result = _cupy().asarray(result)
         return sys.modules["torch"].from_dlpack(result) if _is_tensor(X) else result
+
+
+def _gpu_of(data: Any) -> Any:
+    """`as_cupy` would first copy a CuPy array to the current GPU."""
+    return (data if isinstance(data, _cupy().ndarray) else as_cupy(data)).device
 
 
 def _is_tensor(data: Any) -> bool:

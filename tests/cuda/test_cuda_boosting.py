@@ -4,7 +4,7 @@ from contextlib import closing
 
 import numpy as np
 import pytest
-from jobs import JOBS, Fit, assert_same_fit, fit, given_derivatives, make_job, random_job
+from jobs import COLUMNS, JOBS, LOSSES, Fit, assert_same_fit, fit, given_derivatives, make_job, random_job
 
 from fastboost_kernels.boosting import LossKind
 from fastboost_kernels.forest import concatenate
@@ -30,6 +30,46 @@ def fit_on_gpu(cuda, job, batches=(1, 2)):
 def test_same_fit_as_the_cpu(cuda, name):
     job = JOBS[name]()
     assert_same_fit(fit_on_gpu(cuda, job), fit(job))
+
+
+@pytest.mark.parametrize("seed", range(16))
+def test_random_mixes_of_options(cuda, monkeypatch, seed):
+    rng = np.random.default_rng(seed)
+
+    def pick(*choices):
+        return choices[rng.integers(len(choices))]
+
+    columns = rng.choice(list(COLUMNS), pick(2, 4, 7))
+    n_levels = np.array([COLUMNS[kind][0] for kind in columns])
+    monkeypatch.setattr(cuda.layout, "POOL_BYTES", pick(1, 2**18, 2**31))
+    monkeypatch.setattr(cuda.layout, "WAVE_SIZE", pick(3, 1024))
+    job = random_job(
+        pick(*LOSSES),
+        pick(33, 100, 257),
+        columns,
+        data_seed=seed,
+        seed=seed,
+        weighted=pick(False, True),
+        n_validation=pick(0, 9),
+        max_bins=max(pick(31, 32, 255, 256), int(n_levels.max())),
+        max_leaves=pick(3, 12, 31, 10**9),
+        max_depth=pick(None, 3, 6),
+        min_samples_leaf=pick(1, 3),
+        l2=pick(0.0, 2.0),
+        max_features=pick(1.0, 0.5),
+        subsample=pick(1.0, 0.6),
+        monotonic=pick(None, rng.integers(-1, 2, len(columns)) * (n_levels == 0)),
+        **pick({}, {"max_interacting": 2}, {"interaction_groups": rng.random((2, len(columns))) < 0.6}),
+    )
+    assert_same_fit(fit_on_gpu(cuda, job, (2,)), fit(job, (2,)))
+
+
+def test_the_most_levels_take_sorting_room_only_for_the_warps_that_search(cuda):
+    rng = np.random.default_rng(0)
+    X = rng.choice([0, 1, 40_000, 65_534, np.nan], (200, 1))
+    job = make_job(X, np.cos(np.nan_to_num(X.T, nan=2)), n_levels=[65_535], max_bins=65_535, max_leaves=2)
+    assert cuda.booster.Booster(job, 1)._fit.level_keys.nbytes == 4 * 2**16 * 8
+    assert_same_fit(fit_on_gpu(cuda, job, (1,)), fit(job, (1,)))
 
 
 @pytest.mark.parametrize("max_leaves", [2, 3, 25, None])

@@ -4,6 +4,7 @@ import os
 import pickle
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
@@ -69,6 +70,29 @@ def test_frames_words_warm_starts_and_stages():
     assert_array_equal(model.predict(X), expected.predict(X))
     assert_array_equal(model.predict_proba(X[:1]), expected.predict_proba(X[:1]))
     assert_array_equal(list(model.staged_predict_proba(X)), list(expected.staged_predict_proba(X)))
+
+
+def test_threads_on_their_own_streams_fit_and_share_a_model(cuda):
+    X, y, _ = data()
+    shared = Regressor(max_iter=20, random_state=0).fit(X, y)
+    expected = shared.predict(X)
+
+    def work(number):
+        with cuda.xp.cuda.Stream(non_blocking=True):
+            rows = cuda.xp.asarray(X) if number % 2 else X
+            own = Regressor(max_iter=20, random_state=0, device="cuda").fit(rows, y)
+            return [model.predict(cuda.xp.asarray(X)).get() for model in (shared, own)]
+
+    with ThreadPoolExecutor(4) as pool:
+        for predictions in pool.map(work, range(8)):
+            assert_array_equal(predictions, [expected, expected])
+
+
+def test_device_arrays_on_the_cpu(cuda):
+    X, y, _ = data(5000)
+    rows = cuda.xp.asarray(X[::-1].copy())[::-1]
+    model = Regressor(max_iter=5, device="cpu").fit(rows, cuda.xp.asarray(y))
+    assert_array_equal(model.predict(rows).get(), Regressor(max_iter=5).fit(X, y).predict(X))
 
 
 def test_a_pickled_model_predicts_without_cupy():

@@ -1,5 +1,7 @@
 """The GPU predicts the CPU's bits."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
@@ -63,6 +65,16 @@ def test_more_columns_than_shared_memory_holds(cuda):
     rng = np.random.default_rng(0)
     X = random_rows(rng, 600, [0] * 400)
     check(cuda, random_forest(rng, [200] * 5, [0] * 400), column_table([*map(Column, X.T)]), np.zeros(1))
+
+
+def test_a_predictor_leaves_no_work_queued(cuda, monkeypatch):
+    stream, launch, events = cuda.xp.cuda.get_current_stream(), cuda.launch.Gpu.launch, []
+    watched = SimpleNamespace(synchronize=lambda: (stream.synchronize(), events.append("wait")))
+    monkeypatch.setattr(cuda.xp.cuda, "get_current_stream", lambda: watched)
+    monkeypatch.setattr(cuda.launch.Gpu, "launch", lambda *given: (launch(*given), events.append("launch")))
+    rng = np.random.default_rng(0)
+    check(cuda, random_forest(rng, [4], [0]), matrix_table(random_rows(rng, 9, [0])), np.zeros(1))
+    assert events == ["wait", "launch", "wait"]
 
 
 @pytest.mark.parametrize("order", ["C", "F", "strided"])

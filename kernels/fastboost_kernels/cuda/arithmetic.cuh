@@ -21,7 +21,8 @@ DEVICE double plain_exp(double x) {
   x = clip(x, -708.0, 708.0);
   double shifted = x * 1.4426950408889634 + ROUNDER, k = shifted - ROUNDER;
   double r = (x - k * 0.6931471803691238) - k * 1.9082149292705877e-10, r2 = r * r;
-  double even = 1.0 / 2 + r2 * (1.0 / 24 + r2 * (1.0 / 720 + r2 * (1.0 / 40320 + r2 * (1.0 / 3628800 + r2 * (1.0 / 479001600)))));
+  double even =
+      1.0 / 2 + r2 * (1.0 / 24 + r2 * (1.0 / 720 + r2 * (1.0 / 40320 + r2 * (1.0 / 3628800 + r2 * (1.0 / 479001600)))));
   double odd = 1.0 / 6 + r2 * (1.0 / 120 + r2 * (1.0 / 5040 + r2 * (1.0 / 362880 + r2 * (1.0 / 39916800))));
   return (1.0 + (r + r2 * (even + r * odd))) * float_from_bits(((u64)bits_of(shifted) + 1023) << 52);
 }

@@ -3,7 +3,9 @@
 
 KERNEL read_columns(DeviceTable table, const i64* columns, i64 n_columns, double* out) {
   FOR_EACH_IN_GRID(position, table.n_rows) {
-    for (i64 k = 0; k < n_columns; ++k) out[k * table.n_rows + position] = read_value(table, row_at(table, position), columns[k]);
+    for (i64 k = 0; k < n_columns; ++k) {
+      out[k * table.n_rows + position] = read_value(table, row_at(table, position), columns[k]);
+    }
   }
 }
 

@@ -28,7 +28,8 @@ DEVICE void sort_keys(i64* keys, int n) {
   }
 }
 
-DEVICE void search_levels(const Fit& fit, const Judge& judge, const Cells& cells, int n_levels, int feature, Split& offer) {
+DEVICE void search_levels(const Fit& fit, const Judge& judge, const Cells& cells, int n_levels,
+                          int feature, Split& offer) {
   i64* keys = fit.level_keys ? fit.level_keys + grid_warp() * fit.n_level_keys
                              : (i64*)shared_memory() + (threadIdx.x >> 5) * fit.n_level_keys;
   int n_present = 0;
@@ -45,7 +46,8 @@ DEVICE void search_levels(const Fit& fit, const Judge& judge, const Cells& cells
   Candidate best = scan_candidates(judge, level, n_present, run, {0, 0, 0});
   if (best.is_winner) {
     double gain = most(best.gain - fit.progress->noise * (n_present - 2), best.gain * CATEGORY_FLOOR);
-    offer = {best.gain > 0 ? gain : 0.0, feature, keys[best.number], 0, best.left.gradient, best.left.hessian, best.left.count};
+    offer = {best.gain > 0 ? gain : 0.0, feature, keys[best.number], 0,
+             best.left.gradient, best.left.hessian, best.left.count};
   }
   __syncwarp();
 }
@@ -62,7 +64,8 @@ DEVICE void list_levels(const Fit& fit, const Rules& rules, i64 number) {
   };
   for (int half_word = 0; half_word < (feature.n_bins + 63) / 64 * 2; ++half_word) {
     int level = 32 * half_word + lane();
-    unsigned bits = __ballot_sync(ALL_LANES, level < feature.n_bins ? goes_left(level) : 2 * split.left_rows > node.n_rows);
+    unsigned bits =
+        __ballot_sync(ALL_LANES, level < feature.n_bins ? goes_left(level) : 2 * split.left_rows > node.n_rows);
     if (lane() == 0) ((unsigned*)words_of(fit, rules, number))[half_word] = bits;
   }
   if (lane() == 0) split.missing_left = goes_left(feature.n_bins);

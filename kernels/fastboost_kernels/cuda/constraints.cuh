@@ -20,7 +20,8 @@ DEVICE void allow_interactions(const Fit& fit, const Rules& rules, const Node& n
   if (rules.groups) return;
   __syncwarp();
   int n_used = 0;
-  for (const Node* below = &node; lane() == 0 && rules.max_interacting && below->depth; below = fit.nodes + below->parent) {
+  for (const Node* below = &node; lane() == 0 && rules.max_interacting && below->depth;
+       below = fit.nodes + below->parent) {
     n_used += 1 - allowed[fit.splits[below->parent].feature];
     allowed[fit.splits[below->parent].feature] = 1;
   }

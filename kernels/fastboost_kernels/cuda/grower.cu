@@ -8,8 +8,10 @@ DEVICE void plant_root(const Fit& fit, const Rules& rules, i64 key) {
   Progress& progress = *fit.progress;
   double rough_gradient = scale_below(float_from_bits(progress.largest_gradient), ROUGH_BITS);
   double rough_hessian = scale_below(float_from_bits(progress.largest_hessian), ROUGH_BITS);
-  progress.gradient_scale = scale_below((double)(progress.rough_sizes + fit.n_training) / rough_gradient, GRADIENT_BITS);
-  progress.hessian_scale = scale_below((double)(progress.rough_hessians + fit.n_training) / rough_hessian, HESSIAN_BITS);
+  progress.gradient_scale =
+      scale_below((double)(progress.rough_sizes + fit.n_training) / rough_gradient, GRADIENT_BITS);
+  progress.hessian_scale =
+      scale_below((double)(progress.rough_hessians + fit.n_training) / rough_hessian, HESSIAN_BITS);
   double ratio = progress.gradient_scale / rough_gradient;
   progress.noise = (double)progress.rough_squares * power_of_two(ROUGH_BITS) * ratio * ratio;
   progress.l2 = rules.l2 * progress.hessian_scale;
@@ -121,5 +123,7 @@ KERNEL __launch_bounds__(THREADS, 1) grow(Fit fit, Rules rules, i64 round, i64 o
     if (blockIdx.x == 0) plan_wave(fit, rules);
   }
   double unit = least(progress.hessian_scale / progress.gradient_scale, power_of_two(1023));
-  FOR_EACH_IN_GRID(number, progress.n_nodes) fit.nodes[number].value = rules.learning_rate * (fit.nodes[number].value * unit);
+  FOR_EACH_IN_GRID(number, progress.n_nodes) {
+    fit.nodes[number].value = rules.learning_rate * (fit.nodes[number].value * unit);
+  }
 }

@@ -72,7 +72,8 @@ DEVICE void flush_tile(const Fit& fit, i64* slot, int tile) {
     i64 number = fit.tile_features[tile * TILE + column];
     int bins_per_lane = number < 0 ? 8 : fit.features[number].bins_per_lane;
     i64* cells = slot + (number < 0 ? 0 : fit.features[number].first_cell);
-    for (int cell = threadIdx.x / (4 * TILE) * 4 + threadIdx.x % 4; cell < 32 * bins_per_lane; cell += most(THREADS / TILE, 4)) {
+    for (int cell = threadIdx.x / (4 * TILE) * 4 + threadIdx.x % 4; cell < 32 * bins_per_lane;
+         cell += most(THREADS / TILE, 4)) {
       unsigned* word = planes + ((cell & 31) * bins_per_lane + (cell >> 5)) * TILE + column;
       unsigned count = word[2 * PLANE] & COUNT_MASK;
       if (!count) continue;
@@ -92,7 +93,8 @@ DEVICE void add_wide_rows(const Fit& fit, const int* rows, i64* slot, int start,
     i64 hessian = to_fixed(pair.hessian * fit.progress->hessian_scale);
     for (int k = 0; k < fit.n_wide; ++k) {
       const Feature& feature = fit.features[fit.wide_features[k]];
-      add_to_cell(fit, slot + feature.first_cell + cell_of(code_of(feature, row), feature.bins_per_lane), gradient, hessian, 1);
+      add_to_cell(fit, slot + feature.first_cell + cell_of(code_of(feature, row), feature.bins_per_lane), gradient,
+                  hessian, 1);
     }
   }
 }
@@ -113,7 +115,8 @@ DEVICE void build_histograms(const Fit& fit, const Rules& rules, i64 builds) {
     const int* rows = rows_of(fit, rules, node);
     if (tile == fit.n_tiles) add_wide_rows(fit, rows, slot_at(fit, node.slot), start, stop);
     for (; tile < fit.n_tiles && start < stop; start += COUNT_MASK) {
-      add_rows(fit, rows, (const unsigned*)(fit.tiles + tile * fit.n_training * TILE), start, least(start + COUNT_MASK, stop));
+      add_rows(fit, rows, (const unsigned*)(fit.tiles + tile * fit.n_training * TILE), start,
+               least(start + COUNT_MASK, stop));
       __syncthreads();
       flush_tile(fit, slot_at(fit, node.slot), tile);
       __syncthreads();

@@ -84,5 +84,6 @@ def make_fit(job: Job, binned: BinnedColumns, columns: np.ndarray, rules: Rules,
     n_warps = gpu.shape.threads // 32
     fit.n_level_keys = 2 ** int(binned.bins.n_bins[binned.bins.is_categorical].max(initial=1)).bit_length()
     if 8 * n_warps * fit.n_level_keys > gpu.shape.shared_bytes:
-        fit.level_keys = cupy.empty(gpu.n_processors * n_warps * fit.n_level_keys, np.int64)
+        n_searching = min(gpu.n_processors * n_warps, len(fit.offers.rows))  # at most a warp an offer
+        fit.level_keys = cupy.empty(n_searching * fit.n_level_keys, np.int64)
     return fit

@@ -49,7 +49,8 @@ DEVICE double loss_of(const Fit& fit, const Objective& loss, i64 output, i64 row
   double y = target_of(loss, output, row), raw = score_of(fit, loss, output, row);
   switch (loss.kind) {
     case SQUARED_LOSS: return 0.5 * (y - raw) * (y - raw);
-    case QUANTILE_LOSS: return (y - raw) * ((y > raw ? loss.quantiles[output] : loss.quantiles[output] - 1.0) * loss.slope);
+    case QUANTILE_LOSS:
+      return (y - raw) * ((y > raw ? loss.quantiles[output] : loss.quantiles[output] - 1.0) * loss.slope);
     case HUBER_LOSS: {
       double clipped = clip(y - raw, -loss.reported_deltas[output], loss.reported_deltas[output]);
       return clipped * (y - raw - 0.5 * clipped);

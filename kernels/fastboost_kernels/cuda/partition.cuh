@@ -14,7 +14,9 @@ DEVICE void partition_chunk(const Fit& fit, const Rules& rules, i64 number, i64 
   const int n_ahead = node.n_rows - first;
   int rows[ROWS_PER_THREAD], codes[ROWS_PER_THREAD];
 #pragma unroll
-  for (int k = 0; k < ROWS_PER_THREAD; ++k) rows[k] = 32 * k >= n_ahead ? -1 : source ? source[first + 32 * k] : first + 32 * k;
+  for (int k = 0; k < ROWS_PER_THREAD; ++k) {
+    rows[k] = 32 * k >= n_ahead ? -1 : source ? source[first + 32 * k] : first + 32 * k;
+  }
 #pragma unroll
   for (int k = 0; k < ROWS_PER_THREAD; ++k) codes[k] = rows[k] < 0 ? 0 : code_of(feature, rows[k]);
 
@@ -42,7 +44,9 @@ DEVICE void partition_chunk(const Fit& fit, const Rules& rules, i64 number, i64 
 #pragma unroll
   for (int k = 0; k < ROWS_PER_THREAD; ++k) {
     unsigned to_right = __ballot_sync(ALL_LANES, rights >> k & 1);  // lanes with no row come after all others
-    if (rows[k] >= 0) target[rights >> k & 1 ? right + __popc(to_right & earlier) : left + __popc(~to_right & earlier)] = rows[k];
+    if (rows[k] >= 0) {
+      target[rights >> k & 1 ? right + __popc(to_right & earlier) : left + __popc(~to_right & earlier)] = rows[k];
+    }
     right += __popc(to_right), left += __popc(~to_right);
   }
 }

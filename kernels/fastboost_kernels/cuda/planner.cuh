@@ -7,10 +7,14 @@
 
 #define MOST_RIVALS 1024
 
-DEVICE bool goes_before(const Queued& a, const Queued& b) { return a.gain > b.gain || (a.gain == b.gain && a.birth < b.birth); }
+DEVICE bool goes_before(const Queued& a, const Queued& b) {
+  return a.gain > b.gain || (a.gain == b.gain && a.birth < b.birth);
+}
 
 DEVICE void enqueue(Queued* queue, int place, Queued item) {
-  for (; place && goes_before(item, queue[(place - 1) >> 1]); place = (place - 1) >> 1) queue[place] = queue[(place - 1) >> 1];
+  for (; place && goes_before(item, queue[(place - 1) >> 1]); place = (place - 1) >> 1) {
+    queue[place] = queue[(place - 1) >> 1];
+  }
   queue[place] = item;
 }
 
@@ -35,7 +39,9 @@ DEVICE bool replay(const Fit& fit, const Rules& rules) {
   while (!is_stalled) {
     int first = n_kept ? fit.nodes[newest].left : 0;
     for (int side = 0; side < (n_kept ? 2 : 1); ++side) {
-      if (fit.nodes[first + side].left) enqueue(fit.queue, n_queued++, {fit.splits[first + side].gain, 2 * n_kept + side, first + side});
+      if (fit.nodes[first + side].left) {
+        enqueue(fit.queue, n_queued++, {fit.splits[first + side].gain, 2 * n_kept + side, first + side});
+      }
     }
     if (!n_queued) break;
     newest = dequeue(fit.queue, --n_queued);
@@ -53,7 +59,9 @@ DEVICE void build(const Fit& fit, i64 number, i64 slot) {
 }
 
 DEVICE void search(const Fit& fit, const Rules& rules, i64 number, i64 slot_to_subtract) {
-  if (can_split(fit, rules, fit.nodes[number])) fit.searches[add_atomically(&fit.progress->searches, 1)] = {number, slot_to_subtract};
+  if (can_split(fit, rules, fit.nodes[number])) {
+    fit.searches[add_atomically(&fit.progress->searches, 1)] = {number, slot_to_subtract};
+  }
 }
 
 // The larger child takes over its parent's slot, unless that one has not lasted.
@@ -88,7 +96,8 @@ DEVICE void plan_wave(const Fit& fit, const Rules& rules) {
     progress.allowance = fit.wave_size;
     if (fit.is_capped) {
       bool is_stalled = replay(fit, rules);
-      i64 spare = fit.max_expansions - progress.n_expanded - (rules.max_leaves - progress.n_kept);  // after the sure ones
+      // What is left after the sure ones.
+      i64 spare = fit.max_expansions - progress.n_expanded - (rules.max_leaves - progress.n_kept);
       progress.allowance = is_stalled ? least(fit.wave_size, 1 + most(spare, 0LL)) : 0;
       progress.n_tickets = is_stalled;
     }

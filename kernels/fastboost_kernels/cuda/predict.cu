@@ -11,7 +11,8 @@ struct alignas(8) Step {
   unsigned packed;  // the distance to the left child, above the used column; 0 in a leaf
 };
 
-__device__ __noinline__ bool goes_right(const Walker& forest, const DeviceTable& table, i64 row, i64 node, int column, float x) {
+__device__ __noinline__ bool goes_right(const Walker& forest, const DeviceTable& table, i64 row, i64 node,
+                                        int column, float x) {
   if (x != x) return !forest.missing_left[node];
   i64 first_word = forest.category_start[node], n_words = forest.category_start[node + 1] - first_word;
   if (!n_words) return read_value(table, row, column) > forest.threshold[node];
@@ -20,9 +21,12 @@ __device__ __noinline__ bool goes_right(const Walker& forest, const DeviceTable&
   return ~forest.category_words[first_word + ((i64)level >> 6)] >> ((i64)level & 63) & 1;
 }
 
-template <class Cache> DEVICE double add_trees(const Walker& forest, const DeviceTable& table, i64 row, Cache value_of, i64 output, double total) {
+template <class Cache>
+DEVICE double add_trees(const Walker& forest, const DeviceTable& table, i64 row, Cache value_of, i64 output,
+                        double total) {
   const Step* steps = (const Step*)forest.steps;
-  const int column_bits = forest.column_bits, column_mask = (1u << column_bits) - 1, last = forest.term_start[output + 1] - 1;
+  const int column_bits = forest.column_bits, column_mask = (1u << column_bits) - 1;
+  const int last = forest.term_start[output + 1] - 1;
   for (int term = forest.term_start[output]; term <= last; term += TREES_IN_FLIGHT) {
     unsigned nodes[TREES_IN_FLIGHT], moving;
 #pragma unroll
@@ -66,15 +70,19 @@ DEVICE void apply_link(i64 link, double* out, i64 n_columns) {
   for (i64 k = 0; k < n_columns; ++k) out[k] /= total;
 }
 
-DEVICE void predict_rows(const Walker& forest, const DeviceTable& table, const double* start, i64 start_stride, i64 link,
-                         double* out, float* cache) {
+DEVICE void predict_rows(const Walker& forest, const DeviceTable& table, const double* start, i64 start_stride,
+                         i64 link, double* out, float* cache) {
   const int stride = blockDim.x, n_columns = forest.n_outputs + (link == LOGISTIC_LINK);
   cache += threadIdx.x;
   auto value_of = [&](int column) { return cache[column * stride]; };
   FOR_EACH_IN_GRID(row, table.n_rows) {
-    for (int column = 0; column < forest.n_used; ++column) cache[column * stride] = (float)read_value(table, row, column);
+    for (int column = 0; column < forest.n_used; ++column) {
+      cache[column * stride] = (float)read_value(table, row, column);
+    }
     double* own = out + row * n_columns;
-    for (i64 k = 0; k < forest.n_outputs; ++k) own[k] = add_trees(forest, table, row, value_of, k, start[row * start_stride + k]);
+    for (i64 k = 0; k < forest.n_outputs; ++k) {
+      own[k] = add_trees(forest, table, row, value_of, k, start[row * start_stride + k]);
+    }
     apply_link(link, own, n_columns);
   }
 }
@@ -82,6 +90,7 @@ DEVICE void predict_rows(const Walker& forest, const DeviceTable& table, const d
 // `spill` stands in for shared memory when the model uses too many columns.
 KERNEL predict(const __grid_constant__ Walker forest, const __grid_constant__ DeviceTable table, const double* start,
                i64 start_stride, i64 link, double* out, float* spill) {
-  if (spill) predict_rows(forest, table, start, start_stride, link, out, spill + blockIdx.x * forest.n_used * blockDim.x);
+  if (spill) predict_rows(forest, table, start, start_stride, link, out,
+                          spill + blockIdx.x * forest.n_used * blockDim.x);
   else predict_rows(forest, table, start, start_stride, link, out, (float*)shared_memory());
 }

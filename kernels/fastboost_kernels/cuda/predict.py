@@ -50,6 +50,7 @@ class Predictor:
             n_outputs=n_outputs,
             n_used=len(self._used),
         )
+        cupy.cuda.get_current_stream().synchronize()  # the next caller may be on another stream
 
     def predict(self, table: Table, start: Any, link: Link, n_threads: int) -> Any:
         gpu, n_rows, n_outputs = self._gpu, table.shape[0], self._walker.n_outputs
@@ -71,4 +72,6 @@ class Predictor:
             spill,
         )
         gpu.launch("predict.predict", n_blocks, ROW_THREADS, cache_bytes, *arguments)
+        # The forest and X may belong to other streams, which reuse their memory as soon as they are dropped.
+        cupy.cuda.get_current_stream().synchronize()
         return out

@@ -29,7 +29,8 @@ DEVICE int leaf_of(const Fit& fit, const Rules& rules, const Hop* hops, i64 row)
       int code = hop.codes[row];
       number = hop.left + (code > hop.last_left && code != hop.missing_left_bin);
     } else {
-      number = router_of(fit, rules, number).goes_right(code_of(fit.features[fit.splits[number].feature], row)) - hop.left;
+      number = router_of(fit, rules, number)
+                   .goes_right(code_of(fit.features[fit.splits[number].feature], row)) - hop.left;
     }
   }
   return number;
@@ -60,7 +61,9 @@ KERNEL set_leaves(Fit fit, Rules rules, const double* refitted) {
 }
 
 KERNEL add_tree(Fit fit, Rules rules, const Hop* hops, i64 output) {
-  FOR_EACH_IN_GRID(row, fit.n_rows) fit.scores[output * fit.n_rows + row] += fit.nodes[leaf_of(fit, rules, hops, row)].value;
+  FOR_EACH_IN_GRID(row, fit.n_rows) {
+    fit.scores[output * fit.n_rows + row] += fit.nodes[leaf_of(fit, rules, hops, row)].value;
+  }
 }
 
 // One block. The host drops the nodes below splits that were not kept. Clears the way for the next tree.
@@ -79,7 +82,9 @@ KERNEL write_tree(Fit fit, Rules rules, Output out) {
       if (feature.is_categorical) {
         grown.n_words = (feature.n_bins + 63) >> 6;
         grown.first_word = add_atomically(out.counters + 1, grown.n_words);
-        for (int word = 0; word < grown.n_words; ++word) out.words[grown.first_word + word] = words_of(fit, rules, number)[word];
+        for (int word = 0; word < grown.n_words; ++word) {
+          out.words[grown.first_word + word] = words_of(fit, rules, number)[word];
+        }
       }
     }
     out.nodes[out.counters[0] + number] = grown;

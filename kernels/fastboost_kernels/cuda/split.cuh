@@ -5,8 +5,12 @@ struct Sums {
   i64 gradient, hessian;
   int count;
 
-  DEVICE Sums operator+(const Sums& other) const { return {gradient + other.gradient, hessian + other.hessian, count + other.count}; }
-  DEVICE Sums operator-(const Sums& other) const { return {gradient - other.gradient, hessian - other.hessian, count - other.count}; }
+  DEVICE Sums operator+(const Sums& other) const {
+    return {gradient + other.gradient, hessian + other.hessian, count + other.count};
+  }
+  DEVICE Sums operator-(const Sums& other) const {
+    return {gradient - other.gradient, hessian - other.hessian, count - other.count};
+  }
 };
 
 // One feature's part of a slot.
@@ -27,7 +31,8 @@ DEVICE void subtract(const Cells& cells, const Cells& sibling, int n_bins) {
   for (int k = 0; k < cells.bins_per_lane && lane() * cells.bins_per_lane + k <= n_bins; ++k) {
     int cell = 32 * k + lane();
     Sums rest = cells.at(cell) - sibling.at(cell);
-    cells.first[cell] = rest.gradient, cells.first[cells.plane + cell] = rest.hessian, cells.first[2 * cells.plane + cell] = rest.count;
+    cells.first[cell] = rest.gradient, cells.first[cells.plane + cell] = rest.hessian;
+    cells.first[2 * cells.plane + cell] = rest.count;
   }
   __syncwarp();
 }
@@ -40,8 +45,9 @@ struct Judge {
   bool is_bounded;
 
   DEVICE Judge(const Fit& fit, const Rules& rules, const Node& node, int feature)
-      : node(node), gradient(node.gradient), hessian(node.hessian), l2(fit.progress->l2), min_hessian(fit.progress->min_hessian),
-        min_rows(rules.min_rows), max_rows(node.n_rows - rules.min_rows), is_bounded(rules.monotonic) {
+      : node(node), gradient(node.gradient), hessian(node.hessian), l2(fit.progress->l2),
+        min_hessian(fit.progress->min_hessian), min_rows(rules.min_rows), max_rows(node.n_rows - rules.min_rows),
+        is_bounded(rules.monotonic) {
     sign = is_bounded ? rules.monotonic[feature] : 0;
     factor = 1.0 / (hessian + 2.0 * l2);
     unsplit = is_bounded ? -node.value * (2.0 * gradient + (hessian + l2) * node.value)
@@ -51,7 +57,9 @@ struct Judge {
   DEVICE double gain(const Sums& sums) const {
     double left_gradient = sums.gradient, left_hessian = sums.hessian;
     double right_gradient = gradient - left_gradient, right_hessian = hessian - left_hessian;
-    if (sums.count < min_rows || sums.count > max_rows || left_hessian < min_hessian || right_hessian < min_hessian) return 0.0;
+    if (sums.count < min_rows || sums.count > max_rows || left_hessian < min_hessian || right_hessian < min_hessian) {
+      return 0.0;
+    }
     double left_curvature = left_hessian + l2, right_curvature = right_hessian + l2;
     if (!is_bounded) {
       double cross = left_gradient * right_curvature - right_gradient * left_curvature;
@@ -80,7 +88,8 @@ struct Candidate {
 };
 
 // Each lane's best cut in its run of items. `item(k)` gives the sums of item `lane() * run + k`.
-template <class Item> DEVICE Candidate scan_candidates(const Judge& judge, Item item, int n_items, int run, Sums missing) {
+template <class Item>
+DEVICE Candidate scan_candidates(const Judge& judge, Item item, int n_items, int run, Sums missing) {
   int first = lane() * run, n_own = least(run, n_items - first);
   Sums own = {0, 0, 0};
   for (int k = 0; k < n_own; ++k) own = own + item(k);
@@ -104,5 +113,6 @@ DEVICE void search_numbers(const Judge& judge, const Cells& cells, int n_bins, i
   Candidate best = scan_candidates(judge, bin, n_bins, cells.bins_per_lane, missing);
   if (!best.is_winner) return;
   bool missing_left = missing.count ? best.number >= n_bins : 2LL * best.left.count > judge.node.n_rows;
-  offer = {best.gain, feature, best.number % n_bins, missing_left, best.left.gradient, best.left.hessian, best.left.count};
+  offer = {best.gain, feature, best.number % n_bins, missing_left,
+           best.left.gradient, best.left.hessian, best.left.count};
 }

@@ -5,7 +5,9 @@ DEVICE int code_of(const Feature& feature, i64 row) {
   return feature.is_wide ? ((const unsigned short*)feature.codes)[row] : feature.codes[row];
 }
 
-DEVICE const i64* words_of(const Fit& fit, const Rules& rules, i64 number) { return fit.words + number * rules.n_words; }
+DEVICE const i64* words_of(const Fit& fit, const Rules& rules, i64 number) {
+  return fit.words + number * rules.n_words;
+}
 
 // A split, small enough to hold in registers.
 struct Router {
@@ -36,7 +38,8 @@ DEVICE bool is_finite(const Progress& progress) {
 }
 
 DEVICE bool can_split(const Fit& fit, const Rules& rules, const Node& node) {
-  return node.depth < rules.max_depth && node.n_rows >= 2 * rules.min_rows && node.hessian >= 2 * fit.progress->min_hessian;
+  return node.depth < rules.max_depth && node.n_rows >= 2 * rules.min_rows &&
+         node.hessian >= 2 * fit.progress->min_hessian;
 }
 
 // Under a monotonic split, neither child's descendants may cross the middle of the two values.

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from jobs import JOBS, LOSSES, assert_same_fit, assert_same_forest, fit, matrix_of, run
 
-from fastboost_kernels.cpu import booster, bundling, simd, workers
+from fastboost_kernels.cpu import booster, bundling, simd, sparse_binning
 from fastboost_kernels.cpu.booster import Booster
 from fastboost_kernels.forest import concatenate
 from fastboost_kernels.tables import Column, column_table, matrix_table
@@ -38,6 +38,24 @@ def test_dense_or_sparse(name):
     assert_same_fit(fit(JOBS[name](is_sparse=True), grid=(2, 2)), fit(JOBS[name](is_sparse=False)))
 
 
+@pytest.mark.parametrize(
+    "name", [name for name in JOBS if name not in LARGE and JOBS[name]().loss.n_outputs > 1]
+)
+@pytest.mark.parametrize("grid", [(1, 1, 2), (1, 1, 7), (2, 2, 2)])
+@pytest.mark.parametrize("is_sparse", [False, True])
+def test_crews(name, grid, is_sparse):
+    job = JOBS[name](is_sparse=is_sparse)
+    assert_same_fit(fit(job, [2, 1], grid), fit(job))
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_sparse_rows_in_pieces(monkeypatch, weighted):
+    job = JOBS["sparse"](weighted=weighted, n_validation=400)
+    expected = fit(job)
+    monkeypatch.setattr(sparse_binning, "_LEAST_PIECE", 1)
+    assert_same_fit(run(Booster(job, 5), job), expected)
+
+
 def test_matrix_or_columns():
     job = JOBS["squared"]()
     columns = column_table([Column(values) for values in matrix_of(job).T])
@@ -60,7 +78,7 @@ def test_bundled_or_not(monkeypatch, n_rows):
 def test_histogram_pool(monkeypatch, name, grid):
     job = JOBS[name](max_leaves=40)
     expected = fit(job)
-    monkeypatch.setattr(workers, "POOL_BYTES", 1)
+    monkeypatch.setattr("fastboost_kernels.cpu.grid.POOL_BYTES", 1)
     starved = Booster(job, 4, grid)
     assert starved.workers[0].histograms.n_slots == 4
     assert_same_fit(run(starved, job), expected)

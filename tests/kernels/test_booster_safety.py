@@ -13,9 +13,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from jobs import JOBS, LOSSES, assert_same_fit, fit, run
+from jobs import JOBS, LOSSES, assert_same_fit, fit, make_job, run
 
 import fastboost_kernels
+from fastboost_kernels.boosting import Loss, LossKind
 from fastboost_kernels.cpu import workers
 from fastboost_kernels.cpu.booster import Booster
 from fastboost_kernels.cpu.meeting import STOPPED
@@ -37,6 +38,12 @@ def test_a_nan_score_in_one_shard_is_an_error(loss, grid):
     scores = np.where(np.arange(job.n_rows) == 7, np.nan, 0.0)
     with pytest.raises(FloatingPointError):
         fit(job._replace(scores=scores), grid=grid)
+
+
+def test_an_error_in_one_crew_releases_the_others():
+    job = make_job(np.arange(50.0)[:, None], np.ones((3, 50)), Loss(LossKind.SQUARED, 3))
+    with pytest.raises(FloatingPointError):
+        fit(job._replace(scores=np.array([[0], [np.nan], [0]])), grid=(1, 2, 3))
 
 
 def test_a_gradient_too_large_to_square_is_an_error():
@@ -154,7 +161,7 @@ def test_kernels_stay_within_live_arrays(monkeypatch, at_end):
         monkeypatch.setattr(f"fastboost_kernels.cpu.{module}.np", fenced)
     monkeypatch.setattr(workers, "_lined_up", lambda size, dtype=np.int64: fenced.zeros(size, dtype))
     for job, result in zip(jobs, expected, strict=True):
-        for grid in (1, 1), (2, 3):
+        for grid in (1, 1), (2, 3), (1, 1, 2):
             booster = Booster(job, 2, grid)
             gc.collect(1)
             assert_same_fit(run(booster, job, [2]), result)

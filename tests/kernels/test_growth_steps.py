@@ -28,6 +28,7 @@ class Steps:
             worker.tree.nodes[["key", "lower", "upper"]][0] = draw(key, 1), -np.inf, np.inf
             worker.tree.n_nodes, histograms = 1, worker.histograms
             histograms.slots = np.zeros(3 * histograms.plane_size * len(worker.tree.nodes), np.int64)
+            histograms.stray_rows = np.zeros(histograms.n_scanned * len(worker.tree.nodes), np.int32)
         with ThreadPoolExecutor(n_shards) as threads:  # the shards meet to agree on the scales
             assert not any(threads.map(lambda worker: worker.start_tree(worker, 0), self.workers))
         for worker in self.workers:
@@ -74,13 +75,21 @@ def check_histogram(steps, X, number):
         gradients, packed, counts = histograms.slots.reshape(-1, 3, histograms.plane_size)[node["slot"]]
         counts = counts if len(rows) > COUNT_MASK else packed & COUNT_MASK
         found = np.column_stack([gradients, (packed - counts) >> COUNT_BITS & 2**48 - 1, counts])
-        for feature in steps.tree.features[histograms.scanned]:
+        strays = histograms.stray_rows[histograms.n_scanned * node["slot"] :]
+        for feature, n_strays in zip(steps.tree.features[histograms.scanned], strays, strict=False):
             edges = bins.edges[bins.edge_start[feature["column"]] :][: feature["n_bins"]]
             cells = np.zeros((len(edges) + 1, 3), np.int64)
             np.add.at(cells, np.searchsorted(edges, X[rows, feature["column"]]), sums)
-            through = cells[:-1].cumsum(axis=0)
-            expected = np.vstack([through, through + cells[-1]])[: feature["n_candidates"]]
-            np.testing.assert_array_equal(found[feature["first_candidate"] :][: len(expected)], expected)
+            assert n_strays == len(rows) - cells[feature["implied_bin"], 2]
+            if n_strays < steps.tree.rules.min_rows:
+                continue
+            through = cells.cumsum(axis=0)
+            passes = found[feature["first_candidate"] :][: feature["n_candidates"]].reshape(
+                -1, feature["n_cells"], 3
+            )
+            for sums_found, expected in zip(passes, [through, through[:-1] + cells[-1]], strict=False):
+                np.testing.assert_array_equal(sums_found[: len(expected)], expected)
+                assert np.isin(sums_found[len(expected) :, 2], [0, len(rows)]).all()  # padding splits nothing
 
 
 @pytest.mark.parametrize("n_shards", [1, 2])

@@ -10,13 +10,13 @@ from ..records import Pointer, Record, Step, record
 from ..tables import TableView
 from .compiler import helper, kernel
 from .edges import dense_bins, sample_positions
-from .memory import as_int, pointer_to
+from .memory import as_int, copy_items, pointer_to
 from .reading import read_column
-from .simd import count_true, load
+from .simd import count_true, load, splat, store
 from .team import Team
 
 BYTE_CODES = 256
-_BLOCK_ROWS = 2048
+_BLOCK_ROWS = 512  # their cache lines in a row-major table stay close while its columns are read in turn
 
 
 class DenseColumns(NamedTuple):
@@ -50,7 +50,7 @@ def search_edges(edges: Pointer[np.float64], n_bins: int, x: float) -> int:
 @kernel
 def bin_rows(binner: Binner, start: int, stop: int, scratch: Pointer[np.float64]) -> None:
     """A bin is a count of edges: first among every 16th edge, then within that run of 16."""
-    padded, coarse, values = scratch, scratch + 256, scratch + 272
+    padded, coarse, values = scratch, scratch + 272, scratch + 288
     while start < stop:
         count = min(_BLOCK_ROWS, stop - start)
         for column in range(binner.table.n_columns):
@@ -72,13 +72,27 @@ def bin_rows(binner: Binner, start: int, stop: int, scratch: Pointer[np.float64]
                 for i in range(count):
                     codes[i] = as_int(values[i] > edge) if values[i] == values[i] else n_bins
             else:
-                for i in range(256):
-                    padded[i] = coarse[i >> 4] = edges[min(i, n_bins - 1)]
+                copy_items(padded, edges, n_bins)
+                store(padded, n_bins, splat(np.inf, 16))
+                for run in range(16):
+                    coarse[run] = edges[min(16 * run + 15, n_bins - 1)]
                 every_16th = load(coarse, 0, 16)
                 for i in range(count):
                     x = values[i]
                     run = 16 * count_true(every_16th < x)
                     codes[i] = run + count_true(load(padded, run, 16) < x) if x == x else n_bins
+        start += count
+
+
+@kernel
+def read_sample(
+    binner: Binner, columns: Pointer[np.int64], width: int, n_rows: int, out: Pointer[np.float64]
+) -> None:
+    start = 0
+    while start < n_rows:
+        count = min(_BLOCK_ROWS, n_rows - start)
+        for i in range(width):
+            binner.read(binner.table, columns[i], binner.index, start, count, out + (i * n_rows + start))
         start += count
 
 
@@ -89,11 +103,11 @@ def find_bins(job: Job, team: Team) -> Bins:
         n_rows, index = len(sample), sample if index is None else index[sample]
         weight = None if weight is None else weight[sample]
 
+    binner = Binner(table=table.view, index=index, read=read_column)
+
     def read(columns: np.ndarray) -> np.ndarray:
         values = np.empty((len(columns), n_rows))
-        for first in range(0, n_rows, 8 * _BLOCK_ROWS):
-            for column, out in zip(columns.tolist(), values[:, first : first + 8 * _BLOCK_ROWS], strict=True):
-                read_column(table.view, column, index, first, len(out), out)
+        read_sample(binner, columns, len(columns), n_rows, values)
         return values
 
     return dense_bins(job, read, weight, team)
@@ -118,7 +132,7 @@ def bin_dense(job: Job, team: Team) -> DenseColumns:
         )
 
         def bin_range(start: int, stop: int, binner: Binner = binner) -> None:
-            bin_rows(binner, start, stop, np.empty(272 + _BLOCK_ROWS))
+            bin_rows(binner, start, stop, np.empty(288 + _BLOCK_ROWS))
 
         team.each_range(bin_range, rows.n_rows, 2.0 * len(sizes))
     codes = [

@@ -12,21 +12,22 @@ from ..rules import rules_of, total_weights
 from .binning import bin_dense
 from .export import to_forest
 from .gradients import sum_losses
-from .layout import DenseLayout, SparseLayout
+from .grid import Grid, choose_grid
+from .layout import DenseLayout, Layout, SparseLayout
 from .losses import LOSS_KERNELS, normalise_softmax
 from .meeting import NOT_FINITE
 from .rounds import report_losses, run_rounds
 from .sparse_binning import bin_sparse
 from .state import Output, Worker
 from .team import Team
-from .workers import Layout, choose_grid, make_workers
+from .workers import make_workers
 
 _BATCH_NODES = 2**18
 
 
 class Booster:
-    def __init__(self, job: Job, n_threads: int, grid: tuple[int, int] | None = None) -> None:
-        """`grid` is (feature groups, row shards). It changes the speed only."""
+    def __init__(self, job: Job, n_threads: int, grid: tuple[int, ...] | None = None) -> None:
+        """`grid` has the fields of a `Grid`; by default the best is estimated."""
         self._job, self._team, self._next_round = job, Team(n_threads), job.first_round
         try:
             self._prepare(n_threads, grid)
@@ -34,7 +35,7 @@ class Booster:
             self.close()
             raise
 
-    def _prepare(self, n_threads: int, grid: tuple[int, int] | None) -> None:
+    def _prepare(self, n_threads: int, grid: tuple[int, ...] | None) -> None:
         job, team = self._job, self._team
         if len({(rows.table.is_sparse, rows.table.shape[1]) for rows in job.parts}) > 1:
             raise ValueError("the training and validation tables must be alike in sparseness and width")
@@ -43,12 +44,15 @@ class Booster:
         layout_class: Any = SparseLayout if is_sparse else DenseLayout
         self._layout: Layout = layout_class(self._columns, job.training.n_rows, team)
         self._rules = rules_of(job, self._columns.bins, self._layout.features["column"], np.asarray)
-        self._groups = self._layout.groups(*(grid or choose_grid(job, self._layout, self._rules, n_threads)))
+        self.grid = Grid(*grid) if grid else choose_grid(job, self._layout, self._rules, n_threads)
+        self._groups = self._layout.groups(self.grid.n_groups, self.grid.n_shards)
         self._total_weights = total_weights(job)
-        self.workers = make_workers(job, self._layout, self._groups, self._rules, team.stop)
+        self.workers = make_workers(
+            job, self._layout, self._groups, self.grid.n_crews, self._rules, team.stop
+        )
         if self.workers[0].normalise_address:
             self._on_each_worker(
-                lambda w: [normalise_softmax(w.shard, p) for p in (w.shard.training, w.shard.validation)]
+                lambda w: [normalise_softmax(w.scored, p) for p in (w.scored.training, w.scored.validation)]
             )
         if job.track_loss and job.loss.kind != LossKind.GIVEN:
             self._add_loss_steps(report_losses=report_losses)
@@ -81,15 +85,15 @@ class Booster:
         n_outputs, max_leaves = self._job.loss.n_outputs, self._rules.max_leaves
         nodes = np.zeros(n_rounds * n_outputs * 2 * max_leaves, GrownNode)
         words = np.empty(n_rounds * n_outputs * max_leaves * self._rules.n_words, np.int64)
-        tree_sizes, losses = np.empty(n_rounds * n_outputs, np.int64), np.full((n_rounds, 2), np.nan)
-        out = Output(nodes=nodes, words=words, tree_sizes=tree_sizes, losses=losses)
+        tree_sizes, losses = np.full(n_rounds * n_outputs, 2 * max_leaves), np.full((n_rounds, 2), np.nan)
+        out = Output(nodes=nodes, words=words, losses=losses)
         run_rounds.compile()
         if NOT_FINITE in self._on_each_worker(
             lambda worker: run_rounds(worker, self._next_round, n_rounds, out)
         ):
             raise FloatingPointError("a gradient or hessian is NaN or beyond 1e150")
         self._next_round += n_rounds
-        forest = to_forest(nodes[: out.n_nodes], words, tree_sizes, n_outputs, self._columns.bins)
+        forest = to_forest(nodes, words, tree_sizes, n_outputs, self._columns.bins)
         return Rounds(forest, losses / self._total_weights)
 
     def give_gradients(self, gradient: np.ndarray, hessian: np.ndarray) -> None:

@@ -8,17 +8,18 @@ import numpy as np
 
 from ..records import Pointer
 from ..rules import CATEGORY_FLOOR, CATEGORY_SMOOTHING
-from .arithmetic import order_key
+from .arithmetic import order_key, to_float
+from .candidates import planes_of
 from .compiler import helper, kernel
-from .histogram import hessian_of, planes_of
 from .memory import as_int, copy_items, fill_bytes
-from .simd import LANES, bits_of, count_true, load, splat, store
-from .split import take_candidate
-from .state import COUNT_BITS, Node, Split, Worker
+from .simd import LANES, bits_of, count_true, lane, lane_numbers, load, splat, store, where
+from .split import may_split, take_candidate
+from .state import COUNT_BITS, Feature, Node, Split, Worker
 
 N_LEVEL_PLANES = 8
 _LEVEL_MASK = 0xFFFF  # a key's low bits are its level, which breaks ties
 _MOST_COUNTED = 400
+_TINY = 1e-20  # of a fixed-point unit, or as a share of a gain: more than rounding can add
 
 Ints = Pointer[np.int64]
 
@@ -51,38 +52,60 @@ def _sort_keys(keys: Ints, n: int, out: Ints) -> None:
         width *= 2
 
 
+@helper
+def _weigh_levels(worker: Worker, node: Node, feature: Feature) -> tuple[int, float]:
+    """Write each level's pull and sums to the scratch planes.
+
+    Returns how many levels the node has, and a little more than giving each its own leaf would gain.
+    """
+    slot_gradients, slot_hessians, slot_counts, count_mask = planes_of(worker.histograms, node)
+    levels, size, l2 = worker.search.levels, worker.search.level_plane_size, worker.tree.l2
+    mean, smoothing = node.gradient / node.hessian, CATEGORY_SMOOTHING * (node.hessian / node.n_rows)
+    n_present, spread, first, numbers = 0, splat(0.0, LANES), 0, lane_numbers(LANES)
+    while first <= feature.n_bins:
+        at, follows = feature.first_candidate + first, numbers > -first
+        gradient = load(slot_gradients, at, LANES) - where(follows, load(slot_gradients, at - 1, LANES), 0)
+        hessian = load(slot_hessians, at, LANES) - where(follows, load(slot_hessians, at - 1, LANES), 0)
+        count = load(slot_counts, at, LANES) - where(follows, load(slot_counts, at - 1, LANES), 0)
+        count = where(numbers <= feature.n_bins - first, count & count_mask, 0)
+        weight = to_float((hessian - count) >> COUNT_BITS)
+        excess = to_float(gradient) - mean * weight
+        store(levels, first, bits_of(excess / (weight + smoothing) + 0.0))
+        store(levels + 2 * size, first, gradient)
+        store(levels + 3 * size, first, hessian)
+        store(levels + 4 * size, first, count)
+        spread = spread + where(count > 0, excess * excess / (weight + _TINY), 0.0)
+        n_present, first = n_present + count_true(count > 0), first + LANES
+    most = mean * node.gradient * (l2 / (node.hessian + l2) + _TINY)
+    for i in range(LANES):
+        most += lane(spread, i)
+    return n_present, 1.001 * most
+
+
+@helper
+def _charged(gain: float, n_present: int, noise: float) -> float:
+    return max(gain - noise * (n_present - 2), gain * CATEGORY_FLOOR)
+
+
 @kernel
 def scan_categories(worker: Worker, node: Node, split: Split, words: Ints) -> int:
     """Improve on `split`. NaN is a level; those that the node lacks go with its larger child."""
     tree, histograms, search = worker.tree, worker.histograms, worker.search
-    slot_gradients, slot_hessians, slot_counts, count_mask = planes_of(histograms, node)
     size, keys = search.level_plane_size, search.levels
     ordered, gradients, hessians, counts = keys + size, keys + 2 * size, keys + 3 * size, keys + 4 * size
     search.gradients, search.hessians, search.counts = keys + 5 * size, keys + 6 * size, keys + 7 * size
     search.count_mask = -1
-    mean, smoothing = node.gradient / node.hessian, CATEGORY_SMOOTHING * (node.hessian / node.n_rows)
     for place in range(histograms.n_numeric, histograms.n_scanned):
         number = histograms.scanned[place]
-        if search.allow_features and not search.allowed[number]:
+        if not may_split(worker, node, place):
             continue
-        feature = tree.features[number]
-        n_levels, n_present = feature.n_bins, 0
-        last_gradient = last_hessian = last_count = 0
+        n_present, most = _weigh_levels(worker, node, tree.features[number])
+        if _charged(most, n_present, tree.noise) < split.gain and not bool(tree.rules.monotonic):
+            continue  # spares the sort. A monotonic bound can add to a gain
+        n_levels, n_keys = tree.features[number].n_bins, 0
         for level in range(n_levels + 1):
-            gradient, hessian, count = node.gradient, (node.hessian << COUNT_BITS) + node.n_rows, node.n_rows
-            if level < n_levels:
-                at = feature.first_candidate + level
-                gradient, hessian, count = slot_gradients[at], slot_hessians[at], slot_counts[at] & count_mask
-            gradients[level], hessians[level] = gradient - last_gradient, hessian - last_hessian
-            counts[level] = count - last_count
-            keys[n_present] = level
-            n_present += count != last_count
-            last_gradient, last_hessian, last_count = gradient, hessian, count
-        for i in range(n_present):
-            level = keys[i]
-            weight = float(hessian_of(hessians[level], counts[level]))
-            pull = (gradients[level] - mean * weight) / (weight + smoothing)
-            keys[i] = (order_key(bits_of(pull + 0.0)) & ~_LEVEL_MASK) | level
+            keys[n_keys] = (order_key(keys[level]) & ~_LEVEL_MASK) | level
+            n_keys += counts[level] != 0
         _sort_keys(keys, n_present, ordered)
         gradient = hessian = count = 0
         for i in range(n_present):
@@ -90,9 +113,9 @@ def scan_categories(worker: Worker, node: Node, split: Split, words: Ints) -> in
             search.gradients[i] = gradient = gradient + gradients[level]
             search.hessians[i] = hessian = hessian + hessians[level]
             search.counts[i] = count = count + counts[level]
-        search.gain = 0.0
-        best = search.scan(search, tree, node, 0, n_present - 1, 0)
-        search.gain = max(search.gain - tree.noise * (n_present - 2), search.gain * CATEGORY_FLOOR)
+        search.gain, search.spans[0], search.spans[1], search.spans[2] = 0.0, 0, n_present - 1, 0
+        best = search.scan(search, tree, node, 1)
+        search.gain = _charged(search.gain, n_present, tree.noise)
         if best >= 0 and (search.gain > split.gain or (search.gain == split.gain and number < split.feature)):
             take_candidate(search, best, number, split)
             split.bin, split.missing_left = 0, 2 * split.left_rows > node.n_rows

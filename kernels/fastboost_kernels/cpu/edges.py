@@ -14,6 +14,7 @@ from .memory import as_int
 from .team import Team
 
 SAMPLE_ROWS = 200_000
+_SAMPLED_AT_ONCE = 2**21  # values
 
 
 @record
@@ -156,7 +157,8 @@ def dense_bins(
     n_rows = min(job.training.n_rows, SAMPLE_ROWS)
     units = None if weight is None else weight_units(weight)[0]
     numeric = np.flatnonzero(job.binning.n_levels == 0)
-    batch_size = 8  # neighbours in a row-major table share a cache line
+    # Neighbours in a row-major table share a cache line, but the threads' batches must not add up to a copy.
+    batch_size = int(np.clip(max(_SAMPLED_AT_ONCE // n_rows, len(numeric) // 8) // team.n_threads, 1, 8))
 
     def find(start: int, stop: int) -> list[np.ndarray]:
         finder = EdgeFinder(job, n_rows, units)

@@ -119,7 +119,7 @@ def start_tree(worker: Worker, output: int) -> int:
 @kernel
 def sum_losses(worker: Worker, part: Part, out: Pointer[np.float64]) -> int:
     """Write the weighted loss of a part, summed over rows and outputs."""
-    shard, meeting, weight = worker.shard, worker.meeting, part.weight
+    shard, meeting, weight = worker.scored, worker.assembly, part.weight
     losses, largest, start = row_scratch(shard, part) + -part.start, 0, part.start
     while start < part.stop:
         stop = min(start + _BLOCK_ROWS, part.stop)

@@ -13,19 +13,18 @@ from .compiler import kernel
 from .histogram import BYTE_STRIDE, add_byte_rows, add_sparse_rows, add_wide_rows
 from .memory import pointer_to
 from .sparse_binning import SparseColumns
-from .state import Feature, Panel
+from .state import CELL_BLOCK, Feature, Panel
 from .team import Team
 
 _PANEL_WIDTH = 32  # byte columns whose cells stay in cache together
 _WIDE_PANEL_WIDTH = 8
-_CELL_ALIGNMENT = 4  # cells in the widest vector
 
 
 class Share(NamedTuple):
     """What one worker collects and scans; see `Histograms`."""
 
     runs: np.ndarray
-    n_unbundled: int
+    n_bundled_runs: int
     folds: np.ndarray
     scanned: np.ndarray
 
@@ -38,7 +37,7 @@ class Group(NamedTuple):
 
 
 def _aligned(n_cells: np.ndarray) -> np.ndarray:
-    return -(-n_cells // _CELL_ALIGNMENT) * _CELL_ALIGNMENT
+    return -(-n_cells // CELL_BLOCK) * CELL_BLOCK
 
 
 def _even_cuts(costs: np.ndarray, n_pieces: int) -> list[int]:
@@ -53,7 +52,8 @@ def _describe(table: DenseColumns | SparseColumns) -> np.ndarray:
     features["column"] = columns
     features["n_bins"] = n_bins = table.bins.n_bins[columns]
     features["is_categorical"] = is_categorical = table.bins.is_categorical[columns]
-    features["n_candidates"] = n_bins + (n_bins - 1) * (table.has_missing[columns] & ~is_categorical)
+    features["n_cells"] = n_cells = _aligned(n_bins + 1)
+    features["n_candidates"] = n_cells * (1 + (table.has_missing[columns] & ~is_categorical))
     features["n_codes"] = n_bins + 1
     return features
 
@@ -114,14 +114,17 @@ class DenseLayout:
             else:
                 add, stride, codes = (
                     add_wide_rows,
-                    int(_aligned(n_codes[a:b].max())) + _CELL_ALIGNMENT,
+                    int(_aligned(n_codes[a:b].max())) + CELL_BLOCK,
                     by_row,
                 )
             panels.append((add.address, start_of(codes), b - a, n_cells, stride, start_of(addresses[a:])))
             first_cells += range(n_cells, n_cells + stride * (b - a), stride)
             n_cells += stride * (b - a)
         runs = np.column_stack([np.array(first_cells, np.int64), _aligned(n_codes)])
-        shares = [self._share(bundles[a:b], runs[a:b]) for a, b in pairwise(_even_cuts(n_codes, n_shards))]
+        shares = []
+        for a, b in pairwise(_even_cuts(n_codes, n_shards)):
+            share, n_cells = self._share(bundles[a:b], runs[a:b], n_cells)
+            shares.append(share)
         return Group(np.array(panels, Panel), n_cells, shares, [addresses, by_row])
 
     def _fill_panel(self, addresses: np.ndarray, out: np.ndarray) -> None:
@@ -130,15 +133,15 @@ class DenseLayout:
             lambda a, b: interleave(addresses, width, a, b, out), self._n_training, 0.7 * width
         )
 
-    def _share(self, bundles: list[Bundle], runs: np.ndarray) -> Share:
-        starts = offsets(runs[:, 1]).tolist()
-        first_cells, end, folds = self.features["first_cell"], starts[-1], [np.zeros((0, 2), np.int64)]
-        for bundle, start in zip(bundles, starts, strict=False):
+    def _share(self, bundles: list[Bundle], runs: np.ndarray, end: int) -> tuple[Share, int]:
+        """Bundled features get cells of their own from `end` on. Returns where those end, too."""
+        first_cells, folds = self.features["first_cell"], [np.zeros((0, 2), np.int64)]
+        for bundle, start in zip(bundles, runs[:, 0].tolist(), strict=True):
             if bundle.bin_of_code is None:
                 first_cells[bundle.features[0]] = start
                 continue
             members = self.features[bundle.features]
-            own_starts = end + offsets(members["n_bins"] + 1)
+            own_starts = end + offsets(members["n_cells"])
             first_cells[bundle.features], end = own_starts[:-1], int(own_starts[-1])
             # By code, so that one fold rarely waits for the one before.
             code, member = np.nonzero(members["implied_bin"] != bundle.bin_of_code.T)
@@ -146,13 +149,13 @@ class DenseLayout:
                 np.column_stack([start + code, own_starts[member] + bundle.bin_of_code[member, code]])
             )
         scanned = np.array(sorted(feature for bundle in bundles for feature in bundle.features), np.int64)
-        return Share(runs, end - starts[-1], np.concatenate(folds).astype(np.int32), scanned)
+        runs = runs[np.argsort([bundle.bin_of_code is None for bundle in bundles], kind="stable")]
+        return Share(runs, len(folds) - 1, np.concatenate(folds).astype(np.int32), scanned), end
 
 
 @kernel
 def spread_to_rows(
     features: Pointer[Feature],
-    first_cells: Pointer[np.int64],
     n_features: int,
     n_training: int,
     cursor: Pointer[np.int64],
@@ -166,7 +169,7 @@ def spread_to_rows(
             row = feature.stored_rows[stored]
             if row < n_training and codes[stored] != feature.implied_bin:
                 if out:
-                    out[cursor[row]] = first_cells[number] + codes[stored]
+                    out[cursor[row]] = feature.first_cell + codes[stored]
                 cursor[row] += 1
 
 
@@ -190,25 +193,26 @@ class SparseLayout:
 
     def _group(self, first: int, stop: int, n_shards: int) -> Group:
         features = self.features[first:stop]
-        first_cells, shares, n_cells = np.empty(len(features), np.int64), [], 0
+        shares, n_cells = [], 0
         for a, b in pairwise(_even_cuts(features["n_codes"] + 8, n_shards)):
-            starts = offsets(features["n_codes"][a:b])
-            features["first_cell"][a:b], first_cells[a:b] = starts[:-1], n_cells + starts[:-1]
-            runs = np.array([[n_cells, _aligned(starts[-1])]])
+            starts = offsets(features["n_cells"][a:b])
+            features["first_cell"][a:b] = n_cells + starts[:-1]
+            runs = np.array([[n_cells, starts[-1]]])
             shares.append(Share(runs, 0, np.zeros((0, 2), np.int32), np.arange(first + a, first + b)))
             n_cells += int(runs[0, 1])
         row_start = np.zeros(self._n_training + 2, np.int64)
-        self._spread(features, first_cells, row_start[2:], None)
+        self._spread(features, row_start[2:], None)
         np.cumsum(row_start, out=row_start)
         cells = np.empty(row_start[-1], np.uint32)
-        self._spread(features, first_cells, row_start[1:], cells)
+        self._spread(features, row_start[1:], cells)
         panel = (add_sparse_rows.address, start_of(cells), 0, 0, 0, start_of(row_start))
         return Group(np.array([panel], Panel), n_cells, shares, [row_start, cells])
 
-    def _spread(
-        self, features: np.ndarray, first_cells: np.ndarray, cursor: np.ndarray, out: np.ndarray | None
-    ) -> None:
+    def _spread(self, features: np.ndarray, cursor: np.ndarray, out: np.ndarray | None) -> None:
         n_pieces = 1 + int(features["n_stored"].sum()) // 2**23  # short calls let Ctrl-C in
         for a, b in pairwise(_even_cuts(features["n_stored"], n_pieces)):
             if not self._team.stop[0]:
-                spread_to_rows(features[a:b], first_cells[a:b], b - a, self._n_training, cursor, out)
+                spread_to_rows(features[a:b], b - a, self._n_training, cursor, out)
+
+
+Layout = DenseLayout | SparseLayout

@@ -7,14 +7,25 @@ import numpy as np
 from ..records import Pointer
 from .compiler import helper, kernel
 from .memory import copy_items, pointer_to
+from .simd import VECTOR_BYTES, compress, count_bits, load, store
 from .state import Feature, Part, Shard, Worker
+
+_CAN_COMPRESS = VECTOR_BYTES == 64
 
 
 @helper
 def _partition_rows(rows: Pointer[np.int32], n_rows: int, codes: Any, shard: Shard) -> int:
     """Stable, and with no branch on the data. Returns how many went left."""
-    goes_right, spare, n_right = shard.goes_right, shard.spare, 0
-    for i in range(n_rows):
+    goes_right, spare, n_right, done = shard.goes_right, shard.spare, 0, 0
+    if _CAN_COMPRESS:
+        while done + 16 <= n_rows:
+            sides, batch = 0, load(rows, done, 16)
+            for i in range(16):
+                sides |= goes_right[codes[rows[done + i]]] << i
+            store(rows, done - n_right, compress(batch, ~sides))
+            store(spare, n_right, compress(batch, sides))
+            n_right, done = n_right + count_bits(sides), done + 16
+    for i in range(done, n_rows):
         row = rows[i]
         rows[i - n_right] = spare[n_right] = row
         n_right += goes_right[codes[row]]

@@ -140,6 +140,19 @@ def lane(typingctx: Any, vector: Any, index: Any) -> Any:
     )
 
 
+def shuffle(*lanes: int) -> Any:
+    """A function of two vectors that picks these of their lanes, numbered through both."""
+
+    @intrinsic
+    def pick(typingctx: Any, first: Any, second: Any) -> Any:
+        def codegen(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+            return builder.shuffle_vector(*args, ir.Constant(ir.VectorType(I32, len(lanes)), lanes))
+
+        return Vector(first.dtype, len(lanes))(first, first), codegen
+
+    return pick
+
+
 @intrinsic
 def where(typingctx: Any, mask: Any, chosen: Any, other: Any) -> Any:
     """One of `chosen` and `other` may be a scalar."""
@@ -196,3 +209,20 @@ def lowest_bit(typingctx: Any, bits: Any) -> Any:
         return builder.cttz(args[0], ir.IntType(1)(1))
 
     return types.int64(types.int64), codegen
+
+
+@intrinsic
+def count_bits(typingctx: Any, bits: Any) -> Any:
+    return types.int64(types.int64), lambda context, builder, sig, args: builder.ctpop(args[0])
+
+
+@intrinsic
+def compress(typingctx: Any, vector: Any, bits: Any) -> Any:
+    """Of 16 int32 lanes, those whose bit is set, moved to the front. Only for a `VECTOR_BYTES` of 64."""
+
+    def codegen(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+        mask = builder.bitcast(builder.trunc(args[1], ir.IntType(16)), ir.VectorType(ir.IntType(1), 16))
+        name = "llvm.x86.avx512.mask.compress.v16i32"
+        return call_symbol(builder, name, args[0].type, [args[0], args[0], mask])
+
+    return vector(vector, types.int64), codegen

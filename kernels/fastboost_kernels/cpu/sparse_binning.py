@@ -1,5 +1,6 @@
 """Turns CSR rows into sparse columns of bin numbers: the training rows, then the validation rows."""
 
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +16,8 @@ from .compiler import kernel
 from .edges import EdgeFinder, assemble_bins
 from .reading import read_value
 from .team import Team
+
+_LEAST_PIECE = 100_000  # stored values
 
 
 class SparseColumns(NamedTuple):
@@ -68,21 +71,56 @@ def transpose_rows(
                 )
 
 
-def _transpose(parts: list[Rows], **fields: np.ndarray | None) -> None:
-    out, first_row = Transposer(**fields), 0
-    for rows in parts:
-        step = max(rows.n_rows * 2**22 // (rows.table.source.nnz + 1), 1)  # short calls let Ctrl-C in
-        for start in range(0, rows.n_rows, step):
-            transpose_rows(out, rows.table.view, rows.index, start, min(start + step, rows.n_rows), first_row)
-        first_row += rows.n_rows
+class _Transposition:
+    """Threads each take a piece of the rows, and write after those of the pieces before."""
+
+    def __init__(self, job: Job, team: Team) -> None:
+        self._team, n_columns = team, job.training.table.shape[1]
+        self._pieces: list[tuple[Rows, int, range]] = []
+        for rows, first_row in zip(job.parts, (0, job.training.n_rows), strict=False):
+            n_pieces = int(
+                np.clip(rows.table.source.nnz // (_LEAST_PIECE + 16 * n_columns), 1, team.n_threads)
+            )
+            cuts = [rows.n_rows * piece // n_pieces for piece in range(n_pieces + 1)]
+            self._pieces += [(rows, first_row, range(a, b)) for a, b in pairwise(cuts)]
+        self.n_training = sum(first_row == 0 for _, first_row, _ in self._pieces)
+        self.counts = np.zeros((len(self._pieces), n_columns), np.int64)
+        self.has_missing = np.zeros(n_columns, np.uint8)
+        self._run(self.counts, is_kept=np.ones(n_columns, np.uint8))
+
+    def starts(self, n_pieces: int, is_kept: np.ndarray) -> np.ndarray:
+        return offsets(self.counts[:n_pieces].sum(axis=0) * is_kept)
+
+    def write(self, n_pieces: int, is_kept: np.ndarray, **outputs: np.ndarray | None) -> None:
+        counts = self.counts[:n_pieces]
+        cursors = counts.cumsum(axis=0) - counts + self.starts(n_pieces, is_kept)[:-1]
+        self._run(cursors, is_kept=is_kept.view(np.uint8), **outputs)
+
+    def _run(self, cursors: np.ndarray, **fields: np.ndarray | None) -> None:
+        def run_piece(number: int) -> None:
+            rows, first_row, span = self._pieces[number]
+            out = Transposer(
+                cursor=cursors[number], has_missing=None if first_row else self.has_missing, **fields
+            )
+            step = max(rows.n_rows * 2**22 // (rows.table.source.nnz + 1), 1)  # short calls let Ctrl-C in
+            for start in span[::step]:
+                if not self._team.stop[0]:
+                    transpose_rows(
+                        out, rows.table.view, rows.index, start, min(start + step, span.stop), first_row
+                    )
+
+        transpose_rows.compile()
+        self._team.each(run_piece, range(len(cursors)))
 
 
-def _find_bins(job: Job, counts: np.ndarray, team: Team) -> Bins:
+def _find_bins(job: Job, columnwise: _Transposition, team: Team) -> Bins:
+    n_pieces = columnwise.n_training
+    counts = columnwise.counts[:n_pieces].sum(axis=0)
     is_kept = (counts >= job.growth.min_samples_leaf) & (job.binning.n_levels == 0)
-    start, columns = offsets(counts * is_kept), np.flatnonzero(is_kept).tolist()
+    start, columns = columnwise.starts(n_pieces, is_kept), np.flatnonzero(is_kept).tolist()
     units = None if job.training.weight is None else weight_units(job.training.weight)[0]
     values, rows = np.empty(start[-1]), None if units is None else np.empty(start[-1], np.int32)
-    _transpose([job.training], cursor=start.copy(), is_kept=is_kept.view(np.uint8), values=values, rows=rows)
+    columnwise.write(n_pieces, is_kept, values=values, rows=rows)
 
     def find(first: int, stop: int) -> list[np.ndarray]:
         finder = EdgeFinder(job, job.training.n_rows, units)
@@ -94,29 +132,17 @@ def _find_bins(job: Job, counts: np.ndarray, team: Team) -> Bins:
 
     # Short columns are all Python, which threads would only slow.
     nanoseconds_each = 8.0 * len(values) / max(len(columns), 1)
-    pieces = team.each_range(find, len(columns), nanoseconds_each * (nanoseconds_each > 50e3))
+    pieces = team.each_range(find, len(columns), nanoseconds_each * (nanoseconds_each > 20e3))
     return assemble_bins(job, dict(zip(columns, (edges for piece in pieces for edges in piece), strict=True)))
 
 
 def bin_sparse(job: Job, team: Team) -> SparseColumns:
-    n_columns = job.training.table.shape[1]
-    counts, has_missing, is_kept = np.zeros(n_columns, np.int64), *np.zeros((2, n_columns), np.uint8)
-    is_kept[:] = 1
-    _transpose([job.training], cursor=counts, is_kept=is_kept, has_missing=has_missing)
-    bins = _find_bins(job, counts, team)
-    is_kept[:] = 0
-    is_kept[bins.usable_columns(has_missing)] = 1
-    _transpose(job.parts[1:], cursor=counts, is_kept=is_kept)
-    start = offsets(counts * is_kept)
+    columnwise = _Transposition(job, team)
+    bins, has_missing = _find_bins(job, columnwise, team), columnwise.has_missing
+    n_pieces, is_kept = len(columnwise.counts), np.zeros(len(has_missing), bool)
+    is_kept[bins.usable_columns(has_missing)] = True
+    start = columnwise.starts(n_pieces, is_kept)
     rows, codes = np.empty(start[-1], np.int32), np.empty(start[-1], np.uint16)
-    _transpose(
-        job.parts,
-        cursor=start.copy(),
-        is_kept=is_kept,
-        rows=rows,
-        codes=codes,
-        edges=bins.edges,
-        edge_start=bins.edge_start,
-    )
+    columnwise.write(n_pieces, is_kept, rows=rows, codes=codes, edges=bins.edges, edge_start=bins.edge_start)
     zero_bin = np.add.reduceat(bins.edges < 0, bins.edge_start[:-1], dtype=np.int64)
     return SparseColumns(bins, has_missing, zero_bin, start, rows, codes)

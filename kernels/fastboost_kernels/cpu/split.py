@@ -6,8 +6,8 @@ import numpy as np
 
 from ..records import Pointer
 from .arithmetic import to_float
+from .candidates import hessian_of, planes_of, stray_rows_of
 from .compiler import helper, kernel
-from .histogram import hessian_of, planes_of
 from .simd import LANES, bits_of, float_from_bits, lane_numbers, largest, load, splat, where
 from .state import COUNT_BITS, NO_FEATURE, Node, Search, Split, Tree, Worker
 
@@ -19,8 +19,8 @@ def _bounded_value(gradient: Any, curvature: Any, node: Node) -> Any:
 
 
 @kernel
-def scan_candidates(search: Search, tree: Tree, node: Node, start: int, stop: int, sign: int) -> int:
-    """The first of candidates start:stop with the most gain, if that beats `search.gain`; else -1.
+def scan_candidates(search: Search, tree: Tree, node: Node, n_spans: int) -> int:
+    """The first candidate in `search.spans` with the most gain, if that beats `search.gain`; else -1.
 
     A gain is twice the drop in the loss's quadratic model. Without bounds it comes from a cross product,
     which is exactly zero in a pure node and loses nothing to a large common gradient.
@@ -39,28 +39,30 @@ def scan_candidates(search: Search, tree: Tree, node: Node, start: int, stop: in
     if is_bounded:
         unsplit = -node.value * (2.0 * gradient + (hessian + l2) * node.value)
     best_gain, best, numbers = splat(search.gain, LANES), splat(-1, LANES), lane_numbers(LANES)
-    while start < stop:
-        n_left = load(counts, start, LANES) & count_mask
-        left_gradient = to_float(load(gradients, start, LANES))
-        left_hessian = to_float((load(hessians, start, LANES) - n_left) >> COUNT_BITS)
-        right_gradient, right_hessian = gradient - left_gradient, hessian - left_hessian
-        is_valid = (n_left >= min_rows) & (n_left <= max_rows) & (numbers < stop - start)
-        is_valid = is_valid & (left_hessian >= min_hessian) & (right_hessian >= min_hessian)
-        left_curvature, right_curvature = left_hessian + l2, right_hessian + l2
-        if is_bounded:
-            left = _bounded_value(left_gradient, left_curvature, node)
-            right = _bounded_value(right_gradient, right_curvature, node)
-            is_valid = is_valid & (
-                ((left < right) & (numbers * 0 <= sign)) | ((left > right) & (numbers * 0 >= sign))
-            )
-            left_loss = left * (2.0 * left_gradient + left_curvature * left)
-            gain = 0.0 - (left_loss + right * (2.0 * right_gradient + right_curvature * right)) - unsplit
-        else:
-            cross = left_gradient * right_curvature - right_gradient * left_curvature
-            gain = cross * cross / (left_curvature * right_curvature) * factor - unsplit
-        is_better = is_valid & (gain > best_gain)
-        best_gain, best = where(is_better, gain, best_gain), where(is_better, numbers + start, best)
-        start += LANES
+    for span in range(n_spans):
+        start, stop, sign = search.spans[3 * span], search.spans[3 * span + 1], search.spans[3 * span + 2]
+        while start < stop:
+            n_left = load(counts, start, LANES) & count_mask
+            left_gradient = to_float(load(gradients, start, LANES))
+            left_hessian = to_float((load(hessians, start, LANES) - n_left) >> COUNT_BITS)
+            right_gradient, right_hessian = gradient - left_gradient, hessian - left_hessian
+            is_valid = (n_left >= min_rows) & (n_left <= max_rows) & (numbers < stop - start)
+            is_valid = is_valid & (left_hessian >= min_hessian) & (right_hessian >= min_hessian)
+            left_curvature, right_curvature = left_hessian + l2, right_hessian + l2
+            if is_bounded:
+                left = _bounded_value(left_gradient, left_curvature, node)
+                right = _bounded_value(right_gradient, right_curvature, node)
+                is_valid = is_valid & (
+                    ((left < right) & (numbers * 0 <= sign)) | ((left > right) & (numbers * 0 >= sign))
+                )
+                left_loss = left * (2.0 * left_gradient + left_curvature * left)
+                gain = 0.0 - (left_loss + right * (2.0 * right_gradient + right_curvature * right)) - unsplit
+            else:
+                cross = left_gradient * right_curvature - right_gradient * left_curvature
+                gain = cross * cross / (left_curvature * right_curvature) * factor - unsplit
+            is_better = is_valid & (gain > best_gain)
+            best_gain, best = where(is_better, gain, best_gain), where(is_better, numbers + start, best)
+            start += LANES
     top = largest(bits_of(best_gain))  # positive floats order as their bits do
     search.gain = float_from_bits(top)
     return -largest(where(bits_of(best_gain) == top, 0 - best, -(2**62)))
@@ -73,23 +75,39 @@ def take_candidate(search: Search, candidate: int, feature: int, split: Split) -
     split.left_hessian = hessian_of(search.hessians[candidate], split.left_rows)
 
 
+@helper
+def may_split(worker: Worker, node: Node, place: int) -> bool:
+    histograms, allowed = worker.histograms, worker.search.allowed
+    has_rows = stray_rows_of(histograms, node)[place] >= worker.tree.rules.min_rows
+    return has_rows and (allowed[histograms.scanned[place]] != 0 if allowed else True)
+
+
+@helper
+def _list_spans(worker: Worker, node: Node) -> int:
+    """The candidates of the numeric features that may split the node, with neighbours joined."""
+    tree, histograms, spans = worker.tree, worker.histograms, worker.search.spans
+    monotonic, last, stop, last_sign = tree.rules.monotonic, -1, -1, 0
+    for place in range(histograms.n_numeric):
+        if may_split(worker, node, place):
+            feature = tree.features[histograms.scanned[place]]
+            sign = monotonic[histograms.scanned[place]] if monotonic else 0
+            if feature.first_candidate != stop or sign != last_sign:
+                last += 1
+                spans[3 * last], spans[3 * last + 2] = feature.first_candidate, sign
+            spans[3 * last + 1] = stop = feature.first_candidate + feature.n_candidates
+            last_sign = sign
+    return last + 1
+
+
 @kernel
 def find_split(worker: Worker, node: Node, split: Split, words: Pointer[np.int64]) -> int:
     """Write to `split`, and to `words` if it is categorical, the best split of a node that has its slot."""
     tree, histograms, search = worker.tree, worker.histograms, worker.search
     search.gradients, search.hessians, search.counts, search.count_mask = planes_of(histograms, node)
     search.gain, split.gain, split.feature = 0.0, 0.0, NO_FEATURE
-    scanned, best = histograms.scanned, -1
     if search.allow_features:
         search.allow_features(tree, node, search.allowed)
-        for place in range(histograms.n_numeric):
-            if search.allowed[scanned[place]]:
-                feature = tree.features[scanned[place]]
-                sign = tree.rules.monotonic[scanned[place]] if tree.rules.monotonic else 0
-                start, stop = feature.first_candidate, feature.first_candidate + feature.n_candidates
-                best = max(best, search.scan(search, tree, node, start, stop, sign))
-    else:
-        best = search.scan(search, tree, node, 0, histograms.n_numeric_candidates, 0)
+    scanned, best = histograms.scanned, search.scan(search, tree, node, _list_spans(worker, node))
     if best >= 0:
         place, span = 0, histograms.n_numeric
         while span > 1:
@@ -97,8 +115,8 @@ def find_split(worker: Worker, node: Node, split: Split, words: Pointer[np.int64
             span -= span >> 1
         feature = tree.features[scanned[place]]
         take_candidate(search, best, scanned[place], split)
-        split.missing_left = best - feature.first_candidate >= feature.n_bins
-        split.bin = best - feature.first_candidate - split.missing_left * feature.n_bins
+        split.missing_left = best - feature.first_candidate >= feature.n_cells
+        split.bin = best - feature.first_candidate - split.missing_left * feature.n_cells
         if search.counts[feature.first_candidate + feature.n_bins - 1] & search.count_mask == node.n_rows:
             split.missing_left = 2 * split.left_rows > node.n_rows
     if search.scan_categories:

@@ -1,8 +1,8 @@
 """What a worker holds while it grows trees.
 
-Workers form a grid. Those in one *group* cover the same features and each owns a *shard* of the rows; they
-share the group's per-row arrays and add up their histograms. Every worker keeps its own copy of the tree, and
-all reach the same decisions.
+Workers form a grid. A *crew* grows one tree at a time, and several crews share the trees of a round. In a
+crew, those in one *group* cover the same features and each owns a *shard* of the rows; they share the group's
+per-row arrays and add up their histograms. Each keeps its own copy of the tree, and all decide alike.
 """
 
 import numpy as np
@@ -15,6 +15,7 @@ from ..rules import Rules
 # more rows than COUNT_MASK needs its counts kept apart, to tell them from the hessians.
 COUNT_BITS = 16
 COUNT_MASK = 2**COUNT_BITS - 1
+CELL_BLOCK = 4  # cells in a cache line, and in the widest vector
 NO_SLOT = -1
 NO_FEATURE = -1
 
@@ -25,9 +26,10 @@ class Feature(Record):
     n_bins: int  # without the one for NaN
     is_categorical: int
     implied_bin: int  # its cell is never read: it holds what the other bins lack of the node's total
-    first_cell: int  # in its scanner's collected cells
+    first_cell: int  # among its scanner's cells
+    n_cells: int  # its bins and NaN, in whole blocks
     first_candidate: int  # in its scanner's slots
-    n_candidates: int
+    n_candidates: int  # one for each cell, and as many again if NaN may go left
     codes: Pointer[np.uint8]  # by row; uint16 if `is_wide`; for the `stored_rows` only, if those are set
     is_wide: int
     n_codes: int
@@ -140,26 +142,27 @@ class Histograms(Record):
     """A worker fills cells for its group's features, and scans a share of them, summed over the shards.
 
     A slot holds three planes (gradients, hessians with counts, counts alone) of the left sums of each
-    candidate split. Numeric features come first, in order, so that one flat scan covers them.
+    candidate split. Numeric features come first, in order, so that one flat scan covers them. It also counts
+    each feature's *stray* rows, those outside its implied bin. With fewer than a leaf needs, the feature can
+    split neither the node nor its descendants, and its sums are not kept.
     """
 
     panels: Pointer[Panel]
     n_panels: int
     cells: Pointer[np.int64]  # zero between uses; followed by as many again for a large node's counts
     n_cells: int
-    shard_cells: Pointer[np.int64]  # the address of each shard's cells
-    n_shards: int
-    runs: Pointer[np.int64]  # (n_runs, 2): first cell and length of what this worker collects
+    peer_cells: Pointer[np.int64]  # the address of each other shard's cells
+    n_peers: int
+    runs: Pointer[np.int64]  # (n_runs, 2): first cell and length of what this worker collects; bundles first
     n_runs: int
-    collected: Pointer[np.int64]
-    n_unbundled: int  # cells after the runs, filled by the folds
-    folds: Pointer[np.int32]  # (n_folds, 2): add one collected cell to another
+    n_bundled_runs: int
+    folds: Pointer[np.int32]  # (n_folds, 2): add a bundle's cell to a feature's
     n_folds: int
     scanned: Pointer[np.int64]  # feature numbers
     n_numeric: int
     n_scanned: int
-    n_numeric_candidates: int
     slots: Pointer[np.int64]
+    stray_rows: Pointer[np.int32]  # (n_slots, n_scanned)
     plane_size: int
     n_slots: int
     free_slots: Pointer[np.int64]
@@ -175,6 +178,7 @@ class Search(Record):
     hessians: Pointer[np.int64]
     counts: Pointer[np.int64]
     count_mask: int
+    spans: Pointer[np.int64]  # (n, 3): first candidate, stop and monotonic sign
     gain: float
     scan: Step
     scan_categories: Step  # null without categorical features
@@ -203,11 +207,10 @@ class Meeting(Record):
 
 @record
 class Output(Record):
+    """Each tree has room for as many nodes and words as it could have."""
+
     nodes: Pointer[GrownNode]
-    n_nodes: int
     words: Pointer[np.int64]
-    n_words: int
-    tree_sizes: Pointer[np.int64]
     losses: Pointer[np.float64]
 
 
@@ -217,7 +220,11 @@ class Worker(Record):
     shard: Shard
     histograms: Histograms
     search: Search
-    meeting: Meeting
+    meeting: Meeting  # of the crew
+    crew: int
+    n_crews: int
+    assembly: Meeting  # of all crews, between rounds
+    scored: Shard  # the rows whose normalisers and losses this worker computes then
     peer_trees: Pointer[Tree]  # copies of this group's, for their `nodes`
     buckets: Pointer[np.int64]  # scratch for quantiles
     # The steps of a round. Those that a fit does not need are null.

@@ -1,4 +1,4 @@
-"""Picks the grid of workers for a fit, and gives each its memory and its steps."""
+"""Gives each worker of a grid its memory and its steps."""
 
 from typing import Any
 
@@ -8,37 +8,23 @@ from ..boosting import Job, LossKind, Rows
 from ..forest import offsets
 from ..records import start_of
 from ..rules import Rules
-from . import categories, constraints, gradients, grower, histogram, leaves, losses, partition, rounds, split
-from .layout import DenseLayout, Group, Share, SparseLayout
+from . import (
+    candidates,
+    categories,
+    constraints,
+    gradients,
+    grower,
+    histogram,
+    leaves,
+    losses,
+    partition,
+    rounds,
+    split,
+)
+from .grid import slots_for
+from .layout import Group, Layout, Share, SparseLayout
 from .meeting import wait
 from .state import Histograms, Meeting, Node, Part, Search, Shard, Split, Tree, Worker
-
-POOL_BYTES = 512 * 2**20  # for the histograms that wait to be subtracted from
-_COPY_BYTES = 8 * 2**20  # of per-row arrays, that further groups may always take
-
-Layout = DenseLayout | SparseLayout
-
-
-def choose_grid(job: Job, layout: Layout, rules: Rules, n_threads: int) -> tuple[int, int]:
-    """The groups and shards with the least estimated nanoseconds a tree.
-
-    More groups repeat the work on rows, and the arrays for them. More shards add cells to sum, and a wait.
-    """
-    n_rows, n_splits = job.training.n_rows, rules.max_leaves - 1
-    filling, row_work = 1.0 * n_rows * layout.updates_per_row, 9.0 * job.n_rows
-    scanning = 0.8 * n_splits * (layout.n_cells + 8 * len(layout.features))
-    spare_bytes = _COPY_BYTES + n_rows * layout.updates_per_row
-    max_groups = min(layout.n_pieces, 1 + spare_bytes // (job.n_rows * (32 + 8 * job.loss.n_outputs)))
-
-    def cost(grid: tuple[int, int]) -> float:
-        n_groups, n_shards = grid
-        n_workers = n_groups * n_shards
-        summing = n_splits * 0.6 * layout.n_cells / n_groups * (1 - 1 / n_shards)
-        waiting = n_splits * (n_workers > 1) * (1 + (n_shards > 1)) * (400 + 40 * n_workers)
-        return (filling + scanning) / n_workers + row_work / n_shards + summing + waiting
-
-    groups = range(1, max(min(n_threads, int(max_groups)), 1) + 1)
-    return min(((g, s) for g in groups for s in range(1, n_threads // g + 1)), key=cost)
 
 
 def _lined_up(size: int, dtype: Any = np.int64) -> np.ndarray:
@@ -49,69 +35,75 @@ def _lined_up(size: int, dtype: Any = np.int64) -> np.ndarray:
     return memory[skipped : skipped + n_bytes].view(dtype)
 
 
-def _part(rows: Rows | None, first_row: int, shard: int, n_shards: int) -> Part:
-    if rows is None:
-        return Part(first_row=first_row)
-    start, stop = (rows.n_rows * edge // n_shards for edge in (shard, shard + 1))
-    return Part(y=rows.y, weight=rows.weight, n_rows=rows.n_rows, first_row=first_row, start=start, stop=stop)
+def _parts(job: Job, shard: int, n_shards: int) -> dict[str, Part]:
+    def part(rows: Rows | None, first_row: int) -> Part:
+        if rows is None:
+            return Part(first_row=first_row)
+        start, stop = (rows.n_rows * edge // n_shards for edge in (shard, shard + 1))
+        return Part(
+            y=rows.y, weight=rows.weight, n_rows=rows.n_rows, first_row=first_row, start=start, stop=stop
+        )
+
+    return {"training": part(job.training, 0), "validation": part(job.validation, job.training.n_rows)}
 
 
-def _shards(job: Job, layout: Layout, n_shards: int) -> list[Shard]:
+def _scoring(job: Job) -> dict[str, Any]:
+    """The fields of `Shard` that a group has once, for all crews."""
     loss = job.loss
     scores = np.empty((loss.n_outputs, job.n_rows))
     scores[:] = job.scores
-    shared = {
+    return {
         "n_rows": job.n_rows,
         "n_outputs": loss.n_outputs,
         "n_targets": len(job.training.y),
         "scores": scores,
-        "pairs": _lined_up(2 * job.n_rows),
         "normalisers": np.empty(job.n_rows) if loss.kind == LossKind.MULTINOMIAL else None,
         "quantiles": np.array(loss.quantiles, np.float64),
         "reported_deltas": np.array(loss.reported_deltas, np.float64),
         "slope": loss.slope,
+    }
+
+
+def _shards(job: Job, layout: Layout, scoring: dict[str, Any], n_shards: int) -> list[Shard]:
+    shared = {
+        "pairs": _lined_up(2 * job.n_rows),
         "rows": np.zeros(job.training.n_rows + histogram.AHEAD, np.int32),
         "unpacked": np.zeros(job.n_rows, np.uint16) if isinstance(layout, SparseLayout) else None,
     }
     n_codes = 2 * int(layout.features["n_codes"].max(initial=0))
-    shards = []
-    for shard in range(n_shards):
-        training = _part(job.training, 0, shard, n_shards)
-        validation = _part(job.validation, job.training.n_rows, shard, n_shards)
-        n_training, n_validation = training.stop - training.start, validation.stop - validation.start
-        own = {
-            "passive": np.empty(n_training * (job.growth.subsample < 1) + n_validation + 1, np.int32),
-            "spare": np.empty(n_training + n_validation + 1, np.int32),
-            "goes_right": _lined_up(n_codes, np.uint8),
-        }
-        shards.append(Shard(training=training, validation=validation, **shared, **own))
+    shards = [Shard(**_parts(job, shard, n_shards), **scoring, **shared) for shard in range(n_shards)]
+    for shard in shards:
+        n_training, n_validation = (part.stop - part.start for part in (shard.training, shard.validation))
+        shard.passive = np.empty(n_training * (job.growth.subsample < 1) + n_validation + 1, np.int32)
+        shard.spare = np.empty(n_training + n_validation + 1, np.int32)
+        shard.goes_right = _lined_up(n_codes, np.uint8)
     return shards
 
 
 def _histograms(
-    group: Group, share: Share, features: np.ndarray, cells: list[np.ndarray], n_slots: int
+    group: Group, share: Share, features: np.ndarray, peer_cells: list[np.ndarray], n_slots: int
 ) -> Histograms:
     is_categorical = features["is_categorical"][share.scanned]
     scanned = share.scanned[np.argsort(is_categorical, kind="stable")]
-    starts, n_numeric = offsets(features["n_candidates"][scanned]), len(scanned) - int(is_categorical.sum())
+    starts = 8 + offsets(features["n_candidates"][scanned])  # searches read a little before the first
+    n_numeric = len(scanned) - int(is_categorical.sum())
     features["first_candidate"][scanned] = starts[:-1]
     plane_size = (int(starts[-1]) + 15) // 8 * 8  # a scan reads up to a vector past its end
     return Histograms(
         panels=group.panels,
         n_panels=len(group.panels),
         n_cells=group.n_cells,
-        shard_cells=np.array([start_of(own) for own in cells]),
-        n_shards=len(cells),
+        peer_cells=np.array([start_of(cells) for cells in peer_cells], np.int64),
+        n_peers=len(peer_cells),
         runs=share.runs,
         n_runs=len(share.runs),
-        collected=_lined_up(2 * (int(share.runs[:, 1].sum()) + share.n_unbundled)),
-        n_unbundled=share.n_unbundled,
+        n_bundled_runs=share.n_bundled_runs,
         folds=share.folds,
         n_folds=len(share.folds),
         scanned=scanned,
         n_numeric=n_numeric,
         n_scanned=len(scanned),
-        n_numeric_candidates=starts[n_numeric],
+        stray_rows=_lined_up(n_slots * len(scanned), np.int32),
         slots=_lined_up(3 * plane_size * n_slots),
         plane_size=plane_size,
         n_slots=n_slots,
@@ -132,7 +124,7 @@ def _tree(rules: Rules, features: np.ndarray) -> Tree:
 
 
 def _search(rules: Rules) -> Search:
-    search = Search(scan=split.scan_candidates)
+    search = Search(scan=split.scan_candidates, spans=_lined_up(3 * (rules.n_features + 1)))
     if rules.n_words:
         search.scan_categories, search.level_plane_size = categories.scan_categories, 64 * rules.n_words + 16
         search.levels = _lined_up(categories.N_LEVEL_PLANES * search.level_plane_size)
@@ -154,7 +146,7 @@ def _steps(job: Job, layout: Layout) -> dict[str, Any]:
         "add_children": grower.add_children,
         "choose_splits": grower.choose_splits,
         "accumulate": histogram.accumulate,
-        "collect": histogram.collect,
+        "collect": candidates.collect,
         "find_split": split.find_split,
         "partition": partition.partition,
         "add_tree": rounds.add_tree,
@@ -170,42 +162,59 @@ def _steps(job: Job, layout: Layout) -> dict[str, Any]:
     return steps
 
 
-def make_workers(
-    job: Job, layout: Layout, groups: list[Group], rules: Rules, stop: np.ndarray
-) -> list[Worker]:
-    n_shards, features, steps = len(groups[0].shares), layout.features, _steps(job, layout)
-    n_workers = len(groups) * n_shards
-    n_slots = min(
-        rules.max_leaves + 2, max(POOL_BYTES // (24 * int(features["n_candidates"].sum()) + 512), 4)
-    )
-    boxes = {
+def _meetings(n_groups: int, n_peers: int, rules: Rules, stop: np.ndarray) -> list[list[Meeting]]:
+    n_workers = n_groups * n_peers
+    shared = {
+        "n_workers": n_workers,
+        "n_peers": n_peers,
+        "stop": stop,
+        "wait": wait,
         "arrived": _lined_up(16 * n_workers),
         "notes": _lined_up(2 * 8 * n_workers),
         "offers": _lined_up(2 * 2 * n_workers, Split),
         "offered_words": _lined_up(2 * 2 * n_workers * rules.n_words),
     }
+    return [
+        [Meeting(me=first + peer, first_peer=first, **shared) for peer in range(n_peers)]
+        for first in range(0, n_workers, n_peers)
+    ]
+
+
+def _peers(job: Job, layout: Layout, group: Group, rules: Rules, n_slots: int) -> list[Worker]:
+    """The workers of one group in one crew."""
+    trees = [_tree(rules, layout.features) for _ in group.shares]
+    cells = [_lined_up(2 * 2 * group.n_cells) for _ in group.shares]
+    shared = _steps(job, layout) | {"peer_trees": np.frombuffer(b"".join(map(bytes, trees)), Tree)}
+    workers = []
+    for tree, share, own in zip(trees, group.shares, cells, strict=True):
+        histograms = _histograms(group, share, layout.features, [c for c in cells if c is not own], n_slots)
+        histograms.cells, buckets = own, np.empty(leaves.N_BUCKETS + len(trees), np.int64)
+        workers.append(
+            Worker(tree=tree, histograms=histograms, search=_search(rules), buckets=buckets, **shared)
+        )
+    return workers
+
+
+def make_workers(
+    job: Job, layout: Layout, groups: list[Group], n_crews: int, rules: Rules, stop: np.ndarray
+) -> list[Worker]:
+    n_shards, n_slots = len(groups[0].shares), slots_for(layout, rules, n_crews)
+    crew_meetings = [_meetings(len(groups), n_shards, rules, stop) for _ in range(n_crews)]
+    assembly = _meetings(len(groups), n_crews * n_shards, rules, stop)
     workers: list[Worker] = []
-    for group in groups:
-        trees = [_tree(rules, features) for _ in range(n_shards)]
-        peer_trees = np.frombuffer(b"".join(map(bytes, trees)), Tree)
-        cells, first_peer = [_lined_up(2 * 2 * group.n_cells) for _ in range(n_shards)], len(workers)
-        for tree, shard, share, own_cells in zip(
-            trees, _shards(job, layout, n_shards), group.shares, cells, strict=True
-        ):
-            histograms = _histograms(group, share, features, cells, n_slots)
-            histograms.cells, histograms.stop = own_cells, stop
-            meeting = Meeting(
-                me=len(workers),
-                n_workers=n_workers,
-                first_peer=first_peer,
-                n_peers=n_shards,
-                stop=stop,
-                wait=wait,
-                **boxes,
+    for number, group in enumerate(groups):
+        scoring, first = _scoring(job), len(workers)
+        for crew, meetings in enumerate(crew_meetings):
+            peers, shards = (
+                _peers(job, layout, group, rules, n_slots),
+                _shards(job, layout, scoring, n_shards),
             )
-            worker = Worker(
-                tree=tree, shard=shard, histograms=histograms, search=_search(rules), meeting=meeting, **steps
-            )
-            worker.peer_trees, worker.buckets = peer_trees, np.empty(leaves.N_BUCKETS + n_shards, np.int64)
-            workers.append(worker)
+            for worker, shard, meeting in zip(peers, shards, meetings[number], strict=True):
+                worker.set(crew=crew, n_crews=n_crews, shard=shard, meeting=meeting)
+                worker.histograms.stop = stop
+            workers += peers
+        for place, worker in enumerate(workers[first:]):
+            parts = _parts(job, place, n_crews * n_shards)
+            worker.scored = Shard(**parts, **scoring, pairs=worker.shard.pairs)
+            worker.assembly = assembly[number][place]
     return workers

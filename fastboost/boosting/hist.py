@@ -3,7 +3,7 @@
 import contextlib
 import copy
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -11,12 +11,12 @@ from sklearn.base import is_classifier
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from fastboost_kernels.boosting import MAX_ROWS, Binning, Booster, Growth, Job, Rows
-from fastboost_kernels.forest import Forest, concatenate
+from fastboost_kernels.boosting import MAX_ROWS, Binning, Growth, Job, Rows
+from fastboost_kernels.forest import concatenate
 from fastboost_kernels.prediction import Link
 from fastboost_kernels.tables import Table
 
-from ..devices import Backend, backend_of, device_for, is_on_gpu
+from ..devices import Backend, backend_of, device_for
 from ..inputs.constraints import read_interactions, read_monotonic
 from ..inputs.sampling import hold_out, subset, weighted_rows, with_float_targets
 from ..inputs.schema import Schema, categorical_mask
@@ -27,10 +27,9 @@ from ..inspection import gain_importances
 from ..sklearn_adapter import check_parameters
 from ..threads import count_threads
 from . import loop, objectives
-from .custom_loss import CustomLoss
 from .model import NO_TREES, Finish, Model
 from .objectives import Objective
-from .scoring import ScorerJudge
+from .supervision import supervise
 
 _AUTO_STOPPING_ROWS = 10_000
 
@@ -143,14 +142,14 @@ class HistBoosting:
         parts = [(data[0], training)]
         if validation:
             parts.append((data[0] if validation_data[0] is None else validation_data[0], validation))
-        stopping, give_gradients = self._supervision(objective, parts, backend)
+        stopping, give_gradients = supervise(self, objective, parts, backend)
         job = Job(
             training,
             validation,
             Binning(int(self.max_bins), schema.n_levels),
             objectives.with_reported_deltas(objective.loss, training, model.baseline),
             self._growth(schema, objectives.least_hessian(objective.loss, training)),
-            self._resumed_scores(parts, backend, n_threads)
+            model.scores_of([rows for _, rows in parts], backend, n_threads)
             if warm
             else backend.put(model.baseline[:, None].copy()),
             first_round=model.n_rounds,
@@ -237,16 +236,6 @@ class HistBoosting:
                 f"max_bins cannot fall below the model's {n_levels} categories when warm_start is True."
             )
 
-    def _resumed_scores(self, parts: list[tuple[Any, Rows]], backend: Backend, n_threads: int) -> Any:
-        model, pieces, table = self._model, [], None
-        predictor = backend.predictor(model.forest, model.schema.n_columns, len(model.baseline))
-        for _, rows in parts:
-            if rows.table is not table:
-                table = rows.table
-                raw = predictor.predict(table, model.baseline, Link.RAW, n_threads)
-            pieces.append((raw if rows.index is None else raw[rows.index]).T)
-        return backend.xp.ascontiguousarray(backend.xp.concatenate(pieces, axis=1))
-
     def _growth(self, schema: Schema, min_hessian: float) -> Growth:
         def capped(limit: int | None) -> Any:
             return limit and int(min(limit, MAX_ROWS))
@@ -266,31 +255,6 @@ class HistBoosting:
             max_interacting=max_interacting,
             seed=self._seed,
         )
-
-    def _supervision(
-        self, objective: Objective, parts: list[tuple[Any, Rows]], backend: Backend
-    ) -> tuple[loop.EarlyStopping | None, Callable[[Booster], None] | None]:
-        """What the loop does between rounds: decide whether to stop, and supply a custom loss's gradients."""
-        custom = [
-            CustomLoss(objective, rows, first, backend, is_on_gpu(X))
-            for (X, rows), first in zip(parts, (0, parts[0][1].n_rows), strict=False)
-            if objective.derivatives
-        ]
-        give_gradients = custom[0].give_gradients if custom else None
-        if not self.do_early_stopping_:
-            return None, give_gradients
-        histories = self.train_score_.tolist(), self.validation_score_.tolist()
-
-        def judge_custom(booster: Booster, _: list[Forest]) -> list[float]:
-            pairs = zip(custom, histories, strict=False)
-            return [-loss.mean_loss(booster, -scores[-1] if scores else 0.0) for loss, scores in pairs]
-
-        judge: loop.Judge | None = judge_custom if custom else None
-        if self.scoring != "loss":
-            judge = ScorerJudge(self, parts, self._restore_y, backend)
-        return loop.EarlyStopping(
-            int(self.n_iter_no_change), self.tol, len(parts) > 1, *histories, judge
-        ), give_gradients
 
 
 def store_parameters(estimator: Any, arguments: dict[str, Any]) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from sklearn import ensemble
+from sklearn import ensemble, metrics
 
 from ..devices import Backend, beside
 from ..inputs.targets import read_targets
@@ -131,8 +131,18 @@ class HistGradientBoostingRegressor(
         """Yield what `predict` would give after each round."""
         return self._staged(X, None, self._shaped)
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R², or for a list of quantiles the mean of their `sklearn.metrics.d2_pinball_score`."""
+        if not getattr(self, "_listed_quantiles", ()):
+            return super().score(X, y, sample_weight)
+        scores = [
+            metrics.d2_pinball_score(y, column, sample_weight=sample_weight, alpha=share)
+            for column, share in zip(self.predict(X).T, self._listed_quantiles, strict=True)
+        ]
+        return float(np.mean(scores))
+
     def _shaped(self, predicted: Any) -> Any:
-        if self._quantile_ranks is None:
+        if not self._listed_quantiles:
             return predicted.ravel() if predicted.shape[1] == 1 else predicted
         predicted.sort(axis=1)
         return predicted.take(beside(self._quantile_ranks, predicted), axis=1)
@@ -148,6 +158,6 @@ class HistGradientBoostingRegressor(
 
     def _objective(self, n_targets: int) -> Objective:
         objective = regression_objective(self.loss, self.quantile, n_targets)
-        ranks = np.searchsorted(sorted(objective.loss.quantiles), objective.loss.quantiles)
-        self._quantile_ranks = ranks if objective.column_for_each_quantile else None
+        self._listed_quantiles = objective.loss.quantiles if objective.column_for_each_quantile else ()
+        self._quantile_ranks = np.searchsorted(sorted(self._listed_quantiles), self._listed_quantiles)
         return objective

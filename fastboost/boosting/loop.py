@@ -24,10 +24,19 @@ class EarlyStopping:
     training_scores: list[float]
     validation_scores: list[float]
     judge: Judge | None = None  # None if the score is minus the loss that the booster tracks
+    first: int = 0  # earlier scores are of other data or another measure, and so say nothing of progress
 
     @property
     def watched(self) -> list[float]:
         return self.validation_scores if self.validates else self.training_scores
+
+    def start(self, scores: Sequence[float]) -> None:
+        """Take the scores before the first round. A warm start on the same task has them already."""
+        if self.watched and self.watched[-1] == scores[self.validates]:
+            return
+        del self.training_scores[-1:], self.validation_scores[-1:]
+        self.first = len(self.watched)
+        self.record(scores)
 
     def record(self, scores: Sequence[float]) -> None:
         self.training_scores.append(scores[0])
@@ -39,8 +48,9 @@ class EarlyStopping:
         best = -np.inf  # of the scores after the one in hand
         left, tol = self.patience, self.tol
         if tol == DEFAULT_TOL and self.watched:  # or a target in small units would never seem to improve
-            tol *= min(1.0, abs(self.watched[0]))
-        for age, score in enumerate(reversed(self.watched[-self.patience - 1 :])):
+            tol *= min(1.0, abs(self.watched[self.first]))
+        recent = self.watched[max(self.first, len(self.watched) - self.patience - 1) :]
+        for age, score in enumerate(reversed(recent)):
             if not best > score + tol:
                 left = self.patience - age
             best = max(best, score)
@@ -58,9 +68,9 @@ def boost(
     """Append the rounds' trees to `forests`, in batches as long as nothing needs to come between them."""
     one_by_one = give_gradients or verbose >= 2 or (stopping and stopping.judge)
     if stopping:
-        scores = stopping.judge(booster, forests) if stopping.judge else [-loss for loss in booster.loss()]
-        if not stopping.watched:  # else a warm start has recorded these
-            stopping.record(scores)
+        stopping.start(
+            stopping.judge(booster, forests) if stopping.judge else [-loss for loss in booster.loss()]
+        )
     done = rounds.start
     while done < rounds.stop:
         started = time.perf_counter()

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from fastboost_kernels.boosting import Rows
 from fastboost_kernels.forest import Forest
 from fastboost_kernels.prediction import Link, Predictor
 from fastboost_kernels.tables import matrix_table
@@ -70,6 +71,17 @@ class Model:
                 raw = predictor.predict(table, raw, Link.RAW, n_threads)
                 result = returned_like(finish(apply_link(raw, link, backend, n_threads)), X)
             yield result
+
+    def scores_of(self, parts: list[Rows], backend: Backend, n_threads: int) -> Any:
+        """The raw scores, (n_outputs, the rows of all the parts), that a warm start goes on from."""
+        predictor = backend.predictor(self.forest, self.schema.n_columns, len(self.baseline))
+        pieces, table = [], None
+        for rows in parts:
+            if rows.table is not table:
+                table = rows.table
+                raw = predictor.predict(table, self.baseline, Link.RAW, n_threads)
+            pieces.append((raw if rows.index is None else raw[rows.index]).T)
+        return backend.xp.ascontiguousarray(backend.xp.concatenate(pieces, axis=1))
 
     def engine(self, device: str) -> tuple[Backend, Predictor]:
         if device not in self._engines:

@@ -2,7 +2,6 @@
 
 import copy
 import functools
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -51,10 +50,7 @@ class _ModelSoFar(Model):
 class ScorerJudge:
     """Scores the validation rows and, as scikit-learn does, at most 10,000 training rows."""
 
-    def __init__(
-        self, estimator: Any, parts: list[tuple[Any, Rows]], restore_y: Callable[[Any], Any], backend: Backend
-    ) -> None:
-        """`parts` are the training and any validation rows, each with the X that they are rows of."""
+    def __init__(self, estimator: Any, parts: list[tuple[Any, Rows]], backend: Backend) -> None:
         self._estimator, self._backend = estimator, backend
         self._scorer = check_scoring(estimator, estimator.scoring)
         self._samples: list[_Sample] = []
@@ -70,9 +66,8 @@ class ScorerJudge:
             # A named scorer only passes X on, so any object of its own will do.
             sample = _rows_of(X, index) if callable(estimator.scoring) else index
             keywords = {} if rows.weight is None else {"sample_weight": to_host(rows.weight[chosen])}
-            self._samples.append(
-                _Sample(sample, restore_y(to_host(rows.y[:, chosen])), keywords, first + chosen)
-            )
+            y = estimator._restore_y(to_host(rows.y[:, chosen]))
+            self._samples.append(_Sample(sample, y, keywords, first + chosen))
             first += rows.n_rows
 
     def __call__(self, booster: Booster, forests: list[Forest]) -> list[float]:

@@ -1,7 +1,9 @@
 """The levels 0, 1, 2, ... that a categorical column's values stand for. Values match by `==`."""
 
+import heapq
 import math
 from decimal import Decimal
+from itertools import repeat
 from numbers import Real
 from typing import Any, Self
 
@@ -30,13 +32,15 @@ class Levels:
         values = as_list(column.values)
         codes = column.codes if index is None else column.codes.take(beside(index, column.codes))
         seen = _totals(codes, values, None)
-        ordered = sorted(seen, key=_sort_key)
-        if len(ordered) <= max_levels:
-            return cls({value: level for level, value in enumerate(ordered)})
-        totals = seen if weight is None else _totals(codes, values, beside(weight, codes))
-        heaviest = set(sorted(ordered, key=lambda value: -totals.get(value, 0))[: max_levels - 1])
-        own = {value: level for level, value in enumerate(filter(heaviest.__contains__, ordered))}
-        return cls({value: own.get(value, max_levels - 1) for value in ordered})
+        own = list(seen)
+        if len(seen) > max_levels:  # sorting millions of values would also keep Ctrl-C waiting
+            totals = seen if weight is None else _totals(codes, values, beside(weight, codes))
+            own = heapq.nsmallest(
+                max_levels - 1, seen, lambda value: (-totals.get(value, 0), _sort_key(value))
+            )
+        level_of = dict.fromkeys(seen, max_levels - 1)
+        level_of.update((value, level) for level, value in enumerate(sorted(own, key=_sort_key)))
+        return cls(level_of)
 
     def encode(self, column: Coded) -> Column:
         return Column(column.codes, beside(self.lookup(column.values), column.codes))
@@ -52,6 +56,12 @@ class Levels:
             lookup = np.array([*levels, math.nan], np.float64)
             self._latest = values, lookup
         return lookup
+
+    def of_text(self, words: list[Any]) -> np.ndarray:
+        """The level of each. Every one is text or missing."""
+        if "text" not in self._kinds:
+            return self.lookup(words)[:-1]
+        return np.fromiter(map(self.level_of.get, words, repeat(math.nan)), np.float64, len(words))
 
     def level(self, value: Any) -> float:
         """NaN for a value that was not learned."""

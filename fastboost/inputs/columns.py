@@ -1,4 +1,7 @@
-"""One column, as numbers or as categories. Before it is read, it is a 1-D array of any dtype, or `Coded`."""
+"""One column, as numbers or as categories.
+
+Before it is read, it is a 1-D array of any dtype, `Coded`, or a list: at most `SHORT` rows of text.
+"""
 
 import math
 from typing import Any, NamedTuple
@@ -72,7 +75,7 @@ def with_missing(values: np.ndarray, missing: np.ndarray) -> np.ndarray:
 
 def holds_categories(column: Any) -> bool:
     """Whether its dtype says so or, in an array of text or objects, it has words and nothing else."""
-    if isinstance(column, Coded):
+    if isinstance(column, Coded | list):
         return True
     if column.dtype.kind not in "OUST" or not all(map(_is_word_or_missing, column[:SHORT])):
         return False
@@ -85,12 +88,13 @@ def as_number(value: Any) -> float:
     except (ValueError, OverflowError) as error:
         raise ValueError(
             f"it is read as numbers, but {error}. To read it as categories, list it in categorical_features."
-        ) from None
+        ) from error
 
 
 def as_numbers(column: Any) -> Column:
-    if isinstance(column, Coded):
-        return Column(column.codes, np.array([*map(as_number, as_list(column.values)), math.nan]))
+    if isinstance(column, Coded | list):
+        codes, values = as_coded(column)
+        return Column(codes, np.array([*map(as_number, as_list(values)), math.nan]))
     if column.dtype.kind in "biuf":
         return Column(column)
     try:
@@ -102,6 +106,8 @@ def as_numbers(column: Any) -> Column:
 def as_coded(column: Any) -> Coded:
     if isinstance(column, Coded):
         return column
+    if isinstance(column, list):
+        return listed(column)
     if len(column) <= SHORT and isinstance(column, np.ndarray):
         return listed(column.tolist())
     xp, kind = namespace(column), column.dtype.kind

@@ -19,7 +19,7 @@ class Frame(NamedTuple):
     names: list[Any]
     n_rows: int
     columns: Iterable[Any]  # in the library's own form
-    read: Callable[[Any], Any]  # makes an array or `Coded` of one
+    read: Callable[[Any], Any]  # makes an array, `Coded` or a list of one
 
 
 def open_frame(X: Any) -> Frame | None:
@@ -32,21 +32,30 @@ def open_frame(X: Any) -> Frame | None:
     if dependencies.is_polars_lazyframe(X):
         raise ValueError("X is a LazyFrame. Pass X.collect().")
     if dependencies.is_into_dataframe(X):
-        table = nw.from_native(X, eager_only=True).to_arrow()
-        return Frame(table.column_names, table.num_rows, table.columns, _read_arrow)
+        table = X if dependencies.is_pyarrow_table(X) else nw.from_native(X, eager_only=True).to_arrow()
+        return Frame(table.schema.names, table.num_rows, table.columns, _read_arrow)
     return None
 
 
 def only_row(X: Any) -> tuple[list[Any], Sequence[Any]] | None:
     """The names and cells of a frame of one row. A cell is a value or a column of one."""
-    if dependencies.is_pandas_dataframe(X) and len(X) == 1:
-        arrays = X._iter_column_arrays()
-        return X.columns.tolist(), [a.item() if type(a) is np.ndarray else _read_pandas(a) for a in arrays]
-    if dependencies.is_polars_dataframe(X) and X.height == 1:
-        return X.columns, X.row(0)
-    if dependencies.is_pyarrow_table(X) and X.num_rows == 1:
-        return X.column_names, [column[0].as_py() for column in X.columns]
+    if dependencies.is_pandas_dataframe(X):
+        if len(X) == 1:
+            arrays = X._iter_column_arrays()
+            return X.columns.tolist(), [
+                a.item() if type(a) is np.ndarray else _pandas_cell(a) for a in arrays
+            ]
+    elif dependencies.is_polars_dataframe(X):
+        if X.height == 1:
+            return X.columns, X.row(0)
+    elif dependencies.is_pyarrow_table(X) and X.num_rows == 1:
+        return X.schema.names, [column[0].as_py() for column in X.columns]
     return None
+
+
+def _pandas_cell(array: Any) -> Any:
+    column = _read_pandas(array)
+    return column[0] if type(column) is list else column
 
 
 def _read_pandas(array: Any) -> Any:
@@ -56,11 +65,13 @@ def _read_pandas(array: Any) -> Any:
     if isinstance(array, np.ndarray):
         if dtype.kind != "O" or pd.api.types.infer_dtype(array) not in ("string", "empty"):
             return readable(array)
-        return listed(array.tolist()) if len(array) <= SHORT else _factorize_pandas(array)
+        return array.tolist() if len(array) <= SHORT else _factorize_pandas(array)
+    if isinstance(array, pd.arrays.ArrowStringArray) and len(array) <= SHORT:
+        return array.__arrow_array__().to_pylist()
     if isinstance(array, pd.arrays.ArrowExtensionArray):
         return _read_arrow(array.__arrow_array__())
     if isinstance(dtype, pd.StringDtype):
-        return _factorize_pandas(array)
+        return array.tolist() if len(array) <= SHORT else _factorize_pandas(array)
     if isinstance(dtype, pd.SparseDtype):
         return _read_pandas(array.to_numpy())
     if dtype.kind not in "biuf":
@@ -79,7 +90,7 @@ def _factorize_pandas(array: Any) -> Coded:
 def _read_polars(series: Any) -> Any:
     pl, dtype = sys.modules["polars"], series.dtype
     if isinstance(dtype, pl.String | pl.Categorical | pl.Enum | pl.Null):
-        return listed(series.to_list()) if len(series) <= SHORT else _factorize_polars(series)
+        return series.to_list() if len(series) <= SHORT else _factorize_polars(series)
     if isinstance(dtype, pl.Decimal | pl.Int128):
         return series.cast(pl.Float64).to_numpy()
     if isinstance(dtype, pl.Boolean):
@@ -111,15 +122,19 @@ def _read_arrow(array: Any) -> Any:
     """Of a ChunkedArray."""
     pa, dtype = sys.modules["pyarrow"], array.type
     types = pa.types
-    is_text = types.is_large_string(dtype) or types.is_string(dtype) or types.is_string_view(dtype)
-    if is_text or types.is_dictionary(dtype) or types.is_null(dtype):
-        if len(array) <= (SHORT if is_text else 4):
-            return listed(array.to_pylist())
-        coded = array.dictionary_encode().unify_dictionaries().combine_chunks()
-        codes, values = coded.indices, coded.dictionary.to_pylist()
-        return compact(
-            (codes.cast(pa.int32()).fill_null(-1) if codes.null_count else codes).to_numpy(), values
-        )
+    if types.is_dictionary(dtype):
+        if len(array) > SHORT:
+            return _factorize_arrow(array)
+        if types.is_string_view(dtype.value_type):  # Arrow cannot decode these
+            return array.to_pylist()
+        return listed([value for chunk in array.chunks for value in chunk.dictionary_decode().to_pylist()])
+    if (
+        types.is_large_string(dtype)
+        or types.is_string(dtype)
+        or types.is_string_view(dtype)
+        or types.is_null(dtype)
+    ):
+        return array.to_pylist() if len(array) <= SHORT else _factorize_arrow(array)
     if types.is_decimal(dtype):
         return array.cast(pa.float64()).to_numpy()
     if types.is_boolean(dtype):
@@ -129,3 +144,9 @@ def _read_arrow(array: Any) -> Any:
     if types.is_floating(dtype) or not array.null_count:
         return readable(array.to_numpy())
     return with_missing(array.fill_null(0).to_numpy(), array.is_null().to_numpy())
+
+
+def _factorize_arrow(array: Any) -> Coded:
+    coded = array.dictionary_encode().unify_dictionaries().combine_chunks()
+    codes = coded.indices.cast("int32").fill_null(-1) if coded.indices.null_count else coded.indices
+    return compact(codes.to_numpy(), coded.dictionary.to_pylist())

@@ -9,7 +9,7 @@ from sklearn.utils.validation import validate_data
 
 from fastboost_kernels.tables import KIND_OF_DTYPE, Column, Table, column_table, matrix_table, sparse_table
 
-from ..devices import Backend
+from ..devices import Backend, is_on_gpu
 from ..sklearn_adapter import listed_categorical
 from .categories import Levels
 from .columns import SHORT, Coded, as_coded, as_number, as_numbers, holds_categories
@@ -27,7 +27,8 @@ def categorical_mask(source: Source, categorical_features: Any) -> list[bool]:
 
 class Schema:
     def __init__(self, names: list[Any] | None, levels: list[Levels | None]) -> None:
-        self.names = names if names and all(type(name) is str for name in names) else None
+        self.names = names  # a DataFrame's column labels, of any type
+        self._expects_names = bool(names) and all(type(name) is str for name in names or ())
         self.levels = levels  # None for a numeric column
         self.n_columns = len(levels)
         self.all_numeric = not any(levels)
@@ -55,6 +56,8 @@ class Schema:
 
     @property
     def n_levels(self) -> np.ndarray:
+        if self.all_numeric:  # sparse X may have many millions of columns
+            return np.zeros(self.n_columns, np.int64)
         return np.array([levels.n_levels if levels else 0 for levels in self.levels])
 
     def table(self, X: Any, estimator: Any, backend: Backend) -> Table:
@@ -62,7 +65,7 @@ class Schema:
             with contextlib.suppress(ValueError, TypeError, OverflowError):  # the long way names the cause
                 if (row := only_row(X)) and row[0] == self.names:
                     return self._row_table(row[1])
-        elif self.names is None and X.shape[1:] == (self.n_columns,) and X.dtype in KIND_OF_DTYPE:
+        elif not self._expects_names and X.shape[1:] == (self.n_columns,) and X.dtype in KIND_OF_DTYPE:
             if self.all_numeric and X.flags.aligned and len(X):
                 return matrix_table(X)
             if len(X) == 1:
@@ -75,18 +78,23 @@ class Schema:
         """Other names or another width get scikit-learn's errors and warnings, which are slow to look for."""
         if source.names != self.names or source.shape[1] != self.n_columns:
             validate_data(estimator, X, reset=False, skip_check_array=True)
+            if source.names and self.names and set(source.names) == set(self.names):
+                raise ValueError(
+                    "X has the column labels that it had in fit, but in another order. "
+                    "Reorder them, or pass an array to have the columns read by position."
+                )
 
     def encode(self, source: Source) -> Table:
         if self.all_numeric and source.is_numeric_matrix:
             return (sparse_table if hasattr(source.matrix, "indptr") else matrix_table)(source.matrix)
-        columns = map_columns(_encode_column, source.names, source.columns(), self.levels)
-        if source.shape[0] <= SHORT and isinstance(columns[0].values, np.ndarray):  # quicker copied
-            return matrix_table(np.array(list(map(_decoded, columns)), np.float64).T)
-        return column_table(columns)
+        if source.shape[0] <= SHORT and not is_on_gpu(source.matrix):  # quicker copied
+            rows = map_columns(_decoded, source.names, source.columns(), self.levels)
+            return matrix_table(np.array(rows, np.float64).T)
+        return column_table(map_columns(_encode_column, source.names, source.columns(), self.levels))
 
     def values(self, number: int, column: np.ndarray) -> np.ndarray:
         """What the trees see in place of these values of one column."""
-        return _decoded(_encode_column(column, self.levels[number])).astype(np.float64)
+        return _decoded(column, self.levels[number]).astype(np.float64)
 
     def _row_table(self, cells: Sequence[Any]) -> Table:
         """A single row is quicker to copy than to point to."""
@@ -97,16 +105,23 @@ class Schema:
         return matrix_table(np.array([row], np.float64))
 
 
-def _decoded(column: Column) -> np.ndarray:
-    values, lookup = column
-    return values if lookup is None else lookup[values]
+def _decoded(column: Any, levels: Levels | None) -> np.ndarray:
+    if levels is None:
+        if type(column) is np.ndarray and column.dtype in KIND_OF_DTYPE:
+            return column
+        values, lookup = as_numbers(column)
+        return values if lookup is None else lookup.take(values)
+    if type(column) is list:
+        return levels.of_text(column)
+    codes, values = as_coded(column)
+    return levels.lookup(values).take(codes)
 
 
 def _encode_cell(cell: Any, levels: Levels | None) -> float:
     if type(cell) is Coded and levels:
         return levels.lookup(cell.values).item(cell.codes.item())
     if type(cell) is Coded or type(cell) is np.ndarray:
-        return _decoded(_encode_column(cell, levels)).item()
+        return _decoded(cell, levels).item()
     return levels.level(cell) if levels else as_number(cell)
 
 

@@ -16,6 +16,10 @@ from .frames import open_frame
 from .sparse import canonical_csr
 
 
+class CellTypeError(ValueError, TypeError):
+    """Bad input is a ValueError, but scikit-learn promises a TypeError for a cell such as a dict."""
+
+
 class Source(NamedTuple):
     shape: tuple[int, int]
     names: list[Any] | None  # a DataFrame's column labels, of any type
@@ -68,7 +72,7 @@ def map_columns(
         results.extend(map(function, *arguments))
     except (ValueError, TypeError) as error:
         name = names[len(results)] if names else len(results)
-        raise (ValueError if isinstance(error, ValueError) else TypeError)(
+        raise (ValueError if isinstance(error, ValueError) else CellTypeError)(
             f"Column {name!r} of X: {error}"
         ) from error
     return results

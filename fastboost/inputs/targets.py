@@ -88,7 +88,9 @@ def _per_row(y: Any, n_rows: int, name: str) -> Any:
             f"{name} should have a value or a row of values for each sample; its shape is {y.shape}."
         )
     if len(y) != n_rows:
-        raise ValueError(f"Found inconsistent numbers of samples: {n_rows} rows, but {len(y)} in {name}.")
+        raise ValueError(
+            f"Found input variables with inconsistent numbers of samples: {n_rows} rows, {len(y)} in {name}."
+        )
     if y.shape[1:] == (1,):
         message = (
             f"A column-vector y was passed when a 1d array was expected. Pass {name} with shape (n_samples,)."
@@ -104,7 +106,7 @@ def _finite_floats(array: Any, backend: Backend, name: str) -> Any:
         if array.dtype.kind not in "biuf":
             array = as_numbers(array.ravel()).values.reshape(array.shape)
     except (ValueError, TypeError) as error:
-        raise ValueError(f"{name} must hold real numbers: {str(error).partition('. ')[0]}") from None
+        raise ValueError(f"{name} must hold real numbers: {error.__cause__ or error}") from None
     array = backend.put(array).astype(np.float64, copy=False)
     if not backend.xp.isfinite(array).all():
         raise ValueError(f"Input {name} contains {'NaN' if backend.xp.isnan(array).any() else 'infinity'}.")

@@ -401,3 +401,23 @@ def test_validation_rows_may_be_sparse_when_the_training_rows_are_not_and_the_re
         return model.fit(training, Y[:900], X_val=validation, y_val=Y[900:]).validation_score_
 
     assert_array_equal(scores(training_form(X[:900]), validation_form(X[900:])), scores(X[:900], X[900:]))
+
+
+@pytest.mark.parametrize(("scale", "scoring"), [(100, "loss"), (1, "neg_max_error")])
+def test_warm_start_on_another_task_is_not_stopped_by_the_old_scores(scale, scoring):
+    model = Regressor(max_iter=5, early_stopping=True, warm_start=True, learning_rate=0.02, random_state=0)
+    before = model.fit(X, SIGNAL).validation_score_
+    model.set_params(max_iter=40, scoring=scoring).fit(X, SIGNAL * scale)
+    assert model.n_iter_ == 40
+    assert len(model.train_score_) == len(model.validation_score_) == 41
+    assert_array_equal(model.validation_score_[:5], before[:5])
+
+
+def test_score_of_listed_quantiles():
+    model = Regressor(loss="quantile", quantile=[0.9, 0.1], max_iter=9, early_stopping=True, scoring=None)
+    high, low = model.fit(X[:900], Y[:900], **VALIDATION).predict(X).T
+    scores = [
+        metrics.d2_pinball_score(Y, p, sample_weight=WEIGHT, alpha=q) for p, q in ((high, 0.9), (low, 0.1))
+    ]
+    assert model.score(X, Y, WEIGHT) == pytest.approx(np.mean(scores))
+    assert model.validation_score_[-1] == model.score(X[900:], Y[900:])

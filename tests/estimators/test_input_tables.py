@@ -1,6 +1,7 @@
 """However X and y are held, they give the model that plain arrays give, or a clear error."""
 
 import copy
+import datetime
 
 import numpy as np
 import pandas as pd
@@ -268,3 +269,37 @@ def test_labels_keep_their_dtype(labels, n_rows, hold):
     y = hold(labels[(X[:n_rows, 0] > 2).astype(int)])
     predicted = Classifier(max_iter=5).fit(X[:n_rows], y).predict(X[:n_rows])
     assert_array_equal(predicted, np.asarray(y), strict=True)
+
+
+@pytest.mark.parametrize("labels", [[2, 0, 1], [("a", 1), ("a", 2), ("b", 1)]])
+@pytest.mark.parametrize("n_rows", [1, 400])
+def test_labels_that_are_not_names_must_keep_their_order(labels, n_rows):
+    held = pd.DataFrame(X, columns=labels)
+    model, expected = fit(held), fit(X).predict(X[:n_rows])
+    for same in (held, X, pd.DataFrame(X, columns=[7, 8, 9])):
+        assert_array_equal(model.predict(same[:n_rows]), expected)
+    with pytest.raises(ValueError, match="another order"):
+        model.predict(held.iloc[:n_rows, ::-1])
+
+
+@pytest.mark.parametrize("cell", [datetime.date(2020, 1, 1), {"k": 1}, [1]])
+def test_a_cell_of_another_type_is_a_value_error(cell):
+    with pytest.raises(ValueError, match=f"Column 'c' of X: .*{type(cell).__name__}"):
+        fit(frame([cell] * 400))
+
+
+@pytest.mark.parametrize("held", CATEGORY_FRAMES)
+@pytest.mark.parametrize("n_rows", [1, 60, 400])
+def test_text_for_a_column_that_had_none(held, n_rows):
+    first = WORDS.index("a")
+    held = held[first : first + n_rows]
+    with pytest.raises(ValueError, match="were numbers in fit"):
+        fit(frame(NUMBERS, "category")).predict(held)
+    with pytest.raises(ValueError, match="read as numbers"):
+        fit(frame(NUMBERS)).predict(held)
+
+
+@pytest.mark.parametrize("dtype", [pa.int64(), pa.string(), pa.string_view()])
+def test_arrow_dictionaries_of_any_type(dtype):
+    held = pa.table({"c": pa.array(NUMBERS).cast(dtype).dictionary_encode()})
+    assert_same_model(held, HOLED[:, :1], TARGET, plain_params={"categorical_features": [0]})

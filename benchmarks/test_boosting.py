@@ -7,6 +7,7 @@ import pytest
 from scipy import sparse
 from sklearn.utils import resample
 
+from fastboost_kernels.cpu import workers
 from fastboost_kernels.cpu.simd import CPU_FEATURES
 
 from . import datasets
@@ -107,18 +108,27 @@ def test_predict(race, predictors, name, data, library, batch):
     race(f"Boosting predict, {batch}", library, lambda: predict(X), 2 if BATCHES[batch] > 100 else 100)
 
 
-@pytest.mark.parametrize("name", MEASURED_FOR_MEMORY)
-def test_memory(report, name, data):
+def peak_bytes(data):
     """Kernels allocate nothing, so tracemalloc sees all: even pages that are never touched."""
-    load_kernels(data)
     tracemalloc.start()
     Fastboost(data.n_classes).model.set_params(max_iter=3).fit(data.X, data.y)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
+    return peak
+
+
+@pytest.mark.parametrize("name", MEASURED_FOR_MEMORY)
+def test_memory(report, monkeypatch, name, data):
+    load_kernels(data)
+    peak = peak_bytes(data)
+    monkeypatch.setattr(workers, "slots_for", lambda *_: 4)
+    least = peak_bytes(data)
     further_outputs = data.n_classes - 1 if data.n_classes > 2 else 0
     budget = data.X.size * (12 if sparse.issparse(data.X) else 3) + len(data.y) * (48 + 24 * further_outputs)
-    row = {"set": name, "peak MB, pool included": peak / 1e6, "budget MB, pool apart": budget / 1e6}
-    report.add_row("Boosting fit: extra memory", row | {"share": f"{peak / budget:.0%}"})
+    sizes = {"peak MB": peak, "with a pool of four histograms": least, "budget, without any": budget}
+    report.add_row(
+        "Boosting fit: extra memory", {"set": name} | {key: size / 1e6 for key, size in sizes.items()}
+    )
 
 
 @pytest.mark.parametrize("name", ["dense_10k_x20", "adult", "segment", "sms_spam"])

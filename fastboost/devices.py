@@ -20,7 +20,7 @@ from .threads import recent_thread_count
 _config = {"device": "auto"}
 
 
-class DeviceError(RuntimeError):
+class DeviceError(RuntimeError, ValueError):
     """The GPU that was asked for cannot be used."""
 
 

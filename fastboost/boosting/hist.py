@@ -11,7 +11,7 @@ from sklearn.base import is_classifier
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from fastboost_kernels.boosting import MAX_ROWS, Binning, Growth, Job, Rows
+from fastboost_kernels.boosting import MAX_ROWS, Binning, Growth, Job, Loss, Rows
 from fastboost_kernels.forest import concatenate
 from fastboost_kernels.prediction import Link
 from fastboost_kernels.tables import Table
@@ -148,7 +148,7 @@ class HistBoosting:
             validation,
             Binning(int(self.max_bins), schema.n_levels),
             objectives.with_reported_deltas(objective.loss, training, model.baseline),
-            self._growth(schema, objectives.least_hessian(objective.loss, training)),
+            self._growth(schema, objective.loss, training),
             model.scores_of([rows for _, rows in parts], backend, n_threads)
             if warm
             else backend.put(model.baseline[:, None].copy()),
@@ -236,17 +236,18 @@ class HistBoosting:
                 f"max_bins cannot fall below the model's {n_levels} categories when warm_start is True."
             )
 
-    def _growth(self, schema: Schema, min_hessian: float) -> Growth:
+    def _growth(self, schema: Schema, loss: Loss, training: Rows) -> Growth:
         def capped(limit: int | None) -> Any:
             return limit and int(min(limit, MAX_ROWS))
 
         groups, max_interacting = read_interactions(self.interaction_cst, schema.n_columns)
         return Growth(
             learning_rate=float(self.learning_rate),
+            max_step=objectives.longest_step(loss, float(self.learning_rate)),
             max_leaves=capped(self.max_leaf_nodes),
             max_depth=capped(self.max_depth),
             min_samples_leaf=capped(self.min_samples_leaf),
-            min_hessian=min_hessian,
+            min_hessian=objectives.least_hessian(loss, training),
             l2=float(self.l2_regularization),
             max_features=float(self.max_features),
             subsample=float(self.subsample),

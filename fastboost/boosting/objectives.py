@@ -21,6 +21,7 @@ _REGRESSION_KINDS = {
     "poisson": LossKind.POISSON,
     "gamma": LossKind.GAMMA,
 }
+_LONGEST_STEP = 2.0
 _LEAST_SHARE = Fraction(1, 2**52)  # of a class that has no weight, so that its score is finite
 
 
@@ -129,6 +130,12 @@ def least_hessian(loss: Loss, rows: Rows) -> float:
     if loss.kind == LossKind.POISSON:
         least *= min(1.0, *(exact.mean(target, rows.weight) or 1.0 for target in rows.y))
     return least
+
+
+def longest_step(loss: Loss, learning_rate: float) -> float:
+    """On a log scale, a leaf of rare events has next to no curvature, and its Newton step can diverge."""
+    is_on_log_scale = loss.kind in (LossKind.POISSON, LossKind.GAMMA, LossKind.BINOMIAL, LossKind.MULTINOMIAL)
+    return max(_LONGEST_STEP, 10 * learning_rate) if is_on_log_scale else np.inf
 
 
 def _given(loss: Any, n_outputs: int, link: Link) -> Objective:

@@ -61,6 +61,7 @@ class Loss(NamedTuple):
 
 class Growth(NamedTuple):
     learning_rate: float = 0.1
+    max_step: float = np.inf  # the most that one tree's Newton step may move a raw score
     max_leaves: int | None = 31
     max_depth: int | None = None
     min_samples_leaf: int = 20

@@ -24,6 +24,7 @@ class Rules(Record):
     """`Growth` with its limits made finite, and its columns renumbered as features."""
 
     learning_rate: float
+    max_step: float
     max_leaves: int
     max_depth: int
     min_rows: int
@@ -58,6 +59,7 @@ def rules_of(job: Job, bins: Bins, columns: np.ndarray, to_device: Callable[[np.
     max_depth = min(growth.max_depth or n_rows, n_rows)
     rules = Rules(
         learning_rate=growth.learning_rate,
+        max_step=growth.max_step,
         max_leaves=min(growth.max_leaves or n_rows, n_rows // min_rows, 2 ** min(max_depth, 30)),
         max_depth=max_depth,
         min_rows=min_rows,

@@ -421,3 +421,18 @@ def test_score_of_listed_quantiles():
     ]
     assert model.score(X, Y, WEIGHT) == pytest.approx(np.mean(scores))
     assert model.validation_score_[-1] == model.score(X[900:], Y[900:])
+
+
+def test_rare_classes_and_skewed_targets_do_not_diverge():
+    rng = np.random.default_rng(1)
+    rows = rng.normal(size=(20_000, 8))
+    signal = rows[:, 0] + np.sin(2 * rows[:, 1]) + rows[:, 2] * rows[:, 3] / 2
+    amount = rng.gamma(2, np.exp(1.5 * signal))
+    model = Regressor("gamma").fit(rows[::2], amount[::2])
+    best = metrics.mean_gamma_deviance(amount[1::2], 2 * np.exp(1.5 * signal[1::2]))
+    assert metrics.mean_gamma_deviance(amount[1::2], model.predict(rows[1::2])) < 1.5 * best
+    labels = np.digitize(signal + rng.normal(size=len(rows)), [-1, 1, 4.6])
+    assert (
+        metrics.log_loss(labels[1::2], Classifier().fit(rows[::2], labels[::2]).predict_proba(rows[1::2]))
+        < 0.82
+    )

@@ -111,6 +111,7 @@ _SETTINGS = {
     **{name: dict(loss=name) for name in LOSSES},
     **{f"weighted_{name}": dict(loss=name, weighted=True, n_validation=90, subsample=0.7) for name in LOSSES},
     "l2": dict(loss="binomial", l2=3.0, min_hessian=2.0),
+    "short_steps": dict(loss="gamma", max_step=0.05),
     "shallow": dict(max_depth=2),
     "unlimited_leaves": dict(n_rows=150, max_leaves=None, min_samples_leaf=1),
     "max_features": dict(loss="multinomial", max_features=0.4, seed=2**63 - 1),

@@ -171,7 +171,8 @@ def check_tree(job, X, bins, raw, tree, round_key):
         values = refit(tree, check.signs, lambda n: weighted_quantile(*held[n], loss.quantiles[output]))
     elif delta < np.inf:
         values = refit(tree, check.signs, lambda n: huber_leaf(*held[n], delta))
-    np.testing.assert_allclose(tree.value[:, 0], job.growth.learning_rate * values, rtol=1e-6, atol=1e-9)
+    steps = np.clip(job.growth.learning_rate * values, -job.growth.max_step, job.growth.max_step)
+    np.testing.assert_allclose(tree.value[:, 0], steps, rtol=1e-6, atol=1e-9)
 
 
 def check_fit(job, fit):

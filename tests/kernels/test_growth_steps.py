@@ -27,7 +27,7 @@ class Steps:
             worker.draw_rows(worker.shard, at(worker.tree.nodes, 0), job.growth.subsample, draw(key, 0))
             worker.tree.nodes[["key", "lower", "upper"]][0] = draw(key, 1), -np.inf, np.inf
             worker.tree.n_nodes, histograms = 1, worker.histograms
-            histograms.slots = np.zeros(3 * histograms.plane_size * len(worker.tree.nodes), np.int64)
+            histograms.slots = np.zeros(histograms.slot_size * len(worker.tree.nodes), np.int64)
             histograms.stray_rows = np.zeros(histograms.n_scanned * len(worker.tree.nodes), np.int32)
         with ThreadPoolExecutor(n_shards) as threads:  # the shards meet to agree on the scales
             assert not any(threads.map(lambda worker: worker.start_tree(worker, 0), self.workers))
@@ -72,8 +72,9 @@ def check_histogram(steps, X, number):
     node = steps.tree.nodes[number]
     assert node[["gradient", "hessian", "n_rows"]].tolist() == tuple(sums.sum(axis=0))
     for histograms in (worker.histograms for worker in steps.workers):
-        gradients, packed, counts = histograms.slots.reshape(-1, 3, histograms.plane_size)[node["slot"]]
-        counts = counts if len(rows) > COUNT_MASK else packed & COUNT_MASK
+        slot = histograms.slots.reshape(-1, histograms.slot_size)[node["slot"]]
+        gradients, packed, *apart = slot.reshape(-1, histograms.plane_size)
+        counts = apart[0] if len(rows) > COUNT_MASK else packed & COUNT_MASK
         found = np.column_stack([gradients, (packed - counts) >> COUNT_BITS & 2**48 - 1, counts])
         strays = histograms.stray_rows[histograms.n_scanned * node["slot"] :]
         for feature, n_strays in zip(steps.tree.features[histograms.scanned], strays, strict=False):

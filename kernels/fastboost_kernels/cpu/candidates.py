@@ -31,7 +31,7 @@ def hessian_of(packed: int, count: int) -> int:
 @helper
 def planes_of(histograms: Histograms, node: Node) -> tuple[Ints, Ints, Ints, int]:
     """Gradients, hessians with counts, and where under what mask the counts can be read."""
-    gradients = histograms.slots + 3 * histograms.plane_size * node.slot
+    gradients = histograms.slots + histograms.slot_size * node.slot
     hessians = gradients + histograms.plane_size
     if node.n_rows > COUNT_MASK:
         return gradients, hessians, hessians + histograms.plane_size, -1

@@ -1,6 +1,7 @@
 """Chooses bin edges. Both back ends use this: a GPU sends its sample to the host."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,12 +10,12 @@ from ..boosting import Job
 from ..forest import offsets
 from ..records import Pointer, Record, record
 from ..rules import weight_units
-from .compiler import kernel
+from .compiler import helper, kernel
 from .memory import as_int
 from .team import Team
 
 SAMPLE_ROWS = 200_000
-_SAMPLED_AT_ONCE = 2**21  # values
+_SAMPLED_AT_ONCE, _SMALLEST_BATCH = 2**21, 2**16  # values
 
 
 @record
@@ -31,8 +32,8 @@ class Tally(Record):
     n_missing: int
 
 
-@kernel
-def count_values(tally: Tally, ordered: Pointer[np.float64], units: Pointer[np.int64], n: int) -> int:
+@helper
+def _count_values(tally: Tally, ordered: Pointer[np.float64], units: Pointer[np.int64], n: int) -> int:
     value, weight, rows_through = tally.value, tally.weight, tally.rows_through
     n_zeros, zero_weight = tally.n_rows - n, tally.n_rows - n
     if units:
@@ -56,8 +57,8 @@ def count_values(tally: Tally, ordered: Pointer[np.float64], units: Pointer[np.i
     return last + 1
 
 
-@kernel
-def place_edges(tally: Tally, n_values: int, edges: Pointer[np.float64]) -> int:
+@helper
+def _place_edges(tally: Tally, n_values: int, edges: Pointer[np.float64]) -> int:
     """Heavy values get a bin each, and the light ones share the other bins evenly. Returns the bin count."""
     value, weight = tally.value, tally.weight
     heavy, light_bins, light_weight, n_runs = 0.0, tally.max_bins, 0, 0
@@ -101,11 +102,36 @@ def place_edges(tally: Tally, n_values: int, edges: Pointer[np.float64]) -> int:
     return n_edges + 1
 
 
+@kernel
+def find_edges(
+    tally: Tally,
+    ordered: Pointer[np.float64],
+    units: Pointer[np.int64],
+    start: Pointer[np.int64],
+    n_columns: int,
+    edges: Pointer[np.float64],
+    n_bins: Pointer[np.int64],
+) -> int:
+    n_edges = 0
+    for column in range(n_columns):
+        first, n = start[column], start[column + 1] - start[column]
+        n_values = _count_values(tally, ordered + first, units + first if units else units, n)
+        n_bins[column] = _place_edges(tally, n_values, edges + n_edges)
+        n_edges += n_bins[column]
+    return n_edges
+
+
+class Edges(NamedTuple):
+    """Of some columns, laid end to end."""
+
+    values: np.ndarray
+    n_bins: np.ndarray
+
+
 class EdgeFinder:
-    """Edges of one column after another, from `n_rows` rows with integer weights `units` (or None)."""
+    """For columns of `n_rows` rows with integer weights `units` (or None)."""
 
     def __init__(self, job: Job, n_rows: int, units: np.ndarray | None) -> None:
-        self._edges = np.empty(job.binning.max_bins)
         self._tally = Tally(
             n_rows=n_rows,
             total_weight=n_rows if units is None else int(units.sum()),
@@ -116,29 +142,34 @@ class EdgeFinder:
             rows_through=np.empty(n_rows, np.int64),
         )
 
-    def __call__(self, values: np.ndarray, units: np.ndarray | None) -> np.ndarray:
-        """May reorder `values`."""
-        if units is None:
-            values.sort()
-        else:
-            order = values.argsort()
-            values, units = values[order], units[order]
-        n_values = count_values(self._tally, values, units, len(values))
-        return self._edges[: place_edges(self._tally, n_values, self._edges)].copy()
+    def __call__(self, ordered: np.ndarray, units: np.ndarray | None, start: np.ndarray) -> Edges:
+        """Column c has the sorted values `ordered[start[c] : start[c + 1]]`."""
+        most = np.minimum(np.diff(start) + 1, self._tally.max_bins)
+        edges, n_bins = np.empty(most.sum()), np.empty(len(most), np.int64)
+        return Edges(
+            edges[: find_edges(self._tally, ordered, units, start, len(most), edges, n_bins)], n_bins
+        )
 
 
-def assemble_bins(job: Job, numeric_edges: dict[int, np.ndarray]) -> Bins:
-    """A numeric column that is not in `numeric_edges` has a single bin."""
+def sort_values(values: np.ndarray, units: np.ndarray | None) -> np.ndarray | None:
+    """In place, along the last axis. Returns the values' `units` in their new order."""
+    moved = None if units is None else units[values.argsort()]
+    values.sort()
+    return moved
+
+
+def assemble_bins(job: Job, columns: np.ndarray, found: list[Edges]) -> Bins:
+    """`found` covers these ascending columns. Any other numeric column has a single bin."""
     n_levels = job.binning.n_levels
-    categorical = np.flatnonzero(n_levels).tolist()
-    level_edges = {column: np.append(np.arange(0.5, n_levels[column] - 1), np.inf) for column in categorical}
-    column_edges = numeric_edges | level_edges
-    n_bins = np.ones(len(n_levels), np.int64)
-    n_bins[list(column_edges)] = [len(edges) for edges in column_edges.values()]
-    bins = Bins(np.full(n_bins.sum(), np.inf), offsets(n_bins), n_levels > 0)
-    for column, edges in column_edges.items():
-        bins.edges[bins.edge_start[column] : bins.edge_start[column + 1]] = edges
-    return bins
+    n_bins, is_found = np.maximum(n_levels, 1, dtype=np.int64), np.zeros(len(n_levels), bool)
+    if found:
+        n_bins[columns], is_found[columns] = np.concatenate([edges.n_bins for edges in found]), True
+    start = offsets(n_bins)
+    values = np.arange(start[-1]) - np.repeat(start[:-1], n_bins) + 0.5  # between the levels
+    if found:
+        values[np.repeat(is_found, n_bins)] = np.concatenate([edges.values for edges in found])
+    values[start[1:] - 1] = np.inf
+    return Bins(values, start, n_levels > 0)
 
 
 def sample_positions(n_rows: int) -> np.ndarray | None:
@@ -159,11 +190,14 @@ def dense_bins(
     numeric = np.flatnonzero(job.binning.n_levels == 0)
     # Neighbours in a row-major table share a cache line, but the threads' batches must not add up to a copy.
     batch_size = int(np.clip(max(_SAMPLED_AT_ONCE // n_rows, len(numeric) // 8) // team.n_threads, 1, 8))
+    batch_size = max(batch_size, _SMALLEST_BATCH // n_rows)
 
-    def find(start: int, stop: int) -> list[np.ndarray]:
-        finder = EdgeFinder(job, n_rows, units)
-        batches = (numeric[first : min(first + batch_size, stop)] for first in range(start, stop, batch_size))
-        return [finder(values, units) for batch in batches for values in read(batch)]
+    def find(start: int, stop: int) -> list[Edges]:
+        finder, found = EdgeFinder(job, n_rows, units), []
+        for first in range(start, stop, batch_size):
+            values = read(numeric[first : min(first + batch_size, stop)])
+            found.append(finder(values, sort_values(values, units), np.arange(len(values) + 1) * n_rows))
+        return found
 
-    found = (edges for piece in team.each_range(find, len(numeric), 8.0 * n_rows) for edges in piece)
-    return assemble_bins(job, dict(zip(numeric.tolist(), found, strict=True)))
+    pieces = team.each_range(find, len(numeric), 8.0 * n_rows)
+    return assemble_bins(job, numeric, [edges for piece in pieces for edges in piece])

@@ -159,5 +159,6 @@ def grow(worker: Worker, key: int) -> int:
             return STOPPED
     unit = min(tree.hessian_scale / tree.gradient_scale, 2.0**1023)  # with no hessian at all it may overflow
     for number in range(tree.n_nodes):
-        tree.nodes[number].value = tree.rules.learning_rate * (tree.nodes[number].value * unit)
+        step = tree.rules.learning_rate * (tree.nodes[number].value * unit)
+        tree.nodes[number].value = clip(step, -tree.rules.max_step, tree.rules.max_step)
     return 0

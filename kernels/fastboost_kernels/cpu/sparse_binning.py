@@ -13,7 +13,7 @@ from ..rules import weight_units
 from ..tables import TableView
 from .binning import search_edges
 from .compiler import kernel
-from .edges import EdgeFinder, assemble_bins
+from .edges import EdgeFinder, Edges, assemble_bins, sort_values
 from .reading import read_value
 from .team import Team
 
@@ -117,23 +117,27 @@ def _find_bins(job: Job, columnwise: _Transposition, team: Team) -> Bins:
     n_pieces = columnwise.n_training
     counts = columnwise.counts[:n_pieces].sum(axis=0)
     is_kept = (counts >= job.growth.min_samples_leaf) & (job.binning.n_levels == 0)
-    start, columns = columnwise.starts(n_pieces, is_kept), np.flatnonzero(is_kept).tolist()
+    columns = np.flatnonzero(is_kept)
+    start = offsets(counts[columns])
     units = None if job.training.weight is None else weight_units(job.training.weight)[0]
     values, rows = np.empty(start[-1]), None if units is None else np.empty(start[-1], np.int32)
     columnwise.write(n_pieces, is_kept, values=values, rows=rows)
+    stored_units = None if units is None else units[rows]
 
-    def find(first: int, stop: int) -> list[np.ndarray]:
-        finder = EdgeFinder(job, job.training.n_rows, units)
-        spans = (slice(start[column], start[column + 1]) for column in columns[first:stop])
-        return [
-            finder(values[span], None if units is None or rows is None else units[rows[span]])
-            for span in spans
-        ]
+    def sort(first: int, stop: int) -> None:
+        for a, b in pairwise(start[first : stop + 1].tolist()):
+            if stored_units is None:
+                values[a:b].sort()
+            else:
+                stored_units[a:b] = sort_values(values[a:b], stored_units[a:b])
 
-    # Short columns are all Python, which threads would only slow.
-    nanoseconds_each = 8.0 * len(values) / max(len(columns), 1)
-    pieces = team.each_range(find, len(columns), nanoseconds_each * (nanoseconds_each > 20e3))
-    return assemble_bins(job, dict(zip(columns, (edges for piece in pieces for edges in piece), strict=True)))
+    def find(first: int, stop: int) -> Edges:
+        return EdgeFinder(job, job.training.n_rows, units)(values, stored_units, start[first : stop + 1])
+
+    nanoseconds_each = 4.0 * len(values) / max(len(columns), 1)
+    # Sorting short columns is all Python, which threads would only slow.
+    team.each_range(sort, len(columns), nanoseconds_each * (nanoseconds_each > 10e3))
+    return assemble_bins(job, columns, team.each_range(find, len(columns), nanoseconds_each))
 
 
 def bin_sparse(job: Job, team: Team) -> SparseColumns:

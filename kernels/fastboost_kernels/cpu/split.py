@@ -8,7 +8,7 @@ from ..records import Pointer
 from .arithmetic import to_float
 from .candidates import hessian_of, planes_of, stray_rows_of
 from .compiler import helper, kernel
-from .simd import LANES, bits_of, float_from_bits, lane_numbers, largest, load, splat, where
+from .simd import LANES, bits_of, count_true, float_from_bits, lane_numbers, largest, load, splat, where
 from .state import COUNT_BITS, NO_FEATURE, Node, Search, Split, Tree, Worker
 
 
@@ -25,30 +25,34 @@ def scan_candidates(search: Search, tree: Tree, node: Node, n_spans: int) -> int
     A gain is twice the drop in the loss's quadratic model. Without bounds it comes from a cross product,
     which is exactly zero in a pure node and loses nothing to a large common gradient.
     """
-    gradients, hessians, counts, count_mask = (
-        search.gradients,
-        search.hessians,
-        search.counts,
-        search.count_mask,
-    )
+    gradients, hessians, counts = search.gradients, search.hessians, search.counts
     gradient, hessian, l2, min_hessian = float(node.gradient), float(node.hessian), tree.l2, tree.min_hessian
-    min_rows, max_rows = tree.rules.min_rows, node.n_rows - tree.rules.min_rows
+    min_rows, max_rows, count_mask = tree.rules.min_rows, node.n_rows - tree.rules.min_rows, search.count_mask
     is_bounded = bool(tree.rules.monotonic)
     factor = 1.0 / (hessian + 2.0 * l2)
     unsplit = gradient * gradient * (l2 / (hessian + l2)) * factor
     if is_bounded:
         unsplit = -node.value * (2.0 * gradient + (hessian + l2) * node.value)
     best_gain, best, numbers = splat(search.gain, LANES), splat(-1, LANES), lane_numbers(LANES)
+    bar = 0.0  # a little under the best gain so far, in terms that need no division
     for span in range(n_spans):
         start, stop, sign = search.spans[3 * span], search.spans[3 * span + 1], search.spans[3 * span + 2]
-        while start < stop:
+        start -= LANES
+        while (start := start + LANES) < stop:
             n_left = load(counts, start, LANES) & count_mask
             left_gradient = to_float(load(gradients, start, LANES))
             left_hessian = to_float((load(hessians, start, LANES) - n_left) >> COUNT_BITS)
             right_gradient, right_hessian = gradient - left_gradient, hessian - left_hessian
+            left_curvature, right_curvature = left_hessian + l2, right_hessian + l2
+            cross = left_gradient * right_curvature - right_gradient * left_curvature
+            curvatures = left_curvature * right_curvature
+            if (
+                count_true((cross * cross < bar * curvatures) | (n_left < min_rows) | (n_left > max_rows))
+                == LANES
+            ):
+                continue
             is_valid = (n_left >= min_rows) & (n_left <= max_rows) & (numbers < stop - start)
             is_valid = is_valid & (left_hessian >= min_hessian) & (right_hessian >= min_hessian)
-            left_curvature, right_curvature = left_hessian + l2, right_hessian + l2
             if is_bounded:
                 left = _bounded_value(left_gradient, left_curvature, node)
                 right = _bounded_value(right_gradient, right_curvature, node)
@@ -57,12 +61,15 @@ def scan_candidates(search: Search, tree: Tree, node: Node, n_spans: int) -> int
                 )
                 left_loss = left * (2.0 * left_gradient + left_curvature * left)
                 gain = 0.0 - (left_loss + right * (2.0 * right_gradient + right_curvature * right)) - unsplit
+                gain = where(is_valid, gain, 0.0)
             else:
-                cross = left_gradient * right_curvature - right_gradient * left_curvature
-                gain = cross * cross / (left_curvature * right_curvature) * factor - unsplit
-            is_better = is_valid & (gain > best_gain)
+                gain = where(is_valid, cross * cross / curvatures * factor - unsplit, 0.0)
+            is_better = gain > best_gain
             best_gain, best = where(is_better, gain, best_gain), where(is_better, numbers + start, best)
-            start += LANES
+            if not is_bounded:
+                bar = (float_from_bits(largest(bits_of(best_gain))) + unsplit) * (
+                    0.999999 * (hessian + 2.0 * l2)
+                )
     top = largest(bits_of(best_gain))  # positive floats order as their bits do
     search.gain = float_from_bits(top)
     return -largest(where(bits_of(best_gain) == top, 0 - best, -(2**62)))

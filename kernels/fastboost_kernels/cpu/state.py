@@ -164,6 +164,7 @@ class Histograms(Record):
     slots: Pointer[np.int64]
     stray_rows: Pointer[np.int32]  # (n_slots, n_scanned)
     plane_size: int
+    slot_size: int  # two planes, if no node can need the third
     n_slots: int
     free_slots: Pointer[np.int64]
     n_free: int

@@ -24,7 +24,7 @@ from . import (
 from .grid import slots_for
 from .layout import Group, Layout, Share, SparseLayout
 from .meeting import wait
-from .state import Histograms, Meeting, Node, Part, Search, Shard, Split, Tree, Worker
+from .state import COUNT_MASK, Histograms, Meeting, Node, Part, Search, Shard, Split, Tree, Worker
 
 
 def _lined_up(size: int, dtype: Any = np.int64) -> np.ndarray:
@@ -81,7 +81,12 @@ def _shards(job: Job, layout: Layout, scoring: dict[str, Any], n_shards: int) ->
 
 
 def _histograms(
-    group: Group, share: Share, features: np.ndarray, peer_cells: list[np.ndarray], n_slots: int
+    group: Group,
+    share: Share,
+    features: np.ndarray,
+    peer_cells: list[np.ndarray],
+    n_slots: int,
+    n_planes: int,
 ) -> Histograms:
     is_categorical = features["is_categorical"][share.scanned]
     scanned = share.scanned[np.argsort(is_categorical, kind="stable")]
@@ -104,7 +109,8 @@ def _histograms(
         n_numeric=n_numeric,
         n_scanned=len(scanned),
         stray_rows=_lined_up(n_slots * len(scanned), np.int32),
-        slots=_lined_up(3 * plane_size * n_slots),
+        slots=_lined_up(n_planes * plane_size * n_slots),
+        slot_size=n_planes * plane_size,
         plane_size=plane_size,
         n_slots=n_slots,
         free_slots=np.empty(n_slots, np.int64),
@@ -185,9 +191,10 @@ def _peers(job: Job, layout: Layout, group: Group, rules: Rules, n_slots: int) -
     trees = [_tree(rules, layout.features) for _ in group.shares]
     cells = [_lined_up(2 * 2 * group.n_cells) for _ in group.shares]
     shared = _steps(job, layout) | {"peer_trees": np.frombuffer(b"".join(map(bytes, trees)), Tree)}
-    workers = []
+    workers, n_planes = [], 3 if job.training.n_rows > COUNT_MASK else 2
     for tree, share, own in zip(trees, group.shares, cells, strict=True):
-        histograms = _histograms(group, share, layout.features, [c for c in cells if c is not own], n_slots)
+        others = [peer_cells for peer_cells in cells if peer_cells is not own]
+        histograms = _histograms(group, share, layout.features, others, n_slots, n_planes)
         histograms.cells, buckets = own, np.empty(leaves.N_BUCKETS + len(trees), np.int64)
         workers.append(
             Worker(tree=tree, histograms=histograms, search=_search(rules), buckets=buckets, **shared)

@@ -124,6 +124,7 @@ KERNEL __launch_bounds__(THREADS, 1) grow(Fit fit, Rules rules, i64 round, i64 o
   }
   double unit = least(progress.hessian_scale / progress.gradient_scale, power_of_two(1023));
   FOR_EACH_IN_GRID(number, progress.n_nodes) {
-    fit.nodes[number].value = rules.learning_rate * (fit.nodes[number].value * unit);
+    double step = rules.learning_rate * (fit.nodes[number].value * unit);
+    fit.nodes[number].value = clip(step, -rules.max_step, rules.max_step);
   }
 }

@@ -7,8 +7,8 @@ import pytest
 from scipy import sparse
 from sklearn.utils import resample
 
-from fastboost_kernels.cpu import workers
 from fastboost_kernels.cpu.simd import CPU_FEATURES
+from fastboost_kernels.cpu.workers import make_workers
 
 from . import datasets
 from .boosters import FITTERS, PREDICTORS, Fastboost
@@ -108,27 +108,27 @@ def test_predict(race, predictors, name, data, library, batch):
     race(f"Boosting predict, {batch}", library, lambda: predict(X), 2 if BATCHES[batch] > 100 else 100)
 
 
-def peak_bytes(data):
-    """Kernels allocate nothing, so tracemalloc sees all: even pages that are never touched."""
-    tracemalloc.start()
-    Fastboost(data.n_classes).model.set_params(max_iter=3).fit(data.X, data.y)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    return peak
-
-
 @pytest.mark.parametrize("name", MEASURED_FOR_MEMORY)
 def test_memory(report, monkeypatch, name, data):
+    """Kernels allocate nothing, so tracemalloc sees all: even pages that are never touched."""
+    sizes = {}
+
+    def watch_workers(*arguments):
+        sizes["the rest"] = tracemalloc.get_traced_memory()[1]  # binning may have been the peak
+        workers = make_workers(*arguments)
+        sizes["histograms"] = sum(w.histograms.slots.nbytes + w.histograms.cells.nbytes for w in workers)
+        return workers
+
     load_kernels(data)
-    peak = peak_bytes(data)
-    monkeypatch.setattr(workers, "slots_for", lambda *_: 4)
-    least = peak_bytes(data)
-    further_outputs = data.n_classes - 1 if data.n_classes > 2 else 0
-    budget = data.X.size * (12 if sparse.issparse(data.X) else 3) + len(data.y) * (48 + 24 * further_outputs)
-    sizes = {"peak MB": peak, "with a pool of four histograms": least, "budget, without any": budget}
-    report.add_row(
-        "Boosting fit: extra memory", {"set": name} | {key: size / 1e6 for key, size in sizes.items()}
-    )
+    monkeypatch.setattr("fastboost_kernels.cpu.booster.make_workers", watch_workers)
+    tracemalloc.start()
+    Fastboost(data.n_classes).model.set_params(max_iter=3).fit(data.X, data.y)
+    sizes["the rest"] = max(sizes["the rest"], tracemalloc.get_traced_memory()[1] - sizes["histograms"])
+    tracemalloc.stop()
+    row_bytes = 48 + 24 * (data.n_classes - 1 if data.n_classes > 2 else 0)
+    sizes["its budget"] = data.X.size * (12 if sparse.issparse(data.X) else 3) + len(data.y) * row_bytes
+    row = {key: sizes[key] / 1e6 for key in ("histograms", "the rest", "its budget")}
+    report.add_row("Boosting fit: peak extra memory in MB", {"set": name} | row)
 
 
 @pytest.mark.parametrize("name", ["dense_10k_x20", "adult", "segment", "sms_spam"])

@@ -35,7 +35,7 @@ def choose_grid(job: Job, layout: Layout, rules: Rules, n_threads: int) -> Grid:
     spare_row_bytes = _FREE_BYTES / job.n_rows + layout.updates_per_row + 12 * (n_trees - 1)
 
     def fits(n_groups: int, n_crews: int) -> bool:
-        row_bytes = (n_groups - 1) * 8 * (n_trees + 1) + (n_groups * n_crews - 1) * _TREE_ROW_BYTES
+        row_bytes = (n_groups - 1) * 8 * (n_trees + 2) + (n_groups * n_crews - 1) * _TREE_ROW_BYTES
         return n_groups <= n_pieces and row_bytes <= spare_row_bytes
 
     def cost(grid: Grid) -> float:

@@ -174,7 +174,7 @@ def run(booster, job, batches=(3,)):
 
 def fit(job, batches=(3,), grid=(1, 1)):
     """On the CPU."""
-    return run(Booster(job, int(np.prod(grid)), grid), job, batches)
+    return run(Booster(job, int(np.prod(grid[:3])), grid), job, batches)
 
 
 def assert_same_forest(actual, expected):

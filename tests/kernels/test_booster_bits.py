@@ -16,7 +16,7 @@ from fastboost_kernels.cpu.booster import Booster
 from fastboost_kernels.forest import concatenate
 from fastboost_kernels.tables import Column, column_table, matrix_table
 
-GRIDS = [*itertools.product([1, 2, 3], repeat=2), (7, 1), (1, 7)]
+GRIDS = [*itertools.product([1, 2, 3], repeat=2), (7, 1), (1, 7), (3, 1, 1, True), (2, 2, 1, True)]
 LARGE = {"most_bins", "large_nodes"}
 
 
@@ -28,7 +28,7 @@ def with_training(job, **fields):
 def test_grid(name):
     job = JOBS[name]()
     expected = fit(job, [2])
-    for grid in [(2, 1), (1, 3)] if name in LARGE else GRIDS:
+    for grid in [(2, 1), (1, 3), (2, 2, 1, True)] if name in LARGE else GRIDS:
         assert_same_fit(fit(job, [2], grid), expected)
     assert_same_fit(run(Booster(job, 16), job, [2]), expected)
 
@@ -41,7 +41,7 @@ def test_dense_or_sparse(name):
 @pytest.mark.parametrize(
     "name", [name for name in JOBS if name not in LARGE and JOBS[name]().loss.n_outputs > 1]
 )
-@pytest.mark.parametrize("grid", [(1, 1, 2), (1, 1, 7), (2, 2, 2)])
+@pytest.mark.parametrize("grid", [(1, 1, 2), (1, 1, 7), (2, 2, 2), (2, 1, 2, True)])
 @pytest.mark.parametrize("is_sparse", [False, True])
 def test_crews(name, grid, is_sparse):
     job = JOBS[name](is_sparse=is_sparse)
@@ -74,7 +74,7 @@ def test_bundled_or_not(monkeypatch, n_rows):
 
 
 @pytest.mark.parametrize("name", ["unlimited_leaves", "sparse", "large_nodes", "monotonic_quantiles"])
-@pytest.mark.parametrize("grid", [(1, 1), (2, 2)])
+@pytest.mark.parametrize("grid", [(1, 1), (2, 2), (2, 2, 1, True)])
 def test_histogram_pool(monkeypatch, name, grid):
     job = JOBS[name](max_leaves=40)
     expected = fit(job)

@@ -161,7 +161,7 @@ def test_kernels_stay_within_live_arrays(monkeypatch, at_end):
         monkeypatch.setattr(f"fastboost_kernels.cpu.{module}.np", fenced)
     monkeypatch.setattr(workers, "_lined_up", lambda size, dtype=np.int64: fenced.zeros(size, dtype))
     for job, result in zip(jobs, expected, strict=True):
-        for grid in (1, 1), (2, 3), (1, 1, 2):
+        for grid in (1, 1), (2, 3), (2, 1, 2, True):
             booster = Booster(job, 2, grid)
             gc.collect(1)
             assert_same_fit(run(booster, job, [2]), result)

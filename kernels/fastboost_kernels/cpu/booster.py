@@ -26,7 +26,7 @@ _BATCH_NODES = 2**18
 
 
 class Booster:
-    def __init__(self, job: Job, n_threads: int, grid: tuple[int, ...] | None = None) -> None:
+    def __init__(self, job: Job, n_threads: int, grid: tuple[Any, ...] | None = None) -> None:
         """`grid` has the fields of a `Grid`; by default the best is estimated."""
         self._job, self._team, self._next_round = job, Team(n_threads), job.first_round
         try:
@@ -35,7 +35,7 @@ class Booster:
             self.close()
             raise
 
-    def _prepare(self, n_threads: int, grid: tuple[int, ...] | None) -> None:
+    def _prepare(self, n_threads: int, grid: tuple[Any, ...] | None) -> None:
         job, team = self._job, self._team
         if len({(rows.table.is_sparse, rows.table.shape[1]) for rows in job.parts}) > 1:
             raise ValueError("the training and validation tables must be alike in sparseness and width")
@@ -47,9 +47,7 @@ class Booster:
         self.grid = Grid(*grid) if grid else choose_grid(job, self._layout, self._rules, n_threads)
         self._groups = self._layout.groups(self.grid.n_groups, self.grid.n_shards)
         self._total_weights = total_weights(job)
-        self.workers = make_workers(
-            job, self._layout, self._groups, self.grid.n_crews, self._rules, team.stop
-        )
+        self.workers = make_workers(job, self._layout, self._groups, self.grid, self._rules, team.stop)
         if self.workers[0].normalise_address:
             self._on_each_worker(
                 lambda w: [normalise_softmax(w.scored, p) for p in (w.scored.training, w.scored.validation)]

@@ -47,8 +47,8 @@ def stray_rows_of(histograms: Histograms, node: Node) -> Pointer[np.int32]:
 def _gather(histograms: Histograms, offset: int) -> None:
     """Move this worker's runs of the other shards' cells into its own, then unpack the bundles."""
     own, runs, folds = histograms.cells + offset, histograms.runs, histograms.folds
-    for peer in range(histograms.n_peers):
-        cells = pointer_to(histograms.peer_cells[peer], np.int64) + offset
+    for other in range(histograms.n_others):
+        cells = pointer_to(histograms.other_cells[other], np.int64) + offset
         for run in range(histograms.n_runs):
             i, stop = 2 * runs[2 * run], 2 * (runs[2 * run] + runs[2 * run + 1])
             while i < stop:

@@ -113,12 +113,15 @@ def choose_splits(worker: Worker, first: int, n_nodes: int) -> int:
 
 
 @helper
-def _build_histogram(worker: Worker, node: Node, sibling: Node) -> int:
-    histograms, meeting = worker.histograms, worker.meeting
+def _build_histogram(worker: Worker, number: int, sibling: Node) -> int:
+    histograms, meeting, node = worker.histograms, worker.meeting, worker.tree.nodes[number]
     histograms.n_free -= 1
     node.slot = histograms.free_slots[histograms.n_free]
-    worker.accumulate(histograms, worker.shard, node)
-    if meeting.n_peers > 1 and meeting.wait(meeting, 0, 0):
+    if worker.n_sources > 1 and meeting.wait(meeting, 0, 0):
+        return STOPPED
+    for peer in range(worker.first_source, worker.first_source + worker.n_sources):
+        worker.accumulate(histograms, worker.shard, worker.peer_trees[peer].nodes[number])
+    if histograms.n_others and meeting.wait(meeting, 0, 0):
         return STOPPED
     return worker.collect(histograms, worker.tree, node, sibling)
 
@@ -137,24 +140,24 @@ def plant_root(tree: Tree, histograms: Histograms, key: int) -> None:
 def grow(worker: Worker, key: int) -> int:
     tree, histograms, meeting = worker.tree, worker.histograms, worker.meeting
     plant_root(tree, histograms, key)
-    root = tree.nodes[0]
-    if _build_histogram(worker, root, root) or worker.choose_splits(worker, 0, 1):
+    if _build_histogram(worker, 0, tree.nodes[0]) or worker.choose_splits(worker, 0, 1):
         return STOPPED
     while tree.n_queued and tree.n_nodes < 2 * tree.rules.max_leaves - 1:
         number = _dequeue(tree)
         parent, left = tree.nodes[number], worker.add_children(tree, number)
         worker.partition(worker, number)
         right_is_smaller = tree.nodes[left + 1].n_rows < tree.nodes[left].n_rows
-        smaller, larger = tree.nodes[left + right_is_smaller], tree.nodes[left + 1 - right_is_smaller]
+        small, large = left + right_is_smaller, left + 1 - right_is_smaller
+        smaller, larger = tree.nodes[small], tree.nodes[large]
         larger.slot, parent.slot = parent.slot, NO_SLOT
         if not (_can_split(tree, smaller) or _can_split(tree, larger)):
             _release_slot(histograms, larger)
             continue
         if larger.slot != NO_SLOT:
-            stopped = _build_histogram(worker, smaller, larger)
+            stopped = _build_histogram(worker, small, larger)
         else:  # the pool was full, so there is nothing to subtract from
-            stopped = _build_histogram(worker, smaller, smaller) or meeting.wait(meeting, 0, 0)
-            stopped = stopped or _build_histogram(worker, larger, larger)
+            stopped = _build_histogram(worker, small, smaller) or meeting.wait(meeting, 0, 0)
+            stopped = stopped or _build_histogram(worker, large, larger)
         if stopped or worker.choose_splits(worker, left, 2):
             return STOPPED
     unit = min(tree.hessian_scale / tree.gradient_scale, 2.0**1023)  # with no hessian at all it may overflow

@@ -120,7 +120,7 @@ def _huber_value(worker: Worker, output: int, number: int) -> float:
 
 @kernel
 def refit_leaves(worker: Worker, output: int) -> int:
-    """A group's workers share the leaves. Inner nodes get their leaves' mean; monotonic splits hold."""
+    """Peers share the leaves. Inner nodes get their leaves' mean; monotonic splits hold."""
     tree, meeting, shard = worker.tree, worker.meeting, worker.shard
     if shard.delta == np.inf:  # Huber's loss is squared error then, and the leaves are right as they are
         return 0

@@ -18,7 +18,7 @@ _sleep_microseconds: Any = types.ExternalFunction("usleep", types.int32(types.ui
 
 @kernel
 def wait(meeting: Meeting, n_largest: int, n_summed: int) -> int:
-    """Wait for all workers; then pool the group's notes: first the maxima, then the sums, as `pooled`.
+    """Wait for all workers; then pool the peers' notes: first the maxima, then the sums, as `pooled`.
 
     Spinning gives way to yielding and then sleeping, in case the cores are shared.
     """

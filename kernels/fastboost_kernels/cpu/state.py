@@ -1,8 +1,11 @@
 """What a worker holds while it grows trees.
 
 Workers form a grid. A *crew* grows one tree at a time, and several crews share the trees of a round. In a
-crew, those in one *group* cover the same features and each owns a *shard* of the rows; they share the group's
-per-row arrays and add up their histograms. Each keeps its own copy of the tree, and all decide alike.
+crew, those in one *group* cover the same features, each for a *shard* of the rows, and add up their
+histograms. Every worker keeps its own copy of the tree, and all decide alike.
+
+*Peers* have one copy of the per-row arrays between them, and each keeps some of its rows up to date. Either
+a group's workers are peers, and groups repeat that work, or the whole crew's are, and they wait once more.
 """
 
 import numpy as np
@@ -151,8 +154,8 @@ class Histograms(Record):
     n_panels: int
     cells: Pointer[np.int64]  # zero between uses; followed by as many again for a large node's counts
     n_cells: int
-    peer_cells: Pointer[np.int64]  # the address of each other shard's cells
-    n_peers: int
+    other_cells: Pointer[np.int64]  # the address of each other shard's cells
+    n_others: int
     runs: Pointer[np.int64]  # (n_runs, 2): first cell and length of what this worker collects; bundles first
     n_runs: int
     n_bundled_runs: int
@@ -195,7 +198,7 @@ class Meeting(Record):
 
     me: int
     n_workers: int
-    first_peer: int  # of this group
+    first_peer: int
     n_peers: int
     epoch: int
     stop: Pointer[np.int64]
@@ -226,7 +229,9 @@ class Worker(Record):
     n_crews: int
     assembly: Meeting  # of all crews, between rounds
     scored: Shard  # the rows whose normalisers and losses this worker computes then
-    peer_trees: Pointer[Tree]  # copies of this group's, for their `nodes`
+    peer_trees: Pointer[Tree]  # copies, for their `nodes`
+    first_source: int  # the peers whose rows make up this worker's shard of a histogram
+    n_sources: int
     buckets: Pointer[np.int64]  # scratch for quantiles
     # The steps of a round. Those that a fit does not need are null.
     normalise: Step

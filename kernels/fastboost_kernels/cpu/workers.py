@@ -21,7 +21,7 @@ from . import (
     rounds,
     split,
 )
-from .grid import slots_for
+from .grid import Grid, slots_for
 from .layout import Group, Layout, Share, SparseLayout
 from .meeting import wait
 from .state import COUNT_MASK, Histograms, Meeting, Node, Part, Search, Shard, Split, Tree, Worker
@@ -48,7 +48,7 @@ def _parts(job: Job, shard: int, n_shards: int) -> dict[str, Part]:
 
 
 def _scoring(job: Job) -> dict[str, Any]:
-    """The fields of `Shard` that a group has once, for all crews."""
+    """The fields of `Shard` that all crews share."""
     loss = job.loss
     scores = np.empty((loss.n_outputs, job.n_rows))
     scores[:] = job.scores
@@ -84,7 +84,7 @@ def _histograms(
     group: Group,
     share: Share,
     features: np.ndarray,
-    peer_cells: list[np.ndarray],
+    other_cells: list[np.ndarray],
     n_slots: int,
     n_planes: int,
 ) -> Histograms:
@@ -98,8 +98,8 @@ def _histograms(
         panels=group.panels,
         n_panels=len(group.panels),
         n_cells=group.n_cells,
-        peer_cells=np.array([start_of(cells) for cells in peer_cells], np.int64),
-        n_peers=len(peer_cells),
+        other_cells=np.array([start_of(cells) for cells in other_cells], np.int64),
+        n_others=len(other_cells),
         runs=share.runs,
         n_runs=len(share.runs),
         n_bundled_runs=share.n_bundled_runs,
@@ -168,8 +168,8 @@ def _steps(job: Job, layout: Layout) -> dict[str, Any]:
     return steps
 
 
-def _meetings(n_groups: int, n_peers: int, rules: Rules, stop: np.ndarray) -> list[list[Meeting]]:
-    n_workers = n_groups * n_peers
+def _meetings(n_copies: int, n_peers: int, rules: Rules, stop: np.ndarray) -> list[list[Meeting]]:
+    n_workers = n_copies * n_peers
     shared = {
         "n_workers": n_workers,
         "n_peers": n_peers,
@@ -186,42 +186,46 @@ def _meetings(n_groups: int, n_peers: int, rules: Rules, stop: np.ndarray) -> li
     ]
 
 
-def _peers(job: Job, layout: Layout, group: Group, rules: Rules, n_slots: int) -> list[Worker]:
-    """The workers of one group in one crew."""
-    trees = [_tree(rules, layout.features) for _ in group.shares]
-    cells = [_lined_up(2 * 2 * group.n_cells) for _ in group.shares]
+def _peers(job: Job, layout: Layout, groups: list[Group], rules: Rules, n_slots: int) -> list[Worker]:
+    """The workers of one crew that have one copy of the per-row arrays between them."""
+    n_shards, n_planes = len(groups[0].shares), 3 if job.training.n_rows > COUNT_MASK else 2
+    trees = [_tree(rules, layout.features) for _ in range(n_shards * len(groups))]
+    cells = [[_lined_up(2 * 2 * group.n_cells) for _ in range(n_shards)] for group in groups]
     shared = _steps(job, layout) | {"peer_trees": np.frombuffer(b"".join(map(bytes, trees)), Tree)}
-    workers, n_planes = [], 3 if job.training.n_rows > COUNT_MASK else 2
-    for tree, share, own in zip(trees, group.shares, cells, strict=True):
-        others = [peer_cells for peer_cells in cells if peer_cells is not own]
-        histograms = _histograms(group, share, layout.features, others, n_slots, n_planes)
-        histograms.cells, buckets = own, np.empty(leaves.N_BUCKETS + len(trees), np.int64)
-        workers.append(
-            Worker(tree=tree, histograms=histograms, search=_search(rules), buckets=buckets, **shared)
+    workers = []
+    for tree, (shard, number) in zip(trees, np.ndindex(n_shards, len(groups)), strict=True):
+        group, others = groups[number], cells[number][:shard] + cells[number][shard + 1 :]
+        worker = Worker(tree=tree, search=_search(rules), **shared)
+        worker.histograms = _histograms(
+            group, group.shares[shard], layout.features, others, n_slots, n_planes
         )
+        worker.histograms.cells = cells[number][shard]
+        worker.first_source, worker.n_sources = shard * len(groups), len(groups)
+        worker.buckets = np.empty(leaves.N_BUCKETS + len(trees), np.int64)
+        workers.append(worker)
     return workers
 
 
 def make_workers(
-    job: Job, layout: Layout, groups: list[Group], n_crews: int, rules: Rules, stop: np.ndarray
+    job: Job, layout: Layout, groups: list[Group], grid: Grid, rules: Rules, stop: np.ndarray
 ) -> list[Worker]:
-    n_shards, n_slots = len(groups[0].shares), slots_for(layout, rules, n_crews)
-    crew_meetings = [_meetings(len(groups), n_shards, rules, stop) for _ in range(n_crews)]
-    assembly = _meetings(len(groups), n_crews * n_shards, rules, stop)
+    copies = [groups] if grid.shares_rows else [[group] for group in groups]
+    n_peers, n_crews = len(copies[0]) * grid.n_shards, grid.n_crews
+    crew_meetings = [_meetings(len(copies), n_peers, rules, stop) for _ in range(n_crews)]
+    assembly = _meetings(len(copies), n_crews * n_peers, rules, stop)
     workers: list[Worker] = []
-    for number, group in enumerate(groups):
+    for number, copy in enumerate(copies):
         scoring, first = _scoring(job), len(workers)
         for crew, meetings in enumerate(crew_meetings):
-            peers, shards = (
-                _peers(job, layout, group, rules, n_slots),
-                _shards(job, layout, scoring, n_shards),
-            )
+            peers = _peers(job, layout, copy, rules, slots_for(layout, rules, n_crews))
+            shards = _shards(job, layout, scoring, n_peers)
             for worker, shard, meeting in zip(peers, shards, meetings[number], strict=True):
                 worker.set(crew=crew, n_crews=n_crews, shard=shard, meeting=meeting)
                 worker.histograms.stop = stop
             workers += peers
         for place, worker in enumerate(workers[first:]):
-            parts = _parts(job, place, n_crews * n_shards)
-            worker.scored = Shard(**parts, **scoring, pairs=worker.shard.pairs)
+            worker.scored = Shard(
+                **_parts(job, place, n_crews * n_peers), **scoring, pairs=worker.shard.pairs
+            )
             worker.assembly = assembly[number][place]
     return workers

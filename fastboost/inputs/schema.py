@@ -15,6 +15,7 @@ from .categories import Levels
 from .columns import SHORT, Coded, as_coded, as_number, as_numbers, holds_categories
 from .frames import only_row
 from .source import Source, map_columns, open_source
+from .sparse import only_sparse_row
 
 
 def categorical_mask(source: Source, categorical_features: Any) -> list[bool]:
@@ -62,6 +63,8 @@ class Schema:
 
     def table(self, X: Any, estimator: Any, backend: Backend) -> Table:
         if type(X) is not np.ndarray:
+            if self.all_numeric and (dense := only_sparse_row(X)) is not None:
+                return self.table(dense, estimator, backend)
             with contextlib.suppress(ValueError, TypeError, OverflowError):  # the long way names the cause
                 if (row := only_row(X)) and row[0] == self.names:
                     return self._row_table(row[1])

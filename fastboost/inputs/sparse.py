@@ -6,10 +6,13 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from fastboost_kernels.tables import Table, matrix_table, sparse_table
+from fastboost_kernels.tables import KIND_OF_DTYPE, Table, matrix_table, sparse_table
 
 from ..devices import to_host
 from .columns import readable
+
+_CSR_TYPES = sparse.csr_array, sparse.csr_matrix
+_WIDEST_DENSE_ROW = 2**14
 
 
 def canonical_csr(matrix: Any) -> Any:
@@ -33,6 +36,20 @@ def canonical_csr(matrix: Any) -> Any:
         matrix = sparse.csr_array((values[: len(columns)], columns, starts), shape=matrix.shape, copy=True)
         matrix.sum_duplicates()
     return matrix
+
+
+def only_sparse_row(X: Any) -> np.ndarray | None:
+    """A plain CSR row of modest width as a dense one, which is quicker to make than to check."""
+    if type(X) not in _CSR_TYPES or X.shape[:-1] != (1,) or (width := X.shape[1]) > _WIDEST_DENSE_ROW:
+        return None
+    if X.data.dtype not in KIND_OF_DTYPE or X.indptr.tolist() != [0, len(X.data)]:
+        return None
+    columns = X.indices.tolist()
+    if columns and (len(set(columns)) < len(columns) or min(columns) < 0 or max(columns) >= width):
+        return None
+    row = np.zeros((1, width))
+    row.put(X.indices, X.data)
+    return row
 
 
 def stored_like(table: Table, other: Table) -> Table:

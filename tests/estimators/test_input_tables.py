@@ -303,3 +303,18 @@ def test_text_for_a_column_that_had_none(held, n_rows):
 def test_arrow_dictionaries_of_any_type(dtype):
     held = pa.table({"c": pa.array(NUMBERS).cast(dtype).dictionary_encode()})
     assert_same_model(held, HOLED[:, :1], TARGET, plain_params={"categorical_features": [0]})
+
+
+def test_one_sparse_row_predicts_as_it_does_in_a_batch():
+    rng = np.random.default_rng(0)
+    rows = sparse.random_array((300, 9), density=0.2, format="csr", rng=rng)
+    model = Regressor(max_iter=10, min_samples_leaf=2).fit(rows, rows @ np.arange(9.0))
+    assert_array_equal([model.predict(rows[[i]])[0] for i in range(50)], model.predict(rows[:50]))
+    repeated = sparse.csr_array(([0.4, 0.1, 0.5], [8, 2, 8], [0, 3]), shape=(1, 9))
+    assert_array_equal(model.predict(repeated), model.predict(repeated.toarray()))
+    for column in -1, 9:
+        repeated.indices[0] = column
+        with pytest.raises(ValueError, match="corrupt"):
+            model.predict(repeated)
+    with pytest.raises(ValueError, match="features"):
+        model.predict(rows[[0]][:, :8])

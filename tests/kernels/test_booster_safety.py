@@ -8,6 +8,7 @@ import signal
 import subprocess
 import sys
 import threading
+import weakref
 from contextlib import closing
 from pathlib import Path
 
@@ -109,6 +110,15 @@ def test_a_stop_is_seen_before_a_histogram_is_filled():
 def test_a_team_covers_a_range_once_and_in_order(n_items):
     with Team(3) as team:
         assert [i for piece in team.each_range(range, n_items, 1e6) for i in piece] == list(range(n_items))
+
+
+def test_an_idle_team_keeps_nothing_of_its_last_task():
+    array = np.zeros(2)
+    reference = weakref.ref(array)
+    with Team(2) as team:
+        team.each(array.__getitem__, [0, 1])
+        del array
+        assert reference() is None
 
 
 def test_a_record_checks_and_keeps_what_it_points_to():

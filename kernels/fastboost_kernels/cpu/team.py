@@ -72,11 +72,13 @@ class Team:
 
     def _serve(self) -> None:
         while task := self._tasks.get():
+            outcome = None
             try:
                 task()
-                self._outcomes.put(None)
             except BaseException as error:
-                self._outcomes.put(error)
+                outcome = error
+            del task  # an idle thread must not keep its arrays alive
+            self._outcomes.put(outcome)
 
 
 _SHORTEST_PIECE = 150e3  # nanoseconds: a few times the cost of waking a thread

@@ -25,7 +25,8 @@ PREDICTED = [
     "adult",
     "covertype_sample",
 ]
-BATCHES = {"200,000 rows": 200_000, "100 rows": 100, "one row": 1}
+_THROUGH_ESTIMATORS = "one row, through each scikit-learn class"
+BATCHES = {"200,000 rows": 200_000, "100 rows": 100, "one row": 1, _THROUGH_ESTIMATORS: 1}
 PREDICTOR_TRAINING_ROWS = 20_000
 MEASURED_FOR_MEMORY = [
     "dense_1m_x28",
@@ -99,11 +100,10 @@ def test_predict(race, predictors, name, data, library, batch):
     adapt = booster.adapter(data.X)
     if (name, library) not in predictors:
         booster.model.fit(adapt(data.X[:PREDICTOR_TRAINING_ROWS]), data.y[:PREDICTOR_TRAINING_ROWS])
-        predictors[name, library] = booster.predictor()
-    predict, X = (
-        predictors[name, library],
-        adapt(resample(data.X_test, n_samples=BATCHES[batch], random_state=0)),
-    )
+        predictors[name, library] = booster
+    booster = predictors[name, library]
+    predict = Fastboost.predictor(booster) if batch == _THROUGH_ESTIMATORS else booster.predictor()
+    X = adapt(resample(data.X_test, n_samples=BATCHES[batch], random_state=0))
     assert len(predict(X)) == BATCHES[batch]
     race(f"Boosting predict, {batch}", library, lambda: predict(X), 2 if BATCHES[batch] > 100 else 100)
 

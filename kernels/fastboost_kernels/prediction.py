@@ -16,7 +16,7 @@ class Link(IntEnum):
 
 
 class Predictor(Protocol):
-    """A back end's `Predictor(forest, n_columns, n_outputs)`: a cache, never saved, safe to share by threads."""
+    """A back end's `Predictor(forest, n_columns, n_outputs)`: a cache that threads may share."""
 
     def predict(self, table: Table, start: Any, link: Link, n_threads: int) -> Any:
         """A new float64 (n_rows, n_outputs) array, in C order, on the back end's device.

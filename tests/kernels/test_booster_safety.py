@@ -1,22 +1,17 @@
-"""Errors, Ctrl-C, the bounds of arrays, and the compile cache."""
+"""Errors, Ctrl-C, and the bounds of arrays."""
 
 import ctypes
 import gc
 import mmap
-import shutil
 import signal
-import subprocess
-import sys
 import threading
 import weakref
 from contextlib import closing
-from pathlib import Path
 
 import numpy as np
 import pytest
 from jobs import JOBS, LOSSES, assert_same_fit, fit, make_job, run
 
-import fastboost_kernels
 from fastboost_kernels.boosting import Loss, LossKind
 from fastboost_kernels.cpu import workers
 from fastboost_kernels.cpu.booster import Booster
@@ -175,31 +170,3 @@ def test_kernels_stay_within_live_arrays(monkeypatch, at_end):
             booster = Booster(job, 2, grid)
             gc.collect(1)
             assert_same_fit(run(booster, job, [2]), result)
-
-
-_PROBE = """
-from .compiler import kernel
-from .inlined import answer
-
-@kernel
-def ask() -> int:
-    return answer()
-
-print(ask(), ask._compiled.cache_hits)
-"""
-
-
-def test_a_changed_helper_in_another_file_is_not_run_stale(tmp_path):
-    package = tmp_path / "fastboost_kernels"
-    shutil.copytree(
-        Path(fastboost_kernels.__file__).parent, package, ignore=shutil.ignore_patterns("__pycache__")
-    )
-    (package / "cpu/probe.py").write_text(_PROBE)
-
-    def answer_and_cache_hits(answer):
-        source = f"from .compiler import helper\n@helper\ndef answer():\n    return {answer}\n"
-        (package / "cpu/inlined.py").write_text(source)
-        command = [sys.executable, "-B", "-m", "fastboost_kernels.cpu.probe"]
-        return subprocess.check_output(command, cwd=tmp_path, text=True).split()
-
-    assert [answer_and_cache_hits(answer) for answer in (1, 1, 2)] == [["1", "0"], ["1", "1"], ["2", "0"]]

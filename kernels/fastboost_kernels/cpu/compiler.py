@@ -11,16 +11,23 @@ import numba
 
 from ..records import address_of
 from .memory import numba_type
+from .simd import CPU_FEATURES
 
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False}
 
 
-@functools.cache
 def _source_digest() -> str:
-    """Numba's cache misses a change to a helper in another file, so every kernel's name carries this."""
+    """Numba's cache misses a change to a helper in another file, so every kernel's name carries this.
+
+    Unlike CPUs get files of their own: two that fill a shared cache at once could swap their entries.
+    """
     package = Path(__file__).parent.parent
     sources = sorted([*package.glob("*.py"), *package.glob("cpu/*.py")])
-    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:16]
+    contents = b"".join(path.read_bytes() for path in sources)
+    return hashlib.sha256(contents + "".join(CPU_FEATURES).encode()).hexdigest()[:16]
+
+
+_DIGEST = _source_digest()  # on import: by the first call, an upgrade may have replaced the files
 
 
 class Kernel:
@@ -37,9 +44,12 @@ class Kernel:
 
     @functools.cached_property
     def _compiled(self) -> Any:
-        self._function.__qualname__ = f"{self._function.__name__}_{_source_digest()}"
+        self._function.__qualname__ = f"{self._function.__name__}_{_DIGEST}"
         signature = numba_type(self._result)(*map(numba_type, self._parameters.values()))
-        return numba.cfunc(signature, cache=True, **_OPTIONS)(self._function)
+        try:
+            return numba.cfunc(signature, cache=True, **_OPTIONS)(self._function)
+        except (RuntimeError, OSError):  # no folder for the cache is writable, or the disk is full
+            return numba.cfunc(signature, **_OPTIONS)(self._function)
 
     def compile(self) -> None:
         """Call this before handing the kernel to other threads: only the main thread can take a Ctrl-C."""

@@ -1,0 +1,67 @@
+"""The compile cache never serves the wrong code, and kernels run without it."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import fastboost_kernels
+
+_PROBE = """
+from .compiler import kernel
+from .inlined import answer
+
+@kernel
+def ask() -> int:
+    return answer()
+"""
+_HELPER = "from .compiler import helper\n@helper\ndef answer():\n    return {}\n"
+
+
+@pytest.fixture
+def folder(tmp_path):
+    """`cpu/` in a copy of the package, with a kernel that returns what a helper in another file does: 1."""
+    package = tmp_path / "fastboost_kernels"
+    shutil.copytree(
+        Path(fastboost_kernels.__file__).parent, package, ignore=shutil.ignore_patterns("__pycache__")
+    )
+    (package / "cpu/probe.py").write_text(_PROBE)
+    (package / "cpu/inlined.py").write_text(_HELPER.format(1))
+    return package / "cpu"
+
+
+def answer_and_cache_hits(folder, after_import="", **variables):
+    script = f"from fastboost_kernels.cpu.probe import ask\n{after_import}\n"
+    output = subprocess.check_output(
+        [sys.executable, "-B", "-c", script + "print(ask(), ask._compiled.cache_hits)"],
+        cwd=folder.parent.parent,
+        env=os.environ | {"NUMBA_CACHE_DIR": ""} | variables,
+    )
+    return tuple(map(int, output.split()))
+
+
+def test_a_helper_in_another_file_is_not_run_stale_though_it_changed_under_a_running_process(folder):
+    upgrade = f"open({str(folder / 'inlined.py')!r}, 'w').write({_HELPER.format(2)!r})"
+    assert answer_and_cache_hits(folder, upgrade) == (1, 0)
+    assert answer_and_cache_hits(folder) == (2, 0)
+    assert answer_and_cache_hits(folder) == (2, 1)
+
+
+def test_unlike_cpus_share_no_file(folder):
+    answer_and_cache_hits(folder, NUMBA_CPU_NAME="generic", NUMBA_CPU_FEATURES="")
+    answer_and_cache_hits(folder, NUMBA_CPU_NAME="generic", NUMBA_CPU_FEATURES="-crc32")
+    assert len(list(folder.glob("__pycache__/*.nbi"))) == 2
+
+
+def test_kernels_run_where_no_folder_can_be_written(folder):
+    blocked = folder / "__pycache__"
+    blocked.touch()  # unlike a folder's permissions, a file in the way stops root too
+    assert answer_and_cache_hits(folder, HOME=str(blocked), XDG_CACHE_HOME=str(blocked)) == (1, 0)
+
+
+def test_kernels_run_on_a_full_disk(folder):
+    no_room = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0))"
+    assert answer_and_cache_hits(folder, no_room) == (1, 0)

@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from jobs import JOBS, LOSSES, assert_same_fit, assert_same_forest, fit, matrix_of, run
+from test_predict import by_each_method
 
 from fastboost_kernels.cpu import booster, bundling, simd, sparse_binning
 from fastboost_kernels.cpu.booster import Booster
@@ -54,6 +55,11 @@ def test_sparse_rows_in_pieces(monkeypatch, weighted):
     expected = fit(job)
     monkeypatch.setattr(sparse_binning, "_LEAST_PIECE", 1)
     assert_same_fit(run(Booster(job, 5), job), expected)
+
+
+def test_grid_where_gains_overflow():
+    job = JOBS["squared"](columns=("few_levels", "many_levels", "normal"), l2=1e135)
+    assert_same_fit(fit(job, grid=(3, 1)), fit(job))
 
 
 def test_matrix_or_columns():
@@ -124,7 +130,10 @@ def test_validation_rows(name):
 
 def digests():
     for name, build in JOBS.items():
-        forest, losses, scores = fit(build(), [2], (1, 2))
+        job = build()
+        forest, losses, scores = fit(job, [2], (1, 2))
+        for raw in by_each_method(forest, job.training.table, job.scores[:, 0].copy()):
+            np.testing.assert_array_equal(raw, scores.T)
         contents = b"".join(np.nan_to_num(part).tobytes() for part in [*forest, losses, scores])
         yield f"{name}:{hashlib.sha256(contents).hexdigest()}"
 

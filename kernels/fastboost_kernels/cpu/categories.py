@@ -20,6 +20,7 @@ N_LEVEL_PLANES = 8
 _LEVEL_MASK = 0xFFFF  # a key's low bits are its level, which breaks ties
 _MOST_COUNTED = 400
 _TINY = 1e-20  # of a fixed-point unit, or as a share of a gain: more than rounding can add
+_LARGEST_L2 = 2.0**450  # in fixed-point units: past it, a gain's cross product can overflow when squared
 
 Ints = Pointer[np.int64]
 
@@ -95,13 +96,14 @@ def scan_categories(worker: Worker, node: Node, split: Split, words: Ints) -> in
     ordered, gradients, hessians, counts = keys + size, keys + 2 * size, keys + 3 * size, keys + 4 * size
     search.gradients, search.hessians, search.counts = keys + 5 * size, keys + 6 * size, keys + 7 * size
     search.count_mask = -1
+    can_skip = tree.l2 < _LARGEST_L2 and not bool(tree.rules.monotonic)  # a monotonic bound can add to a gain
     for place in range(histograms.n_numeric, histograms.n_scanned):
         number = histograms.scanned[place]
         if not may_split(worker, node, place):
             continue
         n_present, most = _weigh_levels(worker, node, tree.features[number])
-        if _charged(most, n_present, tree.noise) < split.gain and not bool(tree.rules.monotonic):
-            continue  # spares the sort. A monotonic bound can add to a gain
+        if can_skip and _charged(most, n_present, tree.noise) < split.gain:
+            continue  # spares the sort
         n_levels, n_keys = tree.features[number].n_bins, 0
         for level in range(n_levels + 1):
             keys[n_keys] = (order_key(keys[level]) & ~_LEVEL_MASK) | level

@@ -5,6 +5,7 @@ import itertools
 import os
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -55,6 +56,14 @@ def test_sparse_rows_in_pieces(monkeypatch, weighted):
     expected = fit(job)
     monkeypatch.setattr(sparse_binning, "_LEAST_PIECE", 1)
     assert_same_fit(run(Booster(job, 5), job), expected)
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_dense_or_sparse_where_edges_come_from_a_sample(weighted):
+    job = partial(
+        JOBS["squared"], n_rows=230_000, columns=("holed", "mostly_zero"), weighted=weighted, n_validation=9
+    )
+    assert_same_fit(fit(job(is_sparse=True)), fit(job(is_sparse=False)))
 
 
 def test_grid_where_gains_overflow():

@@ -9,7 +9,7 @@ from ..boosting import Job
 from ..records import Pointer, Record, Step, record
 from ..tables import TableView
 from .compiler import helper, kernel
-from .edges import dense_bins, sample_positions
+from .edges import dense_bins, sampled
 from .memory import as_int, copy_items, pointer_to
 from .reading import read_column
 from .simd import count_true, load, splat, store
@@ -97,20 +97,15 @@ def read_sample(
 
 
 def find_bins(job: Job, team: Team) -> Bins:
-    table, index, _, weight = job.training
-    n_rows, sample = job.training.n_rows, sample_positions(job.training.n_rows)
-    if sample is not None:
-        n_rows, index = len(sample), sample if index is None else index[sample]
-        weight = None if weight is None else weight[sample]
-
-    binner = Binner(table=table.view, index=index, read=read_column)
+    sample = sampled(job.training)
+    n_rows, binner = sample.n_rows, Binner(table=sample.table.view, index=sample.index, read=read_column)
 
     def read(columns: np.ndarray) -> np.ndarray:
         values = np.empty((len(columns), n_rows))
         read_sample(binner, columns, len(columns), n_rows, values)
         return values
 
-    return dense_bins(job, read, weight, team)
+    return dense_bins(job, read, sample.weight, team)
 
 
 def bin_dense(job: Job, team: Team) -> DenseColumns:

@@ -1,12 +1,12 @@
 """Chooses bin edges. Both back ends use this: a GPU sends its sample to the host."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..bins import Bins
-from ..boosting import Job
+from ..boosting import Job, Rows
 from ..forest import offsets
 from ..records import Pointer, Record, record
 from ..rules import weight_units
@@ -179,6 +179,16 @@ def sample_positions(n_rows: int) -> np.ndarray | None:
     bounds = np.arange(SAMPLE_ROWS + 1) * n_rows // SAMPLE_ROWS
     scattered = np.random.PCG64(0).random_raw(SAMPLE_ROWS) >> np.uint64(1)
     return (bounds[:-1] + scattered.astype(np.int64) % np.diff(bounds)).astype(np.int32)
+
+
+def sampled(rows: Rows, to_device: Callable[[np.ndarray], Any] = np.asarray) -> Rows:
+    """The training rows that edges are chosen from, however the table is stored."""
+    positions = sample_positions(rows.n_rows)
+    if positions is None:
+        return rows
+    sample = to_device(positions)
+    index = sample if rows.index is None else rows.index[sample]
+    return Rows(rows.table, index, rows.y[:1, sample], None if rows.weight is None else rows.weight[sample])
 
 
 def dense_bins(

@@ -13,7 +13,7 @@ from ..rules import weight_units
 from ..tables import TableView
 from .binning import search_edges
 from .compiler import kernel
-from .edges import EdgeFinder, Edges, assemble_bins, sort_values
+from .edges import EdgeFinder, Edges, assemble_bins, sampled, sort_values
 from .reading import read_value
 from .team import Team
 
@@ -114,12 +114,15 @@ class _Transposition:
 
 
 def _find_bins(job: Job, columnwise: _Transposition, team: Team) -> Bins:
+    sample, least_stored = sampled(job.training), job.growth.min_samples_leaf
+    if sample is not job.training:
+        columnwise, least_stored = _Transposition(job._replace(training=sample, validation=None), team), 1
     n_pieces = columnwise.n_training
     counts = columnwise.counts[:n_pieces].sum(axis=0)
-    is_kept = (counts >= job.growth.min_samples_leaf) & (job.binning.n_levels == 0)
+    is_kept = (counts >= least_stored) & (job.binning.n_levels == 0)
     columns = np.flatnonzero(is_kept)
     start = offsets(counts[columns])
-    units = None if job.training.weight is None else weight_units(job.training.weight)[0]
+    units = None if sample.weight is None else weight_units(sample.weight)[0]
     values, rows = np.empty(start[-1]), None if units is None else np.empty(start[-1], np.int32)
     columnwise.write(n_pieces, is_kept, values=values, rows=rows)
     stored_units = None if units is None else units[rows]
@@ -132,7 +135,7 @@ def _find_bins(job: Job, columnwise: _Transposition, team: Team) -> Bins:
                 stored_units[a:b] = sort_values(values[a:b], stored_units[a:b])
 
     def find(first: int, stop: int) -> Edges:
-        return EdgeFinder(job, job.training.n_rows, units)(values, stored_units, start[first : stop + 1])
+        return EdgeFinder(job, sample.n_rows, units)(values, stored_units, start[first : stop + 1])
 
     nanoseconds_each = 4.0 * len(values) / max(len(columns), 1)
     # Sorting short columns is all Python, which threads would only slow.

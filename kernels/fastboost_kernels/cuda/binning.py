@@ -8,7 +8,7 @@ import numpy as np
 from ..bins import Bins
 from ..boosting import Job
 from ..cpu.binning import BYTE_CODES
-from ..cpu.edges import dense_bins, sample_positions
+from ..cpu.edges import dense_bins, sampled
 from ..cpu.team import Team
 from ..forest import offsets
 from ..records import start_of
@@ -24,12 +24,9 @@ class BinnedColumns(NamedTuple):
 
 
 def _find_bins(job: Job, table: DeviceColumns, gpu: Gpu, team: Team) -> Bins:
-    _, index, _, weight = job.training
-    n_rows, sample = job.training.n_rows, upload(sample_positions(job.training.n_rows))
-    if sample is not None:
-        n_rows, index = len(sample), sample if index is None else index[sample]
-        weight = None if weight is None else weight[sample]
-    rows, host_weight = table.rows(index, n_rows), None if weight is None else cupy.asnumpy(weight)
+    sample = sampled(job.training, upload)
+    n_rows, rows = sample.n_rows, table.rows(sample.index, sample.n_rows)
+    host_weight = None if sample.weight is None else cupy.asnumpy(sample.weight)
     cupy.cuda.get_current_stream().synchronize()  # the team's threads use other streams
 
     def read(columns: np.ndarray) -> np.ndarray:

@@ -78,7 +78,7 @@ def loss_of(model: Any, X: Any, y: Any) -> float:
 
 
 def race(shape: tuple[int, int, int]) -> None:
-    """XGBoost is quickest on host arrays if they are first copied to the device, so it is timed that way."""
+    """XGBoost would bin host arrays on the CPU, so they are first copied to the device for it."""
     X, y = generate(shape[0] + N_TEST_ROWS, *shape[1:])
     (X, X_test), (y, y_test) = cupy.split(X, [shape[0]]), cupy.split(y, [shape[0]])
     host_X, host_y = X.get(), y.get()

@@ -1,13 +1,12 @@
 """Compiles and launches kernels on the current device and stream."""
 
-import ctypes
 import functools
 from typing import Any, NamedTuple
 
 import cupy
 import numpy as np
 
-from ..records import Record
+from ..records import Record, dtype_of
 from .source import OPTIONS, Shape, source_of
 
 GROWER_THREADS = 1024
@@ -31,7 +30,7 @@ class Gpu(NamedTuple):
         together: bool = False,
     ) -> None:
         """`name` is "file.kernel". Records go by value. With `together`, blocks may wait for each other."""
-        values = tuple(_as_bytes(x) if isinstance(x, Record) else x for x in arguments)
+        values = tuple(_by_value(x) if isinstance(x, Record) else x for x in arguments)
         _function(self, name)((n_blocks,), (n_threads,), values, shared_bytes, None, together)
 
     def over_rows(self, name: str, n_rows: int, *arguments: Any) -> None:
@@ -39,9 +38,9 @@ class Gpu(NamedTuple):
         self.launch(name, n_blocks, ROW_THREADS, _ROW_SHARED_BYTES, *arguments)
 
 
-def _as_bytes(record: Record) -> np.ndarray:
-    """One opaque item: CuPy would spend 50 microseconds describing a dtype with fields."""
-    return np.frombuffer(bytes(record), (np.void, ctypes.sizeof(record)))
+def _by_value(record: Any) -> np.ndarray:
+    """CuPy passes a struct as a NumPy array of one item."""
+    return np.frombuffer(record, dtype_of(record.__class__))
 
 
 def current_gpu() -> Gpu:

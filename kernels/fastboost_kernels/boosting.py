@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from .forest import Forest
+from .forest import Forest, concatenate
 from .tables import Table
 
 MAX_ROWS = 2**31 - 1
@@ -104,6 +104,12 @@ class Job(NamedTuple):
 class Rounds(NamedTuple):
     forest: Forest
     losses: np.ndarray  # (n_rounds, 2): what `Booster.loss` gives after each round, if the job tracks it
+
+
+def join_rounds(batches: list[Rounds]) -> Rounds:
+    if len(batches) == 1:
+        return batches[0]
+    return Rounds(concatenate([b.forest for b in batches]), np.concatenate([b.losses for b in batches]))
 
 
 class Booster(Protocol):

@@ -16,6 +16,11 @@ _SQRT_HALF_BITS = 0x3FE6A09E667F3BCD
 
 
 @helper
+def clip(x: float, lower: float, upper: float) -> float:
+    return lower if x < lower else upper if x > upper else x
+
+
+@helper
 def to_fixed(x: float) -> int:
     """The nearest whole number, ties to even, of a float below 2**51 in size."""
     return bits_of(x + ROUNDER) - ROUNDER_BITS

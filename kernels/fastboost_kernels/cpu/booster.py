@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..bins import GrownNode
-from ..boosting import Job, LossKind, Rounds
-from ..forest import concatenate
+from ..boosting import Job, LossKind, Rounds, join_rounds
 from ..rules import rules_of, total_weights
 from .binning import bin_dense
 from .export import to_forest
@@ -75,9 +74,7 @@ class Booster:
             raise RuntimeError("give_gradients must come before boost")
         most = max(_BATCH_NODES // (2 * self._rules.max_leaves * self._job.loss.n_outputs), 1)
         batches = [self._run_batch(min(most, n_rounds - done)) for done in range(0, n_rounds or 1, most)]
-        if len(batches) == 1:
-            return batches[0]
-        return Rounds(concatenate([b.forest for b in batches]), np.concatenate([b.losses for b in batches]))
+        return join_rounds(batches)
 
     def _run_batch(self, n_rounds: int) -> Rounds:
         n_outputs, max_leaves = self._job.loss.n_outputs, self._rules.max_leaves

@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from .arithmetic import draw
+from .arithmetic import clip, draw
 from .compiler import helper, kernel
-from .losses import clip
 from .meeting import STOPPED, my_box
 from .memory import copy_items
 from .state import NO_FEATURE, NO_SLOT, Histograms, Node, Tree, Worker

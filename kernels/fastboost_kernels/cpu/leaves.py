@@ -3,10 +3,10 @@
 import numpy as np
 
 from ..records import Pointer
-from .arithmetic import to_fixed
+from .arithmetic import clip, to_fixed
 from .compiler import helper, kernel
 from .grower import separate_children
-from .losses import clip, targets_and_scores
+from .losses import targets_and_scores
 from .meeting import STOPPED, my_box, pooled_notes
 from .memory import as_int, fill_bytes, pointer_to
 from .simd import bits_of, float_from_bits

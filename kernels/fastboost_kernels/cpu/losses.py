@@ -6,7 +6,7 @@ import numpy as np
 
 from ..boosting import LossKind
 from ..records import Pointer
-from .arithmetic import exp, log
+from .arithmetic import clip, exp, log
 from .compiler import helper, kernel
 from .memory import pointer_to
 from .state import Part, Shard
@@ -61,11 +61,6 @@ def quantile_losses(shard: Shard, part: Part, output: int, start: int, stop: int
     for i in range(start, stop):
         out[i] += (y[i] - raw[i]) * (above if y[i] > raw[i] else below)
     return 0
-
-
-@helper
-def clip(x: float, lower: float, upper: float) -> float:
-    return lower if x < lower else upper if x > upper else x
 
 
 @kernel

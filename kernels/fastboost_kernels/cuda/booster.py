@@ -7,11 +7,10 @@ import cupy
 import numpy as np
 
 from ..bins import GrownNode
-from ..boosting import Job, LossKind, Rounds, Rows
+from ..boosting import Job, LossKind, Rounds, Rows, join_rounds
 from ..cpu.arithmetic import INFINITY_BITS
 from ..cpu.export import to_forest
 from ..cpu.team import Team
-from ..forest import concatenate
 from ..rules import rules_of, total_weights
 from .binning import bin_job
 from .launch import ROW_THREADS, current_gpu
@@ -68,7 +67,7 @@ class Booster:
             batches.append(self._run_batch(size))
             self._batch_rounds = max(int(size * _BATCH_SECONDS / (time.perf_counter() - started)), 1)
             n_rounds -= size
-        return Rounds(concatenate([b.forest for b in batches]), np.concatenate([b.losses for b in batches]))
+        return join_rounds(batches)
 
     def _run_batch(self, n_rounds: int) -> Rounds:
         n_outputs, max_nodes = self._job.loss.n_outputs, len(self._hops)

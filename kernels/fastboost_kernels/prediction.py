@@ -24,3 +24,30 @@ class Predictor(Protocol):
         `start` is float64, (n_outputs,) or (n_rows, n_outputs). The trees are added to it one by one in
         order, so a raw score has the bits that it had in training, whatever the batch, path or thread count.
         """
+
+
+class PackedPredictor(Protocol):
+    """A back end's `PackedPredictor(packed, n_columns)`, which threads may share.
+
+    Sums run over the trees in order, so results do not depend on the batch or the thread count. `absent` is
+    uint8 (n_trees, ceil(n_rows / 8)), packed with `bitorder="little"`: the rows that a tree did not see.
+    """
+
+    def predict(self, table: Table, n_threads: int) -> Any:
+        """The mean of the trees' values, float64 (n_rows, n_values)."""
+
+    def leaves(self, table: Table, n_threads: int) -> Any:
+        """The node that each row ends in, counted from its tree's root: int32 (n_rows, n_trees)."""
+
+    def quantiles(self, table: Table, levels: Any, n_threads: int) -> Any:
+        """(n_rows, len(levels)): of the targets in a row's leaves, each tree with an equal say."""
+
+    def out_of_bag(self, table: Table, absent: Any, n_threads: int) -> tuple[Any, Any]:
+        """For each row, the summed values (n_rows, n_values) and the number of the trees that lack it."""
+
+    def permutation_losses(
+        self, table: Table, y: Any, weight: Any, absent: Any, seed: int, n_threads: int
+    ) -> Any:
+        """(n_columns,): the rise in a tree's mean squared error on its absent rows, averaged over trees,
+        when a column is shuffled among those rows. `y` is as in `Rows`; classes give the Brier score.
+        """

@@ -22,7 +22,7 @@ def _source_digest() -> str:
     Unlike CPUs get files of their own: two that fill a shared cache at once could swap their entries.
     """
     package = Path(__file__).parent.parent
-    sources = sorted([*package.glob("*.py"), *package.glob("cpu/*.py")])
+    sources = sorted([*package.glob("*.py"), *package.glob("cpu/**/*.py")])
     contents = b"".join(path.read_bytes() for path in sources)
     return hashlib.sha256(contents + "".join(CPU_FEATURES).encode()).hexdigest()[:16]
 

@@ -1,0 +1,1 @@
+"""The grower on value ranks."""

@@ -1,15 +1,24 @@
 """Ranks a table's columns, once for a whole fit."""
 
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ...boosting import Rows
 from ...growing import InfiniteValueError
-from ...records import start_of
+from ...records import dtype_of, start_of
+from ..binning import BYTE_CODES, Binner, read_sample
 from ..reading import read_column
 from ..team import Team
+from . import dictionary, sorting
 from .features import PADDING, Feature
+from .sorting import SORTED_AT_ONCE, Sorter
+
+_LEAST_HASHED_ROWS = 2048  # fewer sort about as quickly
+_HASHED_TOGETHER, _READ_TOGETHER = 64, 8  # columns: neighbours in a row-major table share cache lines
+_READ_AT_ONCE = 2**23  # values, unless one column is longer
+_LEAST_THREADED = 60_000  # values
 
 
 class Ranks(NamedTuple):
@@ -17,30 +26,113 @@ class Ranks(NamedTuple):
     memory: Any  # what they point into
 
 
-def rank_columns(rows: Rows, n_levels: np.ndarray, team: Team) -> Ranks:
-    table, n_rows = rows.table, rows.n_rows
-    if table.is_sparse:
-        stored = (table.source if rows.index is None else table.source[rows.index]).tocsc()
+class _Ranking:
+    def __init__(self, rows: Rows, n_levels: np.ndarray, team: Team) -> None:
+        self._rows, self._n_rows, self._team = rows, rows.n_rows, team
+        self.features = np.zeros(len(n_levels), dtype_of(Feature))
+        self.features["n_values"] = n_levels
+        self.memory: list[Any] = []
+        self.first_infinite = [len(n_levels)]
+
+    def _sorter(self, longest: int, n_rows: int) -> Sorter:
+        return Sorter(self.features, n_rows, longest, self._team.stop)
+
+    def _keep(self, sorter: Sorter) -> None:
+        self.memory.append(sorter.memory)
+        self.first_infinite.append(sorter.job.first_infinite)
+
+    def _make_room(self, columns: np.ndarray, n_bytes: int) -> None:
+        """One block gets huge pages, and an odd number of cache lines spreads a row over the cache's sets."""
+        stride = (-(-n_bytes // 64) | 1) * 64
+        self.memory.append(block := np.empty(len(columns) * stride + PADDING, np.uint8))
+        self.features["ranks_address"][columns] = start_of(block) + stride * np.arange(len(columns))
+
+    def _share_out(self, task: Any, columns: np.ndarray, n_values: int, most: int) -> list[Any]:
+        n_threads = min(self._team.n_threads, 1 + n_values // _LEAST_THREADED)
+        n_pieces = min(n_threads * -(-len(columns) // (most * n_threads)), len(columns))
+        cuts = [len(columns) * piece // n_pieces for piece in range(n_pieces + 1)]
+        return self._team.each(task, [columns[a:b] for a, b in pairwise(cuts)], n_threads > 1)
+
+    def rank_dense(self) -> None:
+        reader = Binner(table=self._rows.table.view, index=self._rows.index, read=read_column)
+        self.features["n_stored"] = self._n_rows
+        if self._n_rows >= _LEAST_HASHED_ROWS:
+            self._hash(reader, np.flatnonzero(self.features["n_values"] < BYTE_CODES))
+        self._sort(reader, np.flatnonzero(self.features["rank_bytes"] == 0))
+
+    def _hash(self, reader: Binner, candidates: np.ndarray) -> None:
+        """Ranks the distinct values of the columns that have few, and leaves the other columns alone."""
+
+        def rank(columns: np.ndarray) -> None:
+            columns, values = dictionary.encode(reader, self.features, columns, self._n_rows, self._team.stop)
+            if not len(columns):
+                return
+            addresses, rank_of = self.features["ranks_address"], np.empty(values.shape, np.uint8)
+            codes, sorter = addresses[columns], self._sorter(BYTE_CODES, BYTE_CODES)
+            addresses[columns] = start_of(rank_of) + BYTE_CODES * np.arange(len(columns))
+            sorter.rank(columns, values, BYTE_CODES * np.arange(len(columns) + 1))
+            addresses[columns] = codes
+            for address, ranks in zip(codes.tolist(), rank_of, strict=True):
+                dictionary.translate(address, self._n_rows, ranks)
+            self._keep(sorter)
+
+        if len(candidates):
+            for kernel in dictionary.KERNELS:
+                kernel.compile()
+            self._make_room(candidates, self._n_rows)
+            self._share_out(rank, candidates, len(candidates) * self._n_rows // 4, _HASHED_TOGETHER)
+            if not self.features["rank_bytes"].any():
+                self.memory.clear()
+
+    def _sort(self, reader: Binner, unranked: np.ndarray) -> None:
+        n_rows, waiting = self._n_rows, []
+        width = max(min(_READ_TOGETHER, _READ_AT_ONCE // n_rows), 4 * SORTED_AT_ONCE // n_rows, 1)
+
+        def rank(columns: np.ndarray) -> None:
+            try:
+                sorter, room = waiting.pop()
+            except IndexError:
+                sorter, room = self._sorter(n_rows, n_rows), np.empty((min(width, len(unranked)), n_rows))
+            read_sample(reader, columns, len(columns), n_rows, room)
+            sorter.rank(columns, room, n_rows * np.arange(len(columns) + 1))
+            self._keep(sorter)
+            waiting.append((sorter, room))
+
+        if len(unranked):
+            read_sample.compile()
+            n_ranks = max(n_rows, int(self.features["n_values"].max()) + 1)
+            self._make_room(unranked, n_rows * np.min_scalar_type(n_ranks - 1).itemsize)
+            self._share_out(rank, unranked, len(unranked) * n_rows, width)
+
+    def rank_sparse(self) -> None:
+        source, index = self._rows.table.source, self._rows.index
+        stored = (source if index is None else source[index]).tocsc()
         stored.eliminate_zeros()
+        start, n_stored = stored.indptr.astype(np.int64), stored.nnz
+        rows, ranks = (np.empty(n_stored + PADDING // 4, np.int32) for _ in range(2))
+        rows[:n_stored], rows[n_stored:] = stored.indices, 0
+        self.memory += [rows, ranks]
+        self.features["rows_address"] = start_of(rows) + 4 * start[:-1]
+        self.features["ranks_address"] = start_of(ranks) + 4 * start[:-1]
+        self.features["n_stored"] = lengths = np.diff(start)
+        work = start + np.arange(len(start))
 
-    def rank(column: int) -> tuple[Any, ...]:
-        where, x = None, np.empty(n_rows)
-        if table.is_sparse:
-            span = slice(*stored.indptr[column : column + 2])
-            where, x = np.pad(stored.indices[span].astype(np.int32), (0, PADDING)), stored.data[span] + 0.0
-        else:
-            read_column(table.view, column, rows.index, 0, n_rows, x)
-        if np.isinf(x).any():
-            raise InfiniteValueError(column)
-        known = np.append(x[x == x], [0.0] * (len(x) < n_rows)) + 0.0
-        values = np.append(np.arange(n_levels[column]) if n_levels[column] else np.unique(known), np.nan)
-        ranks = np.pad(values.searchsorted(x), (0, PADDING))
-        ranks = ranks.astype(np.int32 if table.is_sparse else np.min_scalar_type(ranks.max()))
-        fields = (
-            *(start_of(ranks), ranks.itemsize, 0 if n_levels[column] else start_of(values), len(values) - 1),
-            *(np.isnan(x).any(), 0 if where is None else start_of(where), len(x), values.searchsorted(0)),
-        )
-        return fields, ranks, values, where
+        def rank(low: int, high: int) -> None:
+            first, stop = work.searchsorted([low, high])
+            if first < stop:
+                sorter = self._sorter(lengths[first:stop].max(), self._n_rows)
+                x = stored.data[start[first] : start[stop]].astype(np.float64, copy=False)
+                sorter.rank(np.arange(first, stop), x, start[first : stop + 1] - start[first])
+                self._keep(sorter)
 
-    columns = team.each(rank, range(table.shape[1]))
-    return Ranks(np.array([column[0] for column in columns], Feature), columns)
+        self._team.each_range(rank, int(work[-1]), 6.0)
+
+
+def rank_columns(rows: Rows, n_levels: np.ndarray, team: Team) -> Ranks:
+    for kernel in sorting.KERNELS:
+        kernel.compile()
+    ranking = _Ranking(rows, n_levels, team)
+    (ranking.rank_sparse if rows.table.is_sparse else ranking.rank_dense)()
+    if (column := min(ranking.first_infinite)) < len(n_levels):
+        raise InfiniteValueError(column)
+    return Ranks(ranking.features, ranking.memory)

@@ -47,14 +47,14 @@ def data(source):
 
 @pytest.fixture
 def race(benchmark, report, name):
-    """Report a call's best time, and return its figures, to be added to."""
+    """Report a call's best time, and return its figures, to be added to. `case` labels the row."""
 
-    def run(title, library, call, rounds):
-        benchmark.group = f"{title}: {name}"
+    def run(title, library, call, rounds, case=None):
+        benchmark.group = f"{title}: {case or name}"
         time.sleep(0.1)  # lets the last library's idle threads stop spinning
         benchmark.pedantic(call, rounds=rounds)
         benchmark.extra_info["seconds"] = benchmark.stats["min"]
-        report.add_result(title, name, library, benchmark.extra_info)
+        report.add_result(title, case or name, library, benchmark.extra_info)
         return benchmark.extra_info
 
     return run

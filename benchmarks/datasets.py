@@ -1,15 +1,16 @@
 """The tables that every model family is measured on. Shapes and seeds are fixed: add sets, never edit one."""
 
 import functools
+import math
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
+from scipy import ndimage, sparse
 from sklearn.feature_extraction.text import TfidfVectorizer
-from sklearn.metrics import log_loss, mean_squared_error
+from sklearn.metrics import brier_score_loss, log_loss, mean_squared_error
 from sklearn.model_selection import train_test_split
 
 REGRESSION = 0  # in place of a number of classes
@@ -31,6 +32,12 @@ class Dataset(NamedTuple):
         if predictions.ndim == 2:
             predictions /= predictions.sum(axis=1, keepdims=True)
         return log_loss(self.y_test, predictions, labels=range(self.n_classes))
+
+    def squared_loss(self, predictions: np.ndarray) -> float:
+        """Squared error, or the Brier score summed over classes: finite where a probability is zero."""
+        if self.n_classes == REGRESSION:
+            return self.loss(predictions)
+        return brier_score_loss(self.y_test, predictions, labels=range(self.n_classes), scale_by_half=False)
 
 
 REAL = {
@@ -88,6 +95,15 @@ def _sparse(rng: np.random.Generator, n_rows: int, n_columns: int) -> tuple[Any,
     return X, (causes - causes.mean(axis=0)) / causes.std(axis=0)
 
 
+def _pixels(rng: np.random.Generator, n_rows: int, n_columns: int) -> tuple[Any, np.ndarray]:
+    """Square images of smooth blots, in 256 shades and mostly black, like handwritten digits."""
+    side, causes = math.isqrt(n_columns), rng.standard_normal((n_rows, 12), np.float32)
+    blots = ndimage.gaussian_filter(rng.standard_normal((12, side, side), np.float32), (0, 2, 2))
+    X = causes @ (blots / np.linalg.norm(blots, axis=0)).reshape(12, -1)
+    X += 0.3 * rng.standard_normal(X.shape, np.float32)
+    return (200 * (X - 0.85)).clip(0, 255).round(), causes
+
+
 GENERATED: dict[str, tuple[Maker, int, int, int]] = {  # training rows, columns, classes
     "dense_1k_x8": (_dense, 1_000, 8, REGRESSION),
     "dense_10k_x20": (_dense, 10_000, 20, 2),
@@ -103,6 +119,7 @@ GENERATED: dict[str, tuple[Maker, int, int, int]] = {  # training rows, columns,
     "classes26_20k_x16": (_dense, 20_000, 16, 26),
 }
 NAMES = [*REAL, *GENERATED]
+GENERATED["pixels_30k_x784"] = _pixels, 30_000, 784, 10  # only for the families that name it
 
 
 def _signal(rng: np.random.Generator, causes: np.ndarray) -> np.ndarray:

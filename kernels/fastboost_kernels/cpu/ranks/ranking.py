@@ -85,7 +85,8 @@ class _Ranking:
                 self.memory.clear()
 
     def _sort(self, reader: Binner, unranked: np.ndarray) -> None:
-        n_rows, waiting = self._n_rows, []
+        n_rows = self._n_rows
+        waiting: list[tuple[Sorter, np.ndarray]] = []  # used again, to spare the page faults
         width = max(min(_READ_TOGETHER, _READ_AT_ONCE // n_rows), 4 * SORTED_AT_ONCE // n_rows, 1)
 
         def rank(columns: np.ndarray) -> None:

@@ -50,11 +50,15 @@ class Backend:
         """The array where this back end computes. Text and objects stay on the host."""
         return to_host(array)
 
+    def kernels(self, module: str) -> Any:
+        """Imported on first use, so that importing fastboost does not import a compiler."""
+        return importlib.import_module(f"{self.package}.{module}")
+
     def booster(self, job: Job, n_threads: int) -> Booster:
-        return importlib.import_module(f"{self.package}.booster").Booster(job, n_threads)
+        return self.kernels("booster").Booster(job, n_threads)
 
     def predictor(self, forest: Forest, n_columns: int, n_outputs: int) -> Predictor:
-        return importlib.import_module(f"{self.package}.predict").Predictor(forest, n_columns, n_outputs)
+        return self.kernels("predict").Predictor(forest, n_columns, n_outputs)
 
 
 class _Cuda(Backend):
@@ -88,6 +92,16 @@ def device_for(device: str, X: Any) -> str:
     if device == "auto":
         return f"cuda:{_gpu_of(X).id}" if is_on_gpu(X) else "cpu"
     return device
+
+
+def require_cpu(estimator: Any, X: Any) -> None:
+    """For an estimator that has no GPU kernels."""
+    if (device := device_for(estimator.device, X)) != "cpu":
+        _check_name(device)
+        raise DeviceError(
+            f"{type(estimator).__name__} runs only on the CPU, but its device is {device!r}. "
+            "Pass device='cpu'."
+        )
 
 
 @functools.cache

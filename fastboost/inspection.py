@@ -1,7 +1,6 @@
 """What can be read off a forest without any rows."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 
@@ -20,21 +19,40 @@ def partial_dependence(forest: Forest, n_outputs: int, grid: Mapping[int, np.nda
 
     A split on any other column is averaged over in proportion to the training rows that went each way.
     """
-    sums = np.zeros((n_outputs, len(next(iter(grid.values())))))
-    for root, output in zip(forest.tree_start[:-1], forest.tree_output, strict=True):
-        pending: list[tuple[int, Any]] = [(root, 1.0)]
+    n_points, width = len(next(iter(grid.values()))), forest.value.shape[1]
+    sums = np.zeros((n_outputs, n_points))
+    left = forest.left + np.repeat(forest.tree_start[:-1], np.diff(forest.tree_start))
+    on_grid = np.isin(forest.feature, list(grid))
+    region, totals = _regions(forest, left, on_grid)
+    forks: dict[int, list[int]] = {}
+    for node in np.flatnonzero(on_grid).tolist():
+        forks.setdefault(region.item(node), []).append(node)
+    for root, output in zip(forest.tree_start[:-1].tolist(), forest.tree_output, strict=True):
+        pending, outputs = [(root, np.arange(n_points))], sums[output : output + width].T
         while pending:
-            node, share = pending.pop()
-            column, left = forest.feature[node], root + forest.left[node]
-            if column == LEAF:
-                sums[output : output + forest.value.shape[1]] += forest.value[node][:, None] * share
-                continue
-            if column in grid:
-                to_left = _goes_left(forest, node, grid[column])
-            else:
-                to_left = forest.cover[left] / forest.cover[node]
-            pending += [(left, share * to_left), (left + 1, share * (1.0 - to_left))]
+            top, points = pending.pop()
+            outputs[points] += totals[top]
+            for node in forks.get(top, ()):
+                to_left = _goes_left(forest, node, grid[forest.feature.item(node)][points])
+                sides = (left.item(node), points[to_left]), (left.item(node) + 1, points[~to_left])
+                pending += [side for side in sides if len(side[1])]
     return sums
+
+
+def _regions(forest: Forest, left: np.ndarray, on_grid: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Cuts the trees below each split on the grid. A point reaches all of a region, or none of it.
+
+    Gives the top node of each node's region and, at a top node, what the region's leaves add.
+    """
+    region, share, nodes = np.arange(len(left)), np.ones(len(left)), forest.tree_start[:-1]
+    while len(nodes := nodes[forest.feature[nodes] != LEAF]):
+        parents, nodes = np.tile(nodes, 2), np.append(left[nodes], left[nodes] + 1)
+        averaged = ~on_grid[parents]
+        share[nodes] = share[parents] * np.where(averaged, forest.cover[nodes] / forest.cover[parents], 1.0)
+        region[nodes[averaged]] = region[parents[averaged]]
+    leaves, totals = np.flatnonzero(forest.feature == LEAF), np.zeros(forest.value.shape)
+    np.add.at(totals, region[leaves], forest.value[leaves] * share[leaves, None])
+    return region, totals
 
 
 def _goes_left(forest: Forest, node: int, values: np.ndarray) -> np.ndarray:
@@ -42,4 +60,4 @@ def _goes_left(forest: Forest, node: int, values: np.ndarray) -> np.ndarray:
     if not len(words):
         return np.where(np.isnan(values), forest.missing_left[node], values <= forest.threshold[node])
     sides = np.append(np.unpackbits(words.view(np.uint8), bitorder="little"), forest.missing_left[node])
-    return sides[np.fmin(values, len(sides) - 1).astype(np.intp)]
+    return sides[np.fmin(values, len(sides) - 1).astype(np.intp)] > 0

@@ -1,5 +1,6 @@
 """The only module that knows scikit-learn's private names: those we use and those others read from us."""
 
+import functools
 from collections.abc import Iterator
 from numbers import Integral, Real
 from types import SimpleNamespace
@@ -36,12 +37,22 @@ _LINKS = {
     links.LogitLink: Link.LOGISTIC,
     links.MultinomialLogit: Link.SOFTMAX,
 }
+_PLAIN_TYPES = {type(None), bool, int, float, str}
 
 
 def check_parameters(estimator: Any) -> None:
-    validate_parameter_constraints(
-        estimator._parameter_constraints, vars(estimator), type(estimator).__name__
-    )
+    kind: Any = type(estimator)
+    for name, value in vars(estimator).items():
+        if name in kind._parameter_constraints:
+            (_check_plain_parameter if type(value) in _PLAIN_TYPES else _check_parameter)(kind, name, value)
+
+
+def _check_parameter(kind: Any, name: str, value: Any) -> None:
+    validate_parameter_constraints(kind._parameter_constraints, {name: value}, kind.__name__)
+
+
+# Checking every parameter afresh takes as long as growing a small tree.
+_check_plain_parameter = functools.lru_cache(maxsize=1024, typed=True)(_check_parameter)
 
 
 def listed_categorical(features: Any, shape: tuple[int, int], names: list[Any] | None) -> list[bool]:

@@ -1,15 +1,13 @@
 """What the histogram boosting classifier and regressor share: a fit from raw input to a stored model."""
 
 import contextlib
-import copy
 import time
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from sklearn.base import is_classifier
-from sklearn.utils import check_random_state
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from fastboost_kernels.boosting import MAX_ROWS, Binning, Growth, Job, Loss, Rows
 from fastboost_kernels.forest import concatenate
@@ -17,9 +15,10 @@ from fastboost_kernels.prediction import Link
 from fastboost_kernels.tables import Table
 
 from ..devices import Backend, backend_of, device_for
+from ..fitting import drafted, draw_seed, forget
 from ..inputs.constraints import read_interactions, read_monotonic
 from ..inputs.sampling import hold_out, subset, weighted_rows, with_float_targets
-from ..inputs.schema import Schema, categorical_mask
+from ..inputs.schema import Schema, categorical_mask, record_columns
 from ..inputs.source import Source, open_source
 from ..inputs.sparse import stored_like
 from ..inputs.targets import read_weights
@@ -84,12 +83,11 @@ class HistBoosting:
             raise ValueError(
                 "X_val and y_val are passed to fit while at the same time early_stopping is False."
             )
-        started, draft, backend = time.perf_counter(), copy.copy(self), backend_of(device_for(self.device, X))
-        if not self.warm_start:
-            vars(draft).pop("_model", None)
-        with backend.active():
+        started, backend = time.perf_counter(), backend_of(device_for(self.device, X))
+        with drafted(self) as draft, backend.active():
+            if not self.warm_start:
+                forget(draft, "_model")
             draft._fit((X, y, sample_weight), (X_val, y_val, sample_weight_val), backend)
-        self.__dict__ = draft.__dict__
         if self.verbose:
             print(f"Fit {loop.describe(self._model.forest)}, in {time.perf_counter() - started:.3f} s")
         return self
@@ -130,7 +128,7 @@ class HistBoosting:
     ) -> None:
         n_threads, warm = count_threads(self.n_jobs), hasattr(self, "_model")
         if not warm:
-            self._seed = _draw_seed(self.random_state)
+            self._seed = draw_seed(self.random_state)
             self.train_score_, self.validation_score_ = np.zeros(0), np.zeros(0)
         schema, objective, training, validation = self._read(data, validation_data, backend)
         if warm:
@@ -178,7 +176,7 @@ class HistBoosting:
         if hasattr(self, "_model"):
             self._model.schema.check(source, X, self)
         else:
-            validate_data(self, X, skip_check_array=True)
+            record_columns(self, source, X)
         n_rows = source.shape[0]
         y = self._read_y(y, n_rows, backend, "y", reset=not hasattr(self, "_model"))
         weight = self._weigh(y, read_weights(weight, n_rows, backend, "sample_weight"), backend)
@@ -205,12 +203,7 @@ class HistBoosting:
 
     def _read_columns(self, source: Source, training: Rows) -> tuple[Schema, Table]:
         if hasattr(self, "_model"):
-            schema = self._model.schema
-            fitted = [levels is not None for levels in schema.levels]
-            listed = not isinstance(self.categorical_features, str)
-            if listed and categorical_mask(source, self.categorical_features) != fitted:
-                raise ValueError("categorical_features cannot change when warm_start is True.")
-            return schema, schema.encode(source)
+            return self._model.schema, self._model.schema.encode_warm(source, self.categorical_features)
         mask = categorical_mask(source, self.categorical_features)
         self.is_categorical_ = np.array(mask) if any(mask) else None
         return Schema.learn(source, mask, training.index, training.weight, self.max_bins)
@@ -256,13 +249,3 @@ class HistBoosting:
             max_interacting=max_interacting,
             seed=self._seed,
         )
-
-
-def store_parameters(estimator: Any, arguments: dict[str, Any]) -> None:
-    vars(estimator).update((name, value) for name, value in arguments.items() if name != "self")
-
-
-def _draw_seed(random_state: Any) -> int:
-    if isinstance(random_state, int | np.integer):  # seeding a RandomState takes a tenth of a millisecond
-        return int(random_state)
-    return int(check_random_state(random_state).randint(2**63, dtype=np.int64))

@@ -9,9 +9,10 @@ from sklearn import ensemble
 from fastboost_kernels.prediction import Link
 
 from ..devices import Backend, beside, to_host
+from ..fitting import store_parameters
 from ..inputs.targets import read_labels, weigh_classes
 from ..sklearn_adapter import HistClassifierPrivates
-from .hist import HistBoosting, store_parameters
+from .hist import HistBoosting
 from .objectives import Objective, classification_objective
 
 

@@ -7,9 +7,10 @@ import numpy as np
 from sklearn import ensemble, metrics
 
 from ..devices import Backend, beside
+from ..fitting import store_parameters
 from ..inputs.targets import read_targets
 from ..sklearn_adapter import HistRegressorPrivates
-from .hist import HistBoosting, store_parameters
+from .hist import HistBoosting
 from .objectives import Objective, regression_objective
 
 

@@ -18,6 +18,18 @@ from .source import Source, map_columns, open_source
 from .sparse import only_sparse_row
 
 
+def record_columns(estimator: Any, source: Source, X: Any) -> None:
+    """Set `n_features_in_` and `feature_names_in_`. Only unusual names need scikit-learn's slow checks."""
+    names = source.names
+    if names is None:
+        vars(estimator).pop("feature_names_in_", None)
+    elif set(map(type, names)) == {str} and len(set(names)) == len(names):
+        estimator.feature_names_in_ = np.array(names, object)
+    else:
+        validate_data(estimator, X, skip_check_array=True)
+    estimator.n_features_in_ = source.shape[1]
+
+
 def categorical_mask(source: Source, categorical_features: Any) -> list[bool]:
     if not isinstance(categorical_features, str):
         return listed_categorical(categorical_features, source.shape, source.names)
@@ -94,6 +106,23 @@ class Schema:
             rows = map_columns(_decoded, source.names, source.columns(), self.levels)
             return matrix_table(np.array(rows, np.float64).T)
         return column_table(map_columns(_encode_column, source.names, source.columns(), self.levels))
+
+    def encode_warm(self, source: Source, categorical_features: Any) -> Table:
+        """For a warm start, whose columns keep their meaning."""
+        fitted = [levels is not None for levels in self.levels]
+        listed = not isinstance(categorical_features, str)
+        if listed and categorical_mask(source, categorical_features) != fitted:
+            raise ValueError("categorical_features cannot change when warm_start is True.")
+        return self.encode(source)
+
+    def of_columns(self, columns: list[int]) -> "Schema":
+        return Schema(self.names and [self.names[c] for c in columns], [self.levels[c] for c in columns])
+
+    def reads_like(self, other: "Schema") -> bool:
+        if self is other:
+            return True
+        ours, theirs = ([levels and levels.level_of for levels in one.levels] for one in (self, other))
+        return ours == theirs and (self.names == other.names or None in (self.names, other.names))
 
     def values(self, number: int, column: np.ndarray) -> np.ndarray:
         """What the trees see in place of these values of one column."""

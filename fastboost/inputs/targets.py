@@ -16,7 +16,7 @@ from .source import as_array
 
 def read_targets(y: Any, n_rows: int, backend: Backend, name: str) -> Any:
     """Finite float64, (n_targets, n_rows)."""
-    y = _per_row(y, n_rows, name)
+    y = per_row(y, n_rows, name)
     return backend.xp.ascontiguousarray(_finite_floats(y, backend, name).reshape(n_rows, -1).T)
 
 
@@ -24,7 +24,7 @@ def read_labels(
     y: Any, n_rows: int, backend: Backend, name: str, classes: Any = None
 ) -> tuple[np.ndarray, Any]:
     """The sorted classes, unless they are given, and each row's class number."""
-    y = _per_row(y, n_rows, name)
+    y = per_row(y, n_rows, name)
     if y.ndim != 1:
         raise ValueError(f"{name} should be a 1d array, got an array of shape {y.shape} instead.")
     coded = as_coded(y if y.dtype.kind in "mM" else backend.put(readable(y)))
@@ -57,13 +57,18 @@ def read_weights(weight: Any, n_rows: int, backend: Backend, name: str) -> Any:
     return backend.xp.ascontiguousarray(weight)
 
 
+def balancing_factors(totals: list[Any]) -> list[float]:
+    """What gives each class that has any weight the same total, and keeps their sum."""
+    share = sum(totals) / sum(total > 0 for total in totals)
+    return [share / (total or 1) for total in totals]
+
+
 def weigh_classes(class_weight: Any, classes: np.ndarray, numbers: Any, weight: Any, backend: Backend) -> Any:
     """The rows' weights times their classes'. "balanced" counts the rows that have any weight."""
     labels = classes.tolist()
     if isinstance(class_weight, str):
-        counts = exact.group_totals(numbers if weight is None else numbers[weight > 0], len(labels))
-        share = sum(counts) / np.count_nonzero(counts)
-        factors = [share / max(count, 1) for count in counts]
+        counted = numbers if weight is None else numbers[weight > 0]
+        factors = balancing_factors(exact.group_totals(counted, len(labels)))
     else:
         # A fold may lack a class, so extra keys are a mistake only if some class has none.
         if set(class_weight) - set(labels) and (lacking := set(labels) - set(class_weight)):
@@ -75,7 +80,8 @@ def weigh_classes(class_weight: Any, classes: np.ndarray, numbers: Any, weight: 
     return read_weights(by_row if weight is None else by_row * weight, len(numbers), backend, "class_weight")
 
 
-def _per_row(y: Any, n_rows: int, name: str) -> Any:
+def per_row(y: Any, n_rows: int, name: str, warns_of_column: bool = True) -> Any:
+    """An array of shape (n_rows,), or with two or more columns."""
     if y is None:
         raise ValueError(f"fit requires {name} to be passed, but the target {name} is None.")
     if sparse.issparse(y):
@@ -95,7 +101,8 @@ def _per_row(y: Any, n_rows: int, name: str) -> Any:
         message = (
             f"A column-vector y was passed when a 1d array was expected. Pass {name} with shape (n_samples,)."
         )
-        warnings.warn(message, DataConversionWarning, stacklevel=2)
+        if warns_of_column:
+            warnings.warn(message, DataConversionWarning, stacklevel=2)
         return y[:, 0]
     return y
 

@@ -1,0 +1,40 @@
+"""What every estimator does around a fit: keep its parameters, draw seeds, and work on a draft."""
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from sklearn.utils import check_random_state
+
+
+def store_parameters(estimator: Any, arguments: dict[str, Any]) -> None:
+    """`arguments` are a constructor's `locals()`."""
+    vars(estimator).update(arguments)
+    del vars(estimator)["self"]
+
+
+def draw_seed(random_state: Any) -> int:
+    if isinstance(random_state, int | np.integer):  # seeding a RandomState takes a tenth of a millisecond
+        return int(random_state)
+    return int(check_random_state(random_state).randint(2**63, dtype=np.int64))
+
+
+def member_seeds(random_state: Any, members: range) -> np.ndarray:
+    """Each is a valid `random_state`, and does not depend on how many members there are."""
+    words = np.random.SeedSequence(draw_seed(random_state)).generate_state(members.stop)
+    return words[members.start :].astype(np.int64) >> 1
+
+
+@contextlib.contextmanager
+def drafted(estimator: Any) -> Iterator[Any]:
+    """A shallow copy to fit. The estimator takes its attributes only if the block ends well."""
+    draft = object.__new__(type(estimator))
+    vars(draft).update(vars(estimator))
+    yield draft
+    estimator.__dict__ = draft.__dict__
+
+
+def forget(estimator: Any, *names: str) -> None:
+    for name in names:
+        vars(estimator).pop(name, None)

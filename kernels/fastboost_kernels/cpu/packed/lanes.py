@@ -1,0 +1,82 @@
+"""Vector operations on lists of int32, a register at a time: gathering by them and dropping their lanes."""
+
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+
+from ..memory import I8, I32, I64, call_symbol, intrinsic, item_address
+from ..shuffles import _from_lanes, _joined, _load, _shuffled
+from ..simd import VECTOR_BYTES, Vector
+
+WIDTH = max(VECTOR_BYTES // 4, 8)
+EVERY_LANE = 2**WIDTH - 1
+_INTEGERS, _FLOATS, _MASK = (Vector(kind, WIDTH) for kind in (types.int32, types.float64, types.boolean))
+# For each byte, the positions of its set bits, then the others.
+_SET_BITS_FIRST = np.argsort(~np.arange(256)[:, None] >> np.arange(8) & 1, kind="stable").astype(np.uint8)
+
+
+def _addresses(builder: Any, sig: Any, args: Any, widen: Any, pointee: Any) -> list[Any]:
+    """Indices come from memory one by one, which on many CPUs is quicker than a gather instruction."""
+    places = [item_address(builder, sig.args[1], args[1], I64(i), I32) for i in range(WIDTH)]
+    indices = [widen(builder.load(place), I64) for place in places]
+    return [item_address(builder, sig.args[0], args[0], index, pointee) for index in indices]
+
+
+@intrinsic
+def gather(typingctx: Any, table: Any, indices: Any) -> Any:
+    """`table[indices[i]]` for each lane i. Floats are widened to float64."""
+    is_float = isinstance(table.item, types.Float)
+    result = _FLOATS if is_float else Vector(table.item, WIDTH)
+
+    def codegen(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+        addresses = _addresses(builder, sig, args, builder.sext, context.get_value_type(table.item))
+        items = _from_lanes(builder, [builder.load(address, align=1) for address in addresses])
+        return builder.fpext(items, context.get_value_type(result)) if is_float else items
+
+    return result(table, indices), codegen
+
+
+@intrinsic
+def gather_nodes(typingctx: Any, words: Any, indices: Any) -> Any:
+    """The numbers, columns and links of the `NODE`s at these unsigned positions among 8-byte words."""
+    result = types.Tuple([_FLOATS, _INTEGERS, _INTEGERS])
+
+    def codegen(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+        nodes = [_load(builder, at, I32, 4) for at in _addresses(builder, sig, args, builder.zext, I8)]
+        whole = _joined(builder, nodes)
+        numbers = _shuffled(builder, whole, whole, [i for i in range(4 * WIDTH) if i % 4 < 2])
+        fields = [_shuffled(builder, whole, whole, range(field, 4 * WIDTH, 4)) for field in (2, 3)]
+        numbers = builder.bitcast(numbers, context.get_value_type(_FLOATS))
+        return context.make_tuple(builder, result, [numbers, *fields])
+
+    return result(words, indices), codegen
+
+
+@intrinsic
+def bits_of_mask(typingctx: Any, mask: Any) -> Any:
+    def codegen(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+        return builder.zext(builder.bitcast(args[0], ir.IntType(WIDTH)), I64)
+
+    return types.int64(_MASK), codegen
+
+
+@intrinsic
+def keep(typingctx: Any, vector: Any, bits: Any) -> Any:
+    """The lanes whose bit is set, moved to the front."""
+
+    def codegen(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+        lanes, kind = args[0], args[0].type
+        if VECTOR_BYTES == 64:
+            mask = builder.bitcast(builder.trunc(args[1], ir.IntType(16)), ir.VectorType(ir.IntType(1), 16))
+            return call_symbol(builder, "llvm.x86.avx512.mask.compress.v16i32", kind, [lanes, lanes, mask])
+        table = context.insert_const_bytes(builder.module, _SET_BITS_FIRST.tobytes(), "set_bits_first")
+        at = builder.gep(builder.bitcast(table, I8.as_pointer()), [builder.mul(args[1], I64(8))])
+        order = builder.zext(_load(builder, at, I8, 8), kind)
+        if VECTOR_BYTES == 32:
+            return call_symbol(builder, "llvm.x86.avx2.permd", kind, [lanes, order])
+        positions = [builder.extract_element(order, I32(i)) for i in range(WIDTH)]
+        return _from_lanes(builder, [builder.extract_element(lanes, at) for at in positions])
+
+    return _INTEGERS(_INTEGERS, types.int64), codegen

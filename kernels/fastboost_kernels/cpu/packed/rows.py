@@ -1,0 +1,79 @@
+"""The loop over blocks of rows and groups of trees, and the two things that it does with their leaves."""
+
+import numpy as np
+
+from ...records import Pointer, Record, Step, record
+from ...tables import TableView
+from ..compiler import kernel
+from ..memory import pointer_to
+from .nodes import link_of, nodes_of, number_of, vector_of
+from .walk import PAIRS, Walk, leaves_in, shift_for
+
+
+@record
+class Errand(Record):
+    walk: Walk
+    walk_pairs: Step
+    take: Step  # (call, tree, first row, n_rows, leaves)
+    block_rows: int
+    scale: float  # of the values that are added: a power of two, so that their sum can stay finite
+
+
+@record
+class Call(Record):
+    errand: Errand
+    table: TableView
+    first: int
+    stop: int
+    out: int  # where row `first` goes
+    absent: Pointer[np.uint8]  # if set, a tree adds only to its absent rows
+    scratch: int
+
+
+@kernel
+def walk_rows(call: Call) -> None:
+    errand, walk, first = call.errand, call.errand.walk, call.first
+    block = pointer_to((call.scratch + 63) & -64, np.int32)
+    while first < call.stop:
+        n_rows, tree = min(call.stop - first, errand.block_rows), 0
+        walk.reading.load(walk.reading, call.table, first, n_rows, block)
+        shift = shift_for(n_rows)
+        while tree < walk.trees.n_trees:
+            n_trees = min(PAIRS >> shift, walk.most_trees, walk.trees.n_trees - tree)
+            for row in range(0, n_rows, PAIRS):
+                count = min(n_rows - row, PAIRS)
+                errand.walk_pairs(walk, block, tree, n_trees, row, count, shift)
+                for i in range(n_trees):
+                    errand.take(call, tree + i, first + row, count, leaves_in(block) + (i << shift))
+            tree += n_trees
+        first += n_rows
+
+
+@kernel
+def write_leaves(call: Call, tree: int, first: int, n_rows: int, leaves: Pointer[np.int32]) -> int:
+    n_trees = call.errand.walk.trees.n_trees
+    out = pointer_to(call.out, np.int32) + ((first - call.first) * n_trees + tree)
+    for i in range(n_rows):
+        out[i * n_trees] = leaves[i]
+    return 0
+
+
+@kernel
+def add_values(call: Call, tree: int, first: int, n_rows: int, leaves: Pointer[np.int32]) -> int:
+    """Of two classes, only class 1's shares are added."""
+    trees, scale = call.errand.walk.trees, call.errand.scale
+    nodes, width, has_vectors = nodes_of(trees, tree), trees.n_values, trees.has_vectors
+    sums, absent = pointer_to(call.out, np.float64) + (first - call.first) * width, call.absent
+    absent_row = first + 8 * tree * ((call.table.n_rows + 7) >> 3)
+    for i in range(n_rows):
+        if absent and not absent[(absent_row + i) >> 3] >> ((absent_row + i) & 7) & 1:
+            continue
+        if not has_vectors:
+            sums[(i + 1) * width - 1] += scale * number_of(nodes, leaves[i])
+        elif link_of(nodes, leaves[i]) < 0:
+            sums[i * width + ~link_of(nodes, leaves[i])] += scale
+        else:
+            values = vector_of(trees, tree, link_of(nodes, leaves[i]))
+            for k in range(width):
+                sums[i * width + k] += scale * values[k]
+    return 0

@@ -1,0 +1,233 @@
+"""The index of dense rows: builds the tree, and shares queries among threads."""
+
+import ctypes
+import math
+
+import numpy as np
+
+from ...neighbors import Metric, NotFiniteError, Plan
+from ...records import dtype_of, packer, start_of
+from ..team import Team
+from . import candidates, distances, tiles
+from .batches import Found, in_batches, joined, listed
+from .cells import add_children, cut_cells, join_boxes
+from .copies import distinct_rows
+from .grid import pack_leaves
+from .selection import kth_bound
+from .state import BLOCK, TILE, Answers, Cell, Matrix, Query, Search, Tree
+from .traversal import Call, answer, find_homes, visit
+from .vectors import PANEL, aligned_empty
+
+_SMALLEST_CELL, _LARGEST_CELL = 256, 4096
+_BLOCK_BYTES = 256 * 1024  # of panels, which stay in the second-level cache
+_BATCH_BYTES = 4 * 1024 * 1024
+_LARGEST_BATCH = 64 * TILE
+_LONGEST_BATCH = 300e6  # nanoseconds: a lone thread notices Ctrl-C only between batches
+_KERNELS = {
+    Metric.EUCLIDEAN: (distances.euclidean, Metric.EUCLIDEAN, tiles.scan_euclidean),
+    Metric.MINKOWSKI: (distances.minkowski, Metric.EUCLIDEAN, tiles.scan_euclidean),
+    Metric.COSINE: (distances.cosine, Metric.EUCLIDEAN, tiles.scan_euclidean),
+    Metric.MANHATTAN: (distances.manhattan, Metric.MANHATTAN, tiles.scan_manhattan),
+    Metric.CHEBYSHEV: (distances.chebyshev, Metric.CHEBYSHEV, tiles.scan_chebyshev),
+}
+_pack_call = packer(Call)
+_NEVER = np.zeros(1, np.int64)
+
+
+def _matrix(array: np.ndarray) -> Matrix:
+    return Matrix(start=start_of(array), n_columns=array.shape[1], is_float32=array.itemsize == 4)
+
+
+def _unit_rows(array: np.ndarray, spare: int, n_threads: int) -> np.ndarray:
+    source, out = _matrix(array), np.empty((len(array), array.shape[1] + 2))
+    distances.unit_rows.compile()
+    with Team(n_threads) as team:
+        team.each_range(lambda *ends: distances.unit_rows(source, *ends, spare, out), len(out), out.shape[1])
+    return out
+
+
+def _new_tree(rows: np.ndarray, order: np.ndarray, plan: Plan) -> Tree:
+    n_columns, (measure, norm, _) = rows.shape[1], _KERNELS[plan.metric]
+    n_pairs = (n_columns + 1) // 2
+    rounding = 1 + (n_columns + 32) * 2.0**-40
+    # A Minkowski length lies between the Euclidean one and this many times it.
+    ratio = n_columns ** (1 / plan.p - 0.5) if plan.metric == Metric.MINKOWSKI else 1.0
+    return Tree(
+        rows=_matrix(rows),
+        width=-(-n_columns // 8) * 8,
+        order=order,
+        n_pairs=n_pairs,
+        block_panels=max(min(BLOCK, _BLOCK_BYTES // (4 * n_pairs)) // PANEL, 1),
+        fewest_rows=plan.cell_rows or _SMALLEST_CELL,
+        most_rows=plan.cell_rows or _LARGEST_CELL,
+        metric=plan.metric,
+        norm=norm,
+        p=plan.p,
+        levels=min(2**14 - 1, 2**28 // n_columns),
+        root_columns=math.sqrt(n_columns),
+        per_distance=rounding * max(1 / ratio, 1),
+        stretch=rounding * max(1 / ratio, ratio),
+        floor=1e-150 if plan.metric == Metric.COSINE else 1e-300,
+        euclidean=distances.euclidean,
+        measure=measure,
+        kth_bound=kth_bound,
+    )
+
+
+def _grow(tree: Tree, n_rows: int, team: Team) -> int:
+    """Cut the cells level by level, pack the leaves, and return the number of levels."""
+    width, spare = tree.width, np.empty(n_rows, np.int32)
+    cells = np.zeros(64, dtype_of(Cell))
+    cells["stop"][0] = n_rows
+    tree.set(cells=cells, n_cells=1)
+    first = depth = 0
+
+    def cut(start: int, stop: int) -> None:
+        floats = np.empty(3 * width + 2 * (tree.most_rows + PANEL))
+        cut_cells(tree, first + start, first + stop, depth, floats, spare)
+
+    for step in cut_cells, pack_leaves:
+        step.compile()
+    while count := tree.n_cells - first:
+        if len(cells) < tree.n_cells + 2 * count:
+            tree.cells = cells = np.concatenate([cells, np.zeros(len(cells) + 2 * count, cells.dtype)])
+        level = cells[first : first + count]
+        team.each_range(cut, count, (level["stop"] - level["start"]).sum() / count * (2 + width / 16))
+        add_children(tree, first, first + count)
+        first, depth = first + count, depth + 1
+    tree.frames = aligned_empty(3 * width * tree.n_cells, np.float64)
+    tree.panels = aligned_empty(tree.n_panels * (tree.n_pairs + 1) * PANEL, np.int32)
+    team.each_range(
+        lambda start, stop: pack_leaves(tree, start, stop, np.empty(PANEL * width, np.int16)),
+        tree.n_cells,
+        n_rows / tree.n_cells * (4 + width / 2),
+    )
+    join_boxes(tree)
+    return depth
+
+
+class DenseIndex:
+    """See `neighbors.Index`."""
+
+    def __init__(self, rows: np.ndarray, among: np.ndarray, plan: Plan, n_threads: int) -> None:
+        self._is_cosine, self._scan = plan.metric == Metric.COSINE, _KERNELS[plan.metric][2]
+        order, self._next_copy = distinct_rows(rows, None, among)
+        self._rows = _unit_rows(rows, 0, n_threads) if self._is_cosine else rows
+        self._tree = _new_tree(self._rows, order, plan)
+        with Team(n_threads) as team:
+            self._depth = _grow(self._tree, len(order), team)
+        # What a query costs if no cell is skipped.
+        n_terms = len(order) * (rows.shape[1] + 8)
+        self._nanoseconds = n_terms * (1 if plan.metric == Metric.MINKOWSKI else 0.005)
+        self._answer = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_char_p)(answer.address)
+        self._idle: list[tuple[int, int, int, Search]] = []  # k, capacity and address of searches not in use
+
+    def nearest(self, queries: np.ndarray, k: int, n_threads: int) -> tuple[np.ndarray, np.ndarray]:
+        if self._is_cosine:
+            queries = _unit_rows(queries, 1, n_threads)
+        count = len(queries)
+        found = np.empty((count, k)), np.empty((count, k), np.int64)
+        if count == 1:
+            self._run(queries, 0, 0, 1, k, found)
+            return found
+        with Team(n_threads) as team:
+            order = self._by_leaf(queries, team)
+            in_batches(
+                lambda first, stop: self._run(queries, start_of(order), first, stop, k, found, team.stop),
+                team,
+                count,
+                self._nanoseconds + 500 + 50 * k,
+                self._largest_batch(k),
+            )
+        return found
+
+    def within(
+        self, queries: np.ndarray, radii: np.ndarray, n_threads: int
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        if self._is_cosine:
+            queries = _unit_rows(queries, 1, n_threads)
+        sizes: list[int] = []
+
+        def search(first: int, stop: int) -> Found:
+            batch = queries, start_of(order), first, stop, 0
+            return listed(lambda *found: self._run(*batch, found, team.stop, radii), sizes)
+
+        with Team(n_threads) as team:
+            order = self._by_leaf(queries, team)
+            parts = in_batches(search, team, len(queries), self._nanoseconds + 2000, self._largest_batch(0))
+        return joined(parts, len(queries))
+
+    def _by_leaf(self, queries: np.ndarray, team: Team) -> np.ndarray:
+        """An order in which each batch keeps to few leaves."""
+        source, keys = _matrix(queries), np.empty(len(queries), np.int64)
+        for step in find_homes, visit, self._scan, candidates.collect, candidates.narrow, candidates.settle:
+            step.compile()
+        team.each_range(lambda *ends: find_homes(self._tree, source, *ends, keys), len(keys), 3 * self._depth)
+        keys.sort()
+        return keys & 0xFFFFFFFF
+
+    def _largest_batch(self, k: int) -> int:
+        fitting = _BATCH_BYTES // (12 * _room(k) + 10 * self._tree.width)
+        return max(min(_LARGEST_BATCH, fitting, max(int(_LONGEST_BATCH / self._nanoseconds), 8 * TILE)), 1)
+
+    def _run(
+        self,
+        queries: np.ndarray,
+        order: int,
+        first: int,
+        stop: int,
+        k: int,
+        found: tuple[np.ndarray, ...],
+        halt: np.ndarray = _NEVER,
+        radii: np.ndarray | None = None,
+    ) -> int:
+        """One batch. Returns the number of rows within `radii`."""
+        try:
+            idle = self._idle.pop()
+        except IndexError:
+            idle = None
+        if idle is None or idle[0] != k or idle[1] < stop - first:
+            search = self._new_search(k, stop - first)
+            idle = k, stop - first, search.address, search
+        search = idle[3]
+        if search.stop is not halt:
+            search.stop = halt
+        if radii is not None:
+            search.answers.set(radii=radii, capacity=len(found[0]), n_found=0)
+        source, outputs = (start_of(queries), queries.itemsize == 4), (start_of(found[0]), start_of(found[1]))
+        if self._answer(_pack_call(idle[2], *source, order, first, stop, *outputs)):
+            raise NotFiniteError
+        n_found = 0 if k else search.answers.n_found
+        self._idle.append(idle)
+        return n_found
+
+    def _new_search(self, k: int, capacity: int) -> Search:
+        tree, room = self._tree, _room(k)
+        return Search(
+            tree=tree,
+            answers=Answers(k=k, next_copy=self._next_copy),
+            source=Matrix(n_columns=tree.rows.n_columns),
+            stop=_NEVER,
+            capacity=capacity,
+            queries=np.zeros(capacity, dtype_of(Query)),
+            points=aligned_empty(capacity * tree.width, np.float64),
+            codes=aligned_empty(capacity * tree.width, np.int16),
+            active=np.empty((self._depth + 1) * capacity, np.int32),
+            stack=np.empty(3 * (self._depth + 1), np.int64),
+            scores=aligned_empty(TILE * BLOCK, np.int32),
+            hit_panels=np.empty(TILE * BLOCK, np.int32),
+            folded=aligned_empty(room + BLOCK, np.int32),
+            pending=aligned_empty(3 * room * capacity, np.int32),
+            room=room,
+            exact=np.empty(room + tree.width),
+            visit=visit,
+            scan=self._scan,
+            collect=candidates.collect,
+            narrow=candidates.narrow,
+            settle=candidates.settle,
+        )
+
+
+def _room(k: int) -> int:
+    """Half of it holds what the bounds cannot tell apart; two panels are for new rows and for padding."""
+    return (k + 16) // 4 * 16 + 2 * PANEL

@@ -1,0 +1,207 @@
+"""The distances that `fastboost_kernels.neighbors` defines, from one point to a list of dense rows."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from ...neighbors import NEAR_COSINE, SMALLEST_SUM
+from ...records import Pointer
+from ..arithmetic import exp, log
+from ..compiler import helper, kernel
+from ..memory import as_int, pointer_to, prefetch
+from ..simd import load, splat, store, where
+from .state import Matrix, Tree
+from .vectors import lane_max, lane_sum, load_floats
+
+AHEAD = 8  # rows between a prefetch and its use
+_LARGEST_WHOLE_POWER = 64
+
+
+@helper
+def larger(a: Any, b: Any) -> Any:
+    return where(a > b, a, b)
+
+
+@helper
+def smaller(a: Any, b: Any) -> Any:
+    return where(a < b, a, b)
+
+
+@helper
+def eight_of(matrix: Matrix, row: int, column: int) -> Any:
+    """The values from this column on, and zeros past the row's end."""
+    at, count = row * matrix.n_columns + column, matrix.n_columns - column
+    if matrix.is_float32:
+        return load_floats(pointer_to(matrix.start, np.float32), at, count)
+    return load_floats(pointer_to(matrix.start, np.float64), at, count)
+
+
+@helper
+def value_of(matrix: Matrix, row: int, column: int) -> float:
+    at = row * matrix.n_columns + column
+    if matrix.is_float32:
+        return pointer_to(matrix.start, np.float32)[at]
+    return pointer_to(matrix.start, np.float64)[at]
+
+
+@helper
+def fetch(matrix: Matrix, row: int) -> None:
+    """Start to load a row. The processor follows a long one by itself."""
+    size = matrix.n_columns << (3 - matrix.is_float32)
+    start = pointer_to(matrix.start + row * size, np.uint8)
+    prefetch(start, 0)
+    prefetch(start, min(size - 1, 64))
+    prefetch(start, min(size - 1, 128))
+    prefetch(start, min(size - 1, 192))
+
+
+@helper
+def _sum(rows: Matrix, point: Pointer[np.float64], row: int, squared: bool) -> float:
+    """The lane sum of the differences' squares or sizes."""
+    lanes, whole = splat(0.0, 8), rows.n_columns & -8
+    for j in range(0, whole, 8):
+        gaps = load(point, j, 8) - eight_of(rows, row, j)
+        lanes = lanes + (gaps * gaps if squared else larger(gaps, 0.0 - gaps))
+    total = lane_sum(lanes) if whole else 0.0
+    for j in range(whole, rows.n_columns):
+        gap = point[j] - value_of(rows, row, j)
+        total += gap * gap if squared else abs(gap)
+    return total
+
+
+@helper
+def _widest(rows: Matrix, point: Pointer[np.float64], row: int) -> float:
+    lanes = splat(0.0, 8)
+    for j in range(0, rows.n_columns, 8):
+        gaps = load(point, j, 8) - eight_of(rows, row, j)
+        lanes = larger(larger(gaps, 0.0 - gaps), lanes)
+    return lane_max(lanes)
+
+
+@helper
+def _sum_of_powers(rows: Matrix, point: Pointer[np.float64], row: int, p: float, unit: float, terms: Any) -> Any:
+    """Whole powers are products, so that whole numbers tie exactly. `terms` is a scratch point."""
+    n_columns = rows.n_columns
+    n_factors = as_int(p) if p <= _LARGEST_WHOLE_POWER and p == as_int(p) else 1
+    for j in range(0, n_columns, 8):
+        gaps = (load(point, j, 8) - eight_of(rows, row, j)) / unit
+        power = size = larger(gaps, 0.0 - gaps)
+        for _ in range(1, n_factors):
+            power = power * size
+        store(terms, j, power)
+    if n_factors != p:
+        for j in range(n_columns):
+            exponent = p * log(terms[j])
+            terms[j] = 0.0 if terms[j] < 1e-307 or exponent < -708 else exp(exponent)
+    lanes = splat(0.0, 8)
+    for j in range(0, n_columns & -8, 8):
+        lanes = lanes + load(terms, j, 8)
+    total = lane_sum(lanes)
+    for j in range(n_columns & -8, n_columns):
+        total += terms[j]
+    return total
+
+
+@helper
+def is_safe(total: float) -> bool:
+    return SMALLEST_SUM <= total <= 1 / SMALLEST_SUM
+
+
+@kernel
+def euclidean(
+    tree: Tree, point: Pointer[np.float64], rows: Pointer[np.int32], count: int, out: Pointer[np.float64]
+) -> int:
+    """As in every kernel here, `out` has room for a point after the `count` distances."""
+    matrix = tree.rows
+    for i in range(count):
+        fetch(matrix, rows[min(i + AHEAD, count - 1)])
+        total, unit = _sum(matrix, point, rows[i], True), 1.0
+        if not is_safe(total):
+            unit, total = _widest(matrix, point, rows[i]), 1.0
+            if 0 < unit < math.inf:
+                total = _sum_of_powers(matrix, point, rows[i], 2.0, unit, out + count)
+        out[i] = math.sqrt(total) * unit
+    return 0
+
+
+@kernel
+def manhattan(
+    tree: Tree, point: Pointer[np.float64], rows: Pointer[np.int32], count: int, out: Pointer[np.float64]
+) -> int:
+    for i in range(count):
+        fetch(tree.rows, rows[min(i + AHEAD, count - 1)])
+        out[i] = _sum(tree.rows, point, rows[i], False)
+    return 0
+
+
+@kernel
+def chebyshev(
+    tree: Tree, point: Pointer[np.float64], rows: Pointer[np.int32], count: int, out: Pointer[np.float64]
+) -> int:
+    for i in range(count):
+        fetch(tree.rows, rows[min(i + AHEAD, count - 1)])
+        out[i] = _widest(tree.rows, point, rows[i])
+    return 0
+
+
+@kernel
+def minkowski(
+    tree: Tree, point: Pointer[np.float64], rows: Pointer[np.int32], count: int, out: Pointer[np.float64]
+) -> int:
+    for i in range(count):
+        total, unit = _sum_of_powers(tree.rows, point, rows[i], tree.p, 1.0, out + count), 1.0
+        if not is_safe(total):
+            unit, total = _widest(tree.rows, point, rows[i]), 1.0
+            if 0 < unit < math.inf:
+                total = _sum_of_powers(tree.rows, point, rows[i], tree.p, unit, out + count)
+        out[i] = total ** (1 / tree.p) * unit
+    return 0
+
+
+@kernel
+def cosine(
+    tree: Tree, point: Pointer[np.float64], rows: Pointer[np.int32], count: int, out: Pointer[np.float64]
+) -> int:
+    """Of unit rows, which are float64."""
+    n_columns = tree.rows.n_columns
+    for i in range(count):
+        fetch(tree.rows, rows[min(i + AHEAD, count - 1)])
+        values, product = pointer_to(tree.rows.start, np.float64) + rows[i] * n_columns, 0.0
+        for j in range(n_columns):
+            product += point[j] * values[j]
+        is_near = 1 - product < NEAR_COSINE
+        out[i] = 0.5 * _sum(tree.rows, point, rows[i], True) if is_near else min(1 - product, 2.0)
+    return 0
+
+
+@helper
+def make_unit(values: Pointer[np.float64], count: int) -> bool:
+    """False for a row of zeros, which stays so."""
+    top, total = 0.0, 0.0
+    for j in range(count):
+        top = abs(values[j]) if abs(values[j]) > top else top
+    if top == 0:
+        return False
+    for j in range(count):
+        values[j] /= top
+    for j in range(count):
+        total += values[j] * values[j]
+    length = math.sqrt(total)
+    for j in range(count):
+        values[j] /= length
+    return True
+
+
+@kernel
+def unit_rows(source: Matrix, first: int, stop: int, spare: int, out: Pointer[np.float64]) -> None:
+    """`out` has two more columns. A row of zeros points along the one numbered `spare`: training rows take
+    one and queries the other, so that it is at a right angle to all that it meets.
+    """
+    n_columns = source.n_columns
+    for row in range(first, stop):
+        values = out + row * (n_columns + 2)
+        for j in range(n_columns):
+            values[j] = value_of(source, row, j)
+        values[n_columns] = values[n_columns + 1] = 0.0
+        values[n_columns + spare] = 0.0 if make_unit(values, n_columns) else 1.0

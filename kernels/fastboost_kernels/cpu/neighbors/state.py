@@ -1,0 +1,121 @@
+"""The records of a dense index and of one thread's search. A *point* is float64, zero-padded to `width`."""
+
+import numpy as np
+
+from ...neighbors import Metric
+from ...records import Pointer, Record, Step, record
+
+EUCLIDEAN, MANHATTAN, CHEBYSHEV, MINKOWSKI, COSINE = map(int, Metric)
+TOP = 2**31 - 1  # above every score, key and row number
+TILE = 6  # queries that share each load of a panel
+BLOCK = 2048  # the most rows scanned before the queries' limits are renewed
+
+
+@record
+class Matrix(Record):
+    start: int
+    n_columns: int
+    is_float32: int
+
+
+@record
+class Cell(Record):
+    """A node of the tree: the rows `order[start:stop]`."""
+
+    start: int
+    stop: int
+    middle: int  # where the right child starts; 0 in a leaf
+    left: int  # the right child follows it; 0 in a leaf
+    column: int  # the left child has the values up to `threshold`. -1 if no plane parts the children
+    threshold: float
+    radius: float  # of a leaf, about its centre
+    scale: float  # a leaf's grid steps in a unit of length
+    first_panel: int
+
+
+@record
+class Tree(Record):
+    rows: Matrix
+    width: int
+    order: Pointer[np.int32]
+    cells: Pointer[Cell]
+    n_cells: int
+    frames: Pointer[np.float64]  # three points for each cell: its box's low and high corners, and its centre
+    # A panel is PANEL int32 that start the rows' scores, then as many for each pair of int16 coordinates.
+    panels: Pointer[np.int32]
+    n_panels: int
+    n_pairs: int
+    block_panels: int
+    fewest_rows: int  # a cell of at most this many rows is not cut by a plane
+    most_rows: int  # and one of more always is
+    metric: int
+    norm: int  # what the grid estimates, and so the unit of a reach: EUCLIDEAN, MANHATTAN or CHEBYSHEV
+    p: float
+    levels: float  # no row is more grid steps than this from its leaf's centre
+    root_columns: float
+    # A row at distance D lies within `D * per_distance + floor` in the norm. A row that is no further than
+    # another, which lies within U in the norm, lies within `U * stretch + floor`.
+    per_distance: float
+    stretch: float
+    floor: float
+    euclidean: Step
+    measure: Step
+    kth_bound: Step
+
+
+@record
+class Answers(Record):
+    """With k > 0, a heap for each query, worst first. With k = 0, a list of all that lie within `radii`."""
+
+    k: int
+    distances: Pointer[np.float64]
+    rows: Pointer[np.int64]  # the list holds the query's number above bit 32
+    next_copy: Pointer[np.int32]  # the next row that equals each row, or -1. Null if none is known
+    radii: Pointer[np.float64]
+    capacity: int
+    n_found: int  # may pass `capacity`
+
+
+@record
+class Query(Record):
+    number: int
+    home_start: int  # the rows that are searched first
+    home_stop: int
+    reach: float  # no row further than this, in the norm, can be in the answer
+    per_reach: float
+    n_pending: int
+    due: int  # how many pending rows make it worth renewing the reach
+    # How scores in the current leaf turn into lengths; see `grid.bounds`.
+    shift: int
+    base: float
+    gain: float
+    spread: float
+    error: float
+    limit: int  # the highest score that may be within reach
+    n_hits: int  # panels of the current block that have such a score
+
+
+@record
+class Search(Record):
+    tree: Tree
+    answers: Answers
+    source: Matrix
+    stop: Pointer[np.int64]
+    capacity: int  # queries in a batch
+    queries: Pointer[Query]
+    points: Pointer[np.float64]
+    codes: Pointer[np.int16]  # `width` for each query: where it lies on the current leaf's grid
+    active: Pointer[np.int32]  # for each depth, the queries that go into the cell there
+    stack: Pointer[np.int64]
+    scores: Pointer[np.int32]  # BLOCK for each query of a tile: the panels that were hit
+    hit_panels: Pointer[np.int32]
+    folded: Pointer[np.int32]
+    # For each query, `room` rows that may be in the answer, then keys of their lower and upper bounds.
+    pending: Pointer[np.int32]
+    room: int
+    exact: Pointer[np.float64]
+    visit: Step
+    scan: Step
+    collect: Step
+    narrow: Step
+    settle: Step

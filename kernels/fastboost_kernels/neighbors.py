@@ -1,0 +1,60 @@
+"""What a neighbour search returns, on any back end.
+
+A distance is float64 arithmetic on the values as given, with no fused multiply-add:
+
+- A *lane sum* of terms 0 to d - 1 adds term j to lane j % 8, in column order, for all but the last d % 8
+  terms. It joins the lanes as ((0 + 1) + (2 + 3)) + ((4 + 5) + (6 + 7)), then adds those last terms in order.
+  Up to 128 columns, that is also NumPy's order.
+- Manhattan is the lane sum of |q - x|, Chebyshev their maximum, Euclidean the square root of the lane sum
+  of (q - x)**2, and Minkowski the p-th root of the lane sum of |q - x|**p.
+- Where a sum of powers is below `SMALLEST_SUM` or above its inverse, the differences are first divided by
+  the largest of them, and the root is multiplied by it.
+- Cosine makes unit rows: it divides a row by its largest size, then by the root of its squares summed in
+  column order. The distance is 1 less their products summed in column order, and at most 2. Where that is
+  below `NEAR_COSINE`, it is half the lane sum of their squared differences. A row of zeros is at 1 from all.
+
+A zero term changes no sum, so sparse rows give the bits of dense ones. Only Minkowski's last bits may depend
+on the host, through its root. Rows are ranked by distance, then by number. Nothing else, such as the batch,
+the threads or the shape of an index, has a say in the answer.
+"""
+
+from enum import IntEnum
+from typing import Any, NamedTuple, Protocol
+
+SMALLEST_SUM = 2.0**-900
+NEAR_COSINE = 2.0**-10
+
+
+class Metric(IntEnum):
+    EUCLIDEAN = 0
+    MANHATTAN = 1
+    CHEBYSHEV = 2
+    MINKOWSKI = 3
+    COSINE = 4
+
+
+class Plan(NamedTuple):
+    metric: Metric
+    p: float = 2.0  # Minkowski's, finite and at least 1
+    cell_rows: int | None = None  # the most rows in a leaf of the tree; None fits the leaves to the data
+
+
+class NotFiniteError(ValueError):
+    """A query holds NaN or infinity."""
+
+
+class Index(Protocol):
+    """A back end's `Index(rows, among, plan, n_threads)`: a cache that threads may share.
+
+    `rows` is finite and must not change. It and the queries are both float32 or float64 matrices in C order,
+    or both CSR matrices with sorted indices, for the Euclidean and cosine metrics only. Only the rows in
+    `among`, which is int32 and ascending, can be found.
+    """
+
+    def nearest(self, queries: Any, k: int, n_threads: int) -> tuple[Any, Any]:
+        """float64 distances and int64 rows, (n_queries, k), nearest first. k is 1 to `len(among)`."""
+
+    def within(self, queries: Any, radii: Any, n_threads: int) -> tuple[Any, Any, Any]:
+        """Each query's count of rows at most its float64 radius away; then their distances and numbers,
+        query after query, by ascending number.
+        """

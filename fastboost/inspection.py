@@ -33,7 +33,7 @@ def partial_dependence(forest: Forest, n_outputs: int, grid: Mapping[int, np.nda
             top, points = pending.pop()
             outputs[points] += totals[top]
             for node in forks.get(top, ()):
-                to_left = _goes_left(forest, node, grid[forest.feature.item(node)][points])
+                to_left = goes_left(forest, node, grid[forest.feature.item(node)][points])
                 sides = (left.item(node), points[to_left]), (left.item(node) + 1, points[~to_left])
                 pending += [side for side in sides if len(side[1])]
     return sums
@@ -55,7 +55,7 @@ def _regions(forest: Forest, left: np.ndarray, on_grid: np.ndarray) -> tuple[np.
     return region, totals
 
 
-def _goes_left(forest: Forest, node: int, values: np.ndarray) -> np.ndarray:
+def goes_left(forest: Forest, node: int, values: np.ndarray) -> np.ndarray:
     words = forest.category_words[forest.category_start[node] : forest.category_start[node + 1]]
     if not len(words):
         return np.where(np.isnan(values), forest.missing_left[node], values <= forest.threshold[node])

@@ -4,7 +4,7 @@ import functools
 from collections.abc import Iterator
 from numbers import Integral, Real
 from types import SimpleNamespace
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, TypeVar
 
 import numpy as np
 from sklearn import ensemble
@@ -12,9 +12,13 @@ from sklearn._loss import link as links
 from sklearn._loss import loss as losses
 from sklearn.ensemble._hist_gradient_boosting.common import PREDICTOR_RECORD_DTYPE
 from sklearn.ensemble._hist_gradient_boosting.predictor import TreePredictor
+from sklearn.ensemble._base import _set_random_states
+from sklearn.tree._tree import NODE_DTYPE, Tree
 from sklearn.utils import _safe_indexing
-from sklearn.utils._param_validation import Interval, validate_parameter_constraints
-from sklearn.utils.validation import _check_categorical_features, _check_monotonic_cst, check_is_fitted
+from sklearn.utils._sparse import _align_api_if_sparse
+from sklearn.utils.metadata_routing import _raise_for_params, _routing_enabled, get_routing_for_object, process_routing
+from sklearn.utils._param_validation import Hidden, Interval, validate_parameter_constraints
+from sklearn.utils.validation import _check_categorical_features, _check_method_params, _check_monotonic_cst, check_is_fitted, has_fit_parameter
 
 from fastboost_kernels.boosting import MAX_BINS
 from fastboost_kernels.forest import LEAF, Forest
@@ -70,6 +74,36 @@ def monotonic_directions(estimator: Any) -> np.ndarray:
 def take_rows(X: Any, index: np.ndarray) -> Any:
     """Rows of an array, list or DataFrame, in the same kind of container."""
     return _safe_indexing(X, index)
+
+
+def take_columns(X: Any, index: np.ndarray) -> Any:
+    return _safe_indexing(X, index, axis=1)
+
+
+def take_parameters(X: Any, parameters: dict[str, Any], index: np.ndarray) -> dict[str, Any]:
+    """Those that have a value for each row of X are cut down to rows `index`."""
+    return _check_method_params(X, parameters, index)
+
+
+def in_configured_sparse_form(array: Any) -> Any:
+    return _align_api_if_sparse(array)
+
+
+def seed_everything(estimator: Any, seed: int) -> None:
+    """Sets each `random_state`, at any depth."""
+    _set_random_states(estimator, seed)
+
+
+def routed(router: Any, method: str, parameters: dict[str, Any]) -> Any:
+    """What each method of `router.estimator` is to be given. Without metadata routing, any is refused."""
+    _raise_for_params(parameters, router, method)
+    return process_routing(router, method, **parameters)["estimator"]
+
+
+def takes_sample_weight(estimator: Any) -> bool:
+    if _routing_enabled():
+        return bool(get_routing_for_object(estimator).consumes("fit", ("sample_weight",)))
+    return has_fit_parameter(estimator, "sample_weight")
 
 
 class LossObject(NamedTuple):
@@ -171,3 +205,38 @@ def _tree_predictor(tree: Forest) -> TreePredictor:
         nodes["depth"][tree.left[node] : tree.left[node] + 2] = nodes["depth"][node] + 1
     no_categories = np.zeros((0, 8), np.uint32)
     return TreePredictor(nodes, no_categories, no_categories)
+
+
+Kind = TypeVar("Kind", bound=type)
+
+
+def tree_privates(kind: Kind) -> Kind:
+    """Gives a tree, forest or bag the constraints of what it adds. Cython criterion objects are left out."""
+    inherited: Any = kind
+    constraints = inherited._parameter_constraints
+    boosting = ensemble.HistGradientBoostingClassifier._parameter_constraints
+    added = {"n_jobs": [Integral, None], "device": [str], "categorical_features": boosting["categorical_features"]}
+    if "criterion" in constraints:
+        added["criterion"] = [one for one in constraints["criterion"] if not isinstance(one, Hidden)]
+        if "oob_score" in constraints:
+            added |= {"oob_pruning": ["boolean"], "oob_importance": ["boolean"]}
+    inherited._parameter_constraints = constraints | added
+    return kind
+
+
+class RecursionPrivates:
+    """`partial_dependence`'s quick method, for the regressors on deep trees."""
+
+    _fitted_trees: Any
+
+    def _compute_partial_dependence_recursion(self, grid: Any, target_features: Any) -> np.ndarray:
+        means = self._fitted_trees().partial_dependence(target_features, grid)
+        return means[0] if len(means) == 1 else means
+
+
+def fill_tree(tree: Tree, values: np.ndarray, **fields: np.ndarray) -> None:
+    nodes = np.zeros(len(values), NODE_DTYPE)
+    for name, column in fields.items():
+        nodes[name] = column
+    tree.__setstate__({"max_depth": 0, "node_count": len(nodes), "nodes": nodes, "values": values})
+    tree.max_depth = int(tree.compute_node_depths().max()) - 1

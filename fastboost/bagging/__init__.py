@@ -1,0 +1,1 @@
+"""Bagging of any estimator. Trees go to the forest engine."""

@@ -1,0 +1,251 @@
+"""What the bagging classifier and regressor share: a fit by the forest engine, or member by member."""
+
+import warnings
+from numbers import Integral
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import ClassifierMixin
+from sklearn.utils.parallel import Parallel, delayed
+from sklearn.utils.validation import validate_data
+
+from ..devices import CPU, require_cpu
+from ..fitting import drafted, forget, member_seeds, store_parameters
+from ..inputs.targets import read_labels, read_targets, read_weights
+from ..sklearn_adapter import check_parameters, routed
+from ..threads import recent_thread_count
+from ..trees.bags import Sampling, count_draws
+from ..trees.base import raise_not_fitted
+from ..trees.members import Origin, Recipe, drawn_rows, members_to_add
+from ..trees.model import Trees, join_trees
+from ..trees.out_of_bag import OUT_OF_BAG_ATTRIBUTES, absent_rows, score_out_of_bag
+from ..trees.outputs import as_targets
+from ..trees.training import learn_rows, read_examples
+from .members import Lists, Members, features_of
+from .of_any import answers, fit_member, indexable, is_frame
+from .of_trees import as_our_tree, grow_bagged
+
+
+class Bagging:
+    """Subclasses supply `_member_values(member, X, parameters)`, which is (n_samples, n_values)."""
+
+    _default_kind: ClassVar[type]
+    _members: Members
+
+    if TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any: ...
+
+    estimator_params = ()
+
+    def __init__(
+        self,
+        estimator: Any = None,
+        n_estimators: int = 10,
+        *,
+        max_samples: float | None = None,
+        max_features: float = 1.0,
+        bootstrap: bool = True,
+        bootstrap_features: bool = False,
+        oob_score: bool = False,
+        warm_start: bool = False,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        verbose: int = 0,
+        categorical_features: Any = "from_dtype",
+        device: str = "auto",
+    ) -> None:
+        store_parameters(self, locals())
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, **fit_params: Any) -> Self:
+        """Fit the members. If this fails or is interrupted, the estimator is left as it was.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or DataFrame of shape (n_samples, n_features)
+            Anything that the members take.
+        y : array-like of shape (n_samples,)
+            Labels or targets. A regressor also takes shape (n_samples, n_targets).
+        sample_weight : array-like of shape (n_samples,), default=None
+            Not negative. Rows are drawn in proportion to it.
+        **fit_params : dict
+            For the members' `fit`, with metadata routing.
+
+        Returns
+        -------
+        self
+        """
+        check_parameters(self)
+        parameters = routed(self, "fit", fit_params)["fit"]
+        if self.oob_score and not self.bootstrap:
+            raise ValueError("Out of bag estimation only available if bootstrap=True")
+        if self.oob_score and self.warm_start:
+            raise ValueError("Out of bag estimate only available if warm_start=False")
+        if sample_weight is not None and not self.bootstrap:
+            message = (
+                f"When fitting {type(self).__name__} with sample_weight it is recommended to use "
+                "bootstrap=True, got False: weights only decide which rows are drawn."
+            )
+            warnings.warn(message, UserWarning, stacklevel=2)
+        with drafted(self) as draft:
+            draft._fit(X, y, sample_weight, parameters)
+        return self
+
+    @property
+    def estimators_(self) -> list[Any]:
+        """The fitted members. Predictions follow any change to this list."""
+        return self._fitted_members().lists().estimators
+
+    @estimators_.setter
+    def estimators_(self, estimators: Any) -> None:
+        self._members = self._fitted_members().replaced(estimators=estimators)
+
+    @property
+    def estimators_features_(self) -> list[np.ndarray]:
+        """The columns of X that each member takes, ascending."""
+        return self._fitted_members().lists().features
+
+    @estimators_features_.setter
+    def estimators_features_(self, features: Any) -> None:
+        self._members = self._fitted_members().replaced(features=features)
+
+    @property
+    def estimators_samples_(self) -> list[np.ndarray]:
+        """The rows that each member drew, ascending and with their repeats."""
+        return drawn_rows(self._fitted_members().origins())
+
+    @property
+    def feature_importances_(self) -> np.ndarray:
+        """The mean of the members' own, if they have them."""
+        if trees := self._fitted_members().trees():
+            return trees.importances.copy()
+        shares = np.zeros(self.n_features_in_)
+        for member, columns in self._members.pairs():
+            np.add.at(shares, slice(None) if columns is None else columns, member.feature_importances_)
+        return shares / (shares.sum() or 1.0)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_members")
+
+    def _get_estimator(self) -> Any:
+        return self._default_kind() if self.estimator is None else self.estimator
+
+    def _fitted_members(self) -> Members:
+        return vars(self).get("_members") or raise_not_fitted(self)
+
+    def _mean(self, X: Any, method: str, params: dict[str, Any]) -> np.ndarray:
+        """Of the members' values, (n_samples, n_values)."""
+        if not params and (trees := self._fitted_members().trees()):
+            return trees.predict(self, X)
+        parameters, pairs = routed(self, method, params), self._fitted_members().pairs()
+
+        def ask(member: Any, part: Any) -> np.ndarray:
+            return self._member_values(member, part, parameters)
+
+        return np.divide(sum(answers(ask, pairs, self._read(X), self.n_jobs)), len(pairs))
+
+    def _read(self, X: Any) -> Any:
+        require_cpu(self, X)
+        readable = indexable(X, self._keeps_frames)
+        validate_data(self, X if is_frame(X) else readable, reset=False, skip_check_array=True)
+        return readable
+
+    def _fit(self, X: Any, y: Any, weight: Any, parameters: dict[str, Any]) -> None:
+        earlier = vars(self).get("_members") if self.warm_start else None
+        self.estimator_ = self._get_estimator()
+        tree = as_our_tree(self.estimator_)
+        if not isinstance(self.categorical_features, str):
+            if tree is None:
+                raise ValueError("categorical_features is for bagged trees. Set it on the estimator instead.")
+            tree.categorical_features = self.categorical_features
+        forget(self, *OUT_OF_BAG_ATTRIBUTES)
+        if earlier is None:
+            self._keeps_frames = is_frame(X) and not self.bootstrap_features  # a frame's names cannot repeat
+        is_same_task = isinstance(tree, ClassifierMixin) == isinstance(self, ClassifierMixin)
+        if tree is not None and is_same_task and not parameters and (earlier is None or earlier.trees()):
+            if tree.device != "auto":
+                require_cpu(tree, X)
+            self._fit_trees(tree, X, y, weight, earlier)
+        else:
+            self._fit_each(self.estimator_ if tree is None or parameters else tree, X, y, weight, earlier, parameters)
+
+    def _fit_trees(self, tree: Any, X: Any, y: Any, weight: Any, earlier: Members | None) -> None:
+        trees: Trees | None = earlier and earlier.trees()
+        examples = read_examples(self, X, y, weight, trees)
+        if len(examples.classes) > 1:
+            raise ValueError(f"y should be a 1d array, got an array of shape {examples.y.T.shape} instead.")
+        if examples.classes:
+            self.classes_, self.n_classes_ = examples.classes[0], len(examples.classes[0])
+        training = learn_rows(examples, tree.categorical_features, trees)
+        origins, n_threads = earlier.origins() if earlier else [], recent_thread_count(self.n_jobs)
+        if new := self._draw(type(tree), dict(vars(tree)), examples.source.shape, examples.weight, len(origins)):
+            grown = grow_bagged(tree, examples, training, new, n_threads)
+            grown = join_trees([trees, grown]) if trees else grown
+            self._members = Members(self.n_features_in_, origins + new, grown)
+            if self.oob_score:
+                table = training.rows.table
+                absent = absent_rows(new, table.shape[0], n_threads)
+                self._score(examples.y, *grown.predictor.out_of_bag(table, absent, n_threads))
+
+    def _fit_each(
+        self, template: Any, X: Any, y: Any, weight: Any, earlier: Members | None, parameters: dict[str, Any]
+    ) -> None:
+        require_cpu(self, X)
+        given, X = X, indexable(X, self._keeps_frames)
+        validate_data(self, given if is_frame(given) else X, reset=earlier is None, skip_check_array=True)
+        n_rows, has_classes = X.shape[0], isinstance(self, ClassifierMixin)
+        if has_classes:
+            self.classes_, y = read_labels(y, n_rows, CPU, "y", earlier and self.classes_)
+            self.n_classes_, y = len(self.classes_), y.astype(np.intp)
+        else:
+            y = as_targets(read_targets(y, n_rows, CPU, "y").T)
+        origins = earlier.origins() if earlier else []
+        weight = read_weights(weight, n_rows, CPU, "sample_weight")
+        if new := self._draw(type(template), {}, X.shape, weight, len(origins)):
+            tasks = (delayed(fit_member)(template, origin, X, y, has_classes, parameters) for origin in new)
+            fitted = Parallel(self.n_jobs, verbose=self.verbose)(tasks)
+            estimators, features = earlier.lists() if earlier else ([], [])
+            lists = Lists(estimators + fitted, features + features_of(new, X.shape[1]))
+            self._members = Members(X.shape[1], origins + new, None, lists)
+            if self.oob_score:
+                self._score_each(X, y.reshape(n_rows, -1).T, new)
+
+    def _draw(
+        self, kind: type, parameters: dict[str, Any], shape: Any, weight: Any, n_fitted: int
+    ) -> list[Origin]:
+        """The new members' rows and columns."""
+        (n_rows, n_columns), size = shape, self.max_features
+        n_draws = count_draws(self.max_samples, n_rows, weight)
+        if n_draws > n_rows and not self.bootstrap:
+            raise ValueError(
+                f"Effective max_samples={n_draws} must be <= n_samples={n_rows} without replacement."
+            )
+        n_chosen = int(size) if isinstance(size, Integral) else max(int(size * n_columns), 1)
+        if n_chosen > n_columns:
+            raise ValueError(f"max_features must be <= n_features, but {size} > {n_columns}.")
+
+        def columns(seed: int) -> np.ndarray | None:
+            if n_chosen == n_columns and not self.bootstrap_features:
+                return None
+            chosen = np.random.default_rng([seed, 1]).choice(n_columns, n_chosen, self.bootstrap_features)
+            return np.sort(chosen.astype(np.int32))
+
+        recipe = Recipe(kind, parameters, Sampling(n_rows, weight, n_draws, bool(self.bootstrap)))
+        seeds = member_seeds(self.random_state, members_to_add(n_fitted, self.n_estimators))
+        return [Origin(recipe, seed, columns(seed)) for seed in seeds.tolist()]
+
+    def _score_each(self, X: Any, y: np.ndarray, origins: list[Origin]) -> None:
+        n_rows, parameters = y.shape[1], routed(self, "predict", {})
+        masks = np.unpackbits(absent_rows(origins, n_rows, 1), axis=1, count=n_rows, bitorder="little")
+        pairs = [pair for pair, mask in zip(self._members.pairs(), masks, strict=True) if mask.any()]
+        rows = [np.flatnonzero(mask) for mask in masks if mask.any()]
+        sums = np.zeros((n_rows, getattr(self, "n_classes_", len(y))))
+        found = answers(lambda member, part: self._member_values(member, part, parameters), pairs, X, self.n_jobs, rows)
+        for chosen, values in zip(rows, found, strict=True):
+            sums[chosen] += values
+        self._score(y, sums, masks.sum(axis=0))
+
+    def _score(self, y: np.ndarray, sums: np.ndarray, counts: np.ndarray) -> None:
+        score_out_of_bag(self, y, sums, counts, None)
+        if hasattr(self, "oob_decision_function_"):
+            self.oob_decision_function_[counts == 0] = np.nan  # as in scikit-learn's bagging

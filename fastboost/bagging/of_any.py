@@ -1,0 +1,109 @@
+"""Members of any kind, fitted and asked one by one through joblib."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+from narwhals import dependencies
+from sklearn.base import clone
+from sklearn.dummy import DummyClassifier
+from sklearn.utils import check_array
+from sklearn.utils.parallel import Parallel, delayed
+
+from ..sklearn_adapter import seed_everything, take_columns, take_parameters, take_rows, takes_sample_weight
+from ..trees.members import Origin
+
+Pair = tuple[Any, np.ndarray | None]  # a member and its columns
+Ask = Callable[[Any, Any], Any]  # of a member and its part of X
+
+
+def is_frame(X: Any) -> bool:
+    return dependencies.is_into_dataframe(X)
+
+
+def indexable(X: Any, keeps_frame: bool) -> Any:
+    """A DataFrame, array, CSR or CSC. Its values are for the members to judge."""
+    if keeps_frame and is_frame(X):
+        return X
+    return check_array(X, accept_sparse=["csr", "csc"], dtype=None, ensure_all_finite=False, input_name="X")
+
+
+def fit_member(template: Any, origin: Origin, X: Any, y: np.ndarray, has_classes: bool, parameters: Any) -> Any:
+    """It sees only the rows drawn: once each with their counts as weights or, if it takes none, repeated."""
+    assert origin.recipe.sampling
+    counts = origin.recipe.sampling.all_counts(origin.seed).astype(np.intp)
+    rows, member = np.flatnonzero(counts), clone(template)
+    seed_everything(member, origin.seed)
+    if has_classes and np.ptp(y[rows]) == 0:  # which most classifiers refuse
+        member, parameters = DummyClassifier(), {}
+    elif takes_sample_weight(template):
+        parameters = {**parameters, "sample_weight": counts}
+    else:
+        rows = rows.repeat(counts[rows])
+    member.fit(_part(X, rows, origin.columns), y[rows], **take_parameters(X, parameters, rows))
+    return member
+
+
+def answers(ask: Ask, pairs: list[Pair], X: Any, n_jobs: int | None, rows: Any = None) -> Iterator[Any]:
+    """In the members' order, so that sums do not depend on `n_jobs`. `rows` are each member's, or all."""
+
+    def answer(member: Any, columns: np.ndarray | None, chosen: np.ndarray | None) -> Any:
+        return ask(member, _part(X, chosen, columns))
+
+    tasks = (delayed(answer)(*pair, chosen) for pair, chosen in zip(pairs, rows or [None] * len(pairs), strict=True))
+    return Parallel(n_jobs, return_as="generator", prefer="threads")(tasks)
+
+
+def class_shares(member: Any, X: Any, n_classes: int, parameters: Any) -> np.ndarray:
+    """A member's probabilities, or its vote. A class that it never saw gets 0."""
+    if hasattr(member, "predict_proba"):
+        shares = member.predict_proba(X, **_given(member, parameters["predict_proba"]))
+        return _spread(shares, member, n_classes, 0.0)
+    votes = np.asarray(member.predict(X, **parameters["predict"]), np.intp)
+    return (votes[:, None] == np.arange(n_classes)).astype(np.float64)
+
+
+def log_class_shares(member: Any, X: Any, n_classes: int, parameters: Any) -> np.ndarray:
+    with np.errstate(divide="ignore"):
+        if not hasattr(member, "predict_log_proba"):
+            return np.log(class_shares(member, X, n_classes, parameters))
+        logarithms = member.predict_log_proba(X, **_given(member, parameters["predict_log_proba"]))
+    return _spread(logarithms, member, n_classes, -np.inf)
+
+
+def mean_decision(pairs: list[Pair], X: Any, n_classes: int, n_jobs: int | None, parameters: Any) -> np.ndarray:
+    """Each class's score over the members that saw it and another; -inf if there is none."""
+
+    def decide(member: Any, part: Any) -> np.ndarray:
+        scores = member.decision_function(part, **parameters)
+        if len(getattr(member, "classes_", range(n_classes))) == n_classes:
+            return scores
+        return _spread(np.column_stack([-scores, scores]) if scores.ndim == 1 else scores, member, n_classes, np.nan)
+
+    deciding = [pair for pair in pairs if not isinstance(pair[0], DummyClassifier)]
+    if not deciding:
+        raise ValueError("No member has a decision_function, since each drew only one class.")
+    sums: Any = 0.0
+    counts: Any = 0
+    for scores in answers(decide, deciding, X, n_jobs):
+        known = ~np.isnan(scores)
+        sums, counts = sums + np.where(known, scores, 0.0), counts + known
+    return np.divide(sums, counts, out=np.full_like(sums, -np.inf), where=counts > 0)
+
+
+def _given(member: Any, parameters: dict[str, Any]) -> dict[str, Any]:
+    return {} if isinstance(member, DummyClassifier) else parameters
+
+
+def _part(X: Any, rows: np.ndarray | None, columns: np.ndarray | None) -> Any:
+    X = X if rows is None else take_rows(X, rows)
+    return X if columns is None else take_columns(X, np.array(columns))
+
+
+def _spread(scores: np.ndarray, member: Any, n_classes: int, absent: float) -> np.ndarray:
+    """From a column for each of the member's classes to one for each of the ensemble's."""
+    if len(member.classes_) == n_classes:
+        return np.asarray(scores, np.float64)
+    spread = np.full((len(scores), n_classes), absent)
+    spread[:, np.asarray(member.classes_, np.intp)] = scores
+    return spread

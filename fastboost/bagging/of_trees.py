@@ -1,0 +1,61 @@
+"""Bagged trees, grown as a forest: the rows are ranked once, and a bag is a count for each row."""
+
+from typing import Any
+
+import numpy as np
+from sklearn import tree
+
+from fastboost_kernels.growing import Bags, Search
+
+from ..sklearn_adapter import check_parameters
+from ..trees import decision_trees
+from ..trees.members import Origin
+from ..trees.model import Trees
+from ..trees.rules import tree_rules
+from ..trees.training import Examples, Training, class_weighted, grow_trees
+
+_NAMES = "DecisionTreeClassifier", "DecisionTreeRegressor", "ExtraTreeClassifier", "ExtraTreeRegressor"
+_OUR_KIND = {
+    getattr(module, name): getattr(decision_trees, name) for module in (tree, decision_trees) for name in _NAMES
+}
+
+
+def as_our_tree(estimator: Any) -> Any:
+    """A new tree of ours with the same parameters. None for anything else, such as a tree's subclass."""
+    kind = _OUR_KIND.get(type(estimator))
+    if kind is None or not isinstance(estimator.criterion, str):
+        return None
+    ours = kind()
+    vars(ours).update({name: getattr(estimator, name, default) for name, default in vars(ours).items()})
+    check_parameters(ours)
+    return ours
+
+
+def grow_bagged(
+    template: Any, examples: Examples, training: Training, origins: list[Origin], n_threads: int
+) -> Trees:
+    """`origins` are those of one fit."""
+    sampling, first_columns = origins[0].recipe.sampling, origins[0].columns
+    assert sampling
+    seeds = np.array([origin.seed for origin in origins], np.int64)
+    columns = None if first_columns is None else np.array([origin.columns for origin in origins], np.int32)
+    if sampling.replace and template.class_weight is None:
+        bags = Bags(seeds, sampling.n_draws, columns=columns)
+    else:
+        factors = _class_factors(template.class_weight, examples, training)
+        bags = Bags(seeds, 0, lambda number: sampling.counts(seeds.item(number)) * factors, columns)
+    template.n_features_in_ = training.schema.n_columns
+    search = Search.RANDOM if template.splitter == "random" else Search.COARSE
+    rules = tree_rules(template, training, search, None if columns is None else columns.shape[1])
+    return grow_trees(training, rules, bags, n_threads)
+
+
+def _class_factors(class_weight: Any, examples: Examples, training: Training) -> Any:
+    """scikit-learn's members see class numbers, so keys are read as those if they can be; else as labels."""
+    if class_weight is None:
+        return 1.0
+    classes, numbers = examples.classes, np.arange(len(examples.classes[0]))
+    if isinstance(class_weight, dict) and set(class_weight) <= set(numbers.tolist()):
+        classes = [numbers]
+    drawable = examples._replace(classes=classes, y=training.rows.y.astype(np.intp), weight=None)
+    return class_weighted(drawable, class_weight).weight

@@ -1,0 +1,1 @@
+"""Single trees and forests, on the grower of value ranks."""

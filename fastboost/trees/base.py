@@ -1,0 +1,52 @@
+"""What single trees and forests share."""
+
+from typing import TYPE_CHECKING, Any, NoReturn, Self
+
+import numpy as np
+from sklearn.exceptions import NotFittedError
+
+from ..fitting import drafted
+from ..sklearn_adapter import check_parameters
+
+
+class TreeModel:
+    """Subclasses supply `_fit`, which may leave a draft in any state, and `_fitted_trees`."""
+
+    if TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any: ...
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit the model. If this fails or is interrupted, the estimator is left as it was.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or DataFrame of shape (n_samples, n_features)
+            Read in place and never modified. NaN and null are missing values; infinity is refused.
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+            Labels or targets.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Not negative. Rows of weight zero are left out. A bootstrap draws rows in proportion to it.
+
+        Returns
+        -------
+        self
+        """
+        check_parameters(self)
+        with drafted(self) as draft:
+            draft._fit(X, y, sample_weight)
+        return self
+
+    @property
+    def feature_importances_(self) -> np.ndarray:
+        """Each feature's share of a tree's fall in impurity, averaged over trees; zeros without a split."""
+        return self._fitted_trees().importances.copy()
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()  # type: ignore[misc]
+        tags.input_tags.allow_nan = True
+        return tags
+
+
+def raise_not_fitted(estimator: Any) -> NoReturn:
+    raise NotFittedError(f"This {type(estimator).__name__} instance is not fitted yet. Call 'fit' first.")

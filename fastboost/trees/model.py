@@ -1,0 +1,134 @@
+"""Fitted deep trees: host arrays, and caches of what is worked out from them, which are never saved."""
+
+import functools
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from fastboost_kernels.forest import LEAF, Forest
+from fastboost_kernels.packed import COLUMN_SHIFT, PackedForest, Unpacked, join_packed
+from fastboost_kernels.prediction import PackedPredictor
+from fastboost_kernels.tables import Table
+
+from ..devices import CPU, require_cpu
+from ..inputs.schema import Schema
+from ..inspection import partial_dependence
+from ..sklearn_adapter import in_configured_sparse_form
+from ..threads import recent_thread_count
+from .view import TreeView, tree_view
+
+_VALUES_AT_ONCE = 2**20  # unpacked trees are several times the size of packed ones
+
+
+class Trees:
+    """`classes` has the labels of each output, and is empty in regression."""
+
+    def __init__(self, schema: Schema, classes: list[np.ndarray], packed: PackedForest) -> None:
+        self.schema, self.classes, self.packed = schema, classes, packed
+
+    def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
+        return Trees, (self.schema, self.classes, self.packed)
+
+    @property
+    def n_outputs(self) -> int:
+        return len(self.classes) or self.packed.n_values
+
+    @property
+    def has_points(self) -> bool:
+        packed = self.packed
+        return not self.classes and packed.n_values == 1 and len(packed.n_points) == len(packed.details)
+
+    @functools.cached_property
+    def predictor(self) -> PackedPredictor:
+        return CPU.kernels("packed.predict").PackedPredictor(self.packed, self.schema.n_columns)
+
+    def read(self, estimator: Any, X: Any) -> tuple[Table, int]:
+        """The table and the thread count that a predictor takes."""
+        require_cpu(estimator, X)
+        return self.schema.table(X, estimator, CPU), recent_thread_count(estimator.n_jobs)
+
+    def predict(self, estimator: Any, X: Any) -> np.ndarray:
+        return self.predictor.predict(*self.read(estimator, X))
+
+    def leaves(self, estimator: Any, X: Any) -> np.ndarray:
+        """(n_rows, n_trees), numbered as in `view`."""
+        leaves = self.predictor.leaves(*self.read(estimator, X))
+        return self._preorder.take(leaves + self.packed.tree_start[:-1])
+
+    def decision_paths(self, estimator: Any, X: Any) -> Any:
+        leaves = self.predictor.leaves(*self.read(estimator, X))
+        starts, nodes = CPU.kernels("packed.paths").decision_paths(self.unpacked().forest, leaves)
+        shape = len(leaves), len(self.packed.nodes)
+        return in_configured_sparse_form(sparse.csr_array((np.ones(len(nodes), np.intp), nodes, starts), shape))
+
+    def partial_dependence(self, columns: Sequence[int], grid: Any) -> np.ndarray:
+        """The mean of the trees, (n_values, n_points), at the grid's rows."""
+        pairs = zip(map(int, columns), np.asarray(grid).T, strict=True)
+        points = {column: self.schema.values(column, values) for column, values in pairs}
+        sums = sum(partial_dependence(forest, self.packed.n_values, points) for forest in self._forests())
+        return np.divide(sums, self.packed.n_trees)
+
+    @functools.cached_property
+    def importances(self) -> np.ndarray:
+        """As in scikit-learn, every tree that has any gain has an equal say."""
+        shares = np.zeros(self.schema.n_columns)
+        for forest in self._forests():
+            totals = np.add.reduceat(forest.gain, forest.tree_start[:-1]).repeat(np.diff(forest.tree_start))
+            splits = (forest.feature != LEAF) & (totals > 0)
+            np.add.at(shares, forest.feature[splits], forest.gain[splits] / totals[splits])
+        return shares / (shares.sum() or 1.0)
+
+    @functools.cached_property
+    def view(self) -> TreeView:
+        """Of a single tree."""
+        return tree_view(self.unpacked(), self._preorder, self.schema, self.packed.n_classes)
+
+    def unpacked(self) -> Unpacked:
+        return CPU.kernels("packed.unpack").unpack(self.packed)
+
+    def part(self, first: int, stop: int) -> "Trees":
+        return Trees(self.schema, self.classes, CPU.kernels("packed.unpack").trees_of(self.packed, first, stop))
+
+    def on_columns(self, columns: np.ndarray) -> "Trees":
+        """The same trees for `X[:, columns]`, which ascend and include all that are split on."""
+        nodes = self.packed.nodes.copy()
+        splits = nodes["column"] >= 0
+        before = nodes["column"][splits] >> COLUMN_SHIFT
+        nodes["column"][splits] += (columns.searchsorted(before) - before) << COLUMN_SHIFT
+        return Trees(self.schema.of_columns(columns.tolist()), self.classes, self.packed._replace(nodes=nodes))
+
+    @functools.cached_property
+    def _preorder(self) -> np.ndarray:
+        return np.concatenate(list(map(CPU.kernels("packed.paths").preorder, self._forests())), dtype=np.intp)
+
+    def _forests(self) -> Iterator[Forest]:
+        batch = self.packed.tree_start[:-1] * self.packed.n_values // _VALUES_AT_ONCE
+        for first, stop in pairwise([*np.unique(batch, return_index=True)[1].tolist(), len(batch)]):
+            yield self.part(first, stop).unpacked().forest
+
+
+def join_trees(parts: Sequence[Trees]) -> Trees:
+    """Trees that can be averaged, as one forest. It keeps points for quantiles only if all have them."""
+    first, forests = parts[0], [part.packed for part in parts]
+    n_inner = sum(len(forest.inner) for forest in forests)
+    n_splits = sum(len(forest.nodes) - forest.n_trees for forest in forests) // 2
+    labels = [classes.tolist() for classes in first.classes]
+    agreements = {
+        "columns or categories": all(part.schema.reads_like(first.schema) for part in parts),
+        "classes": all([classes.tolist() for classes in part.classes] == labels for part in parts),
+        "outputs": all(part.n_outputs == first.n_outputs for part in parts),
+        "criterion": all(forest.criterion == first.packed.criterion for forest in forests),
+        "use of monotonic_cst": n_inner in (0, n_splits),
+    }
+    for subject, agrees in agreements.items():
+        if not agrees:
+            raise ValueError(f"Trees that differ in their {subject} cannot be in one ensemble.")
+    if not all(part.has_points for part in parts):
+        forests = [
+            forest._replace(n_points=forest.n_points[:0], points=forest.points[:0], targets=forest.targets[:0])
+            for forest in forests
+        ]
+    return Trees(first.schema, first.classes, join_packed(forests))

@@ -1,0 +1,49 @@
+"""Each row's prediction by the members that were not fitted on it."""
+
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from sklearn.metrics import accuracy_score, r2_score
+
+from ..devices import CPU
+from .members import Origin
+from .outputs import as_probabilities, as_targets
+
+OUT_OF_BAG_ATTRIBUTES = "oob_score_", "oob_prediction_", "oob_decision_function_", "oob_importances_"
+_NANOSECONDS_A_ROW = 4
+
+
+def absent_rows(origins: Sequence[Origin], n_rows: int, n_threads: int) -> np.ndarray:
+    """As a `PackedPredictor` takes them. A tree that may have learned from any of these rows lacks none."""
+    absent = np.zeros((len(origins), -(-n_rows // 8)), np.uint8)
+
+    def mark(first: int, stop: int) -> None:
+        for number, (recipe, seed, _) in enumerate(origins[first:stop], first):
+            if recipe.sampling and recipe.sampling.n_rows == n_rows and not recipe.prunes_out_of_bag:
+                absent[number] = np.packbits(recipe.sampling.all_counts(seed) == 0, bitorder="little")
+
+    with CPU.kernels("team").Team(n_threads) as team:
+        team.each_range(mark, len(origins), n_rows * _NANOSECONDS_A_ROW * (n_rows > 10_000))
+    return absent
+
+
+def score_out_of_bag(
+    estimator: Any, y: np.ndarray, sums: np.ndarray, counts: np.ndarray, metric: Callable[..., Any] | None
+) -> None:
+    """`y` is as in `Examples`. As in scikit-learn, a row that every member saw is predicted as zeros."""
+    if not counts.all():
+        message = "Some inputs do not have OOB scores: every member was fitted on them. Use more members."
+        warnings.warn(message, UserWarning, stacklevel=2)
+    values = sums / np.maximum(counts, 1)[:, None]
+    if not hasattr(estimator, "classes_"):
+        estimator.oob_prediction_ = as_targets(values)
+        estimator.oob_score_ = (metric or r2_score)(as_targets(y.T), estimator.oob_prediction_)
+        return
+    shares = as_probabilities(values, estimator.classes_)
+    if len(y) > 1:
+        width = max(estimator.n_classes_)
+        shares = np.dstack([np.pad(one, ((0, 0), (0, width - one.shape[1]))) for one in shares])
+    estimator.oob_decision_function_ = shares
+    estimator.oob_score_ = (metric or accuracy_score)(as_targets(y.T).astype(np.intp), shares.argmax(axis=1))

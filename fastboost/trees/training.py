@@ -1,0 +1,122 @@
+"""From a user's X, y and weights to the rows that the grower takes, and on to trees."""
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.base import ClassifierMixin
+
+from fastboost_kernels.boosting import MAX_ROWS, Rows
+from fastboost_kernels.growing import Bags, Grower, InfiniteValueError, TreeRules
+from fastboost_kernels.packed import MAX_COLUMNS
+
+from .. import exact
+from ..devices import CPU, require_cpu
+from ..inputs.sampling import weighted_rows, with_float_targets
+from ..inputs.schema import Schema, categorical_mask, record_columns
+from ..inputs.source import Source, open_source
+from ..inputs.targets import (
+    balancing_factors,
+    per_row,
+    read_labels,
+    read_targets,
+    read_weights,
+    weigh_classes,
+)
+from .model import Trees
+
+
+class Examples(NamedTuple):
+    """Every row, checked."""
+
+    source: Source
+    classes: list[np.ndarray]  # for each output; empty in regression
+    y: np.ndarray  # (n_outputs, n_rows): class numbers or float64 targets
+    weight: np.ndarray | None
+
+
+class Training(NamedTuple):
+    schema: Schema
+    classes: list[np.ndarray]
+    rows: Rows  # those of positive weight
+
+
+def read_examples(
+    estimator: Any, X: Any, y: Any, weight: Any, earlier: Trees | None = None, warns_of_column: bool = True
+) -> Examples:
+    """Records X's columns on the estimator or, in a warm start, holds X and y to the `earlier` trees."""
+    require_cpu(estimator, X)
+    source = open_source(X, CPU)
+    n_rows, n_columns = source.shape
+    if n_columns > MAX_COLUMNS:
+        raise ValueError(f"X has {n_columns:,} columns, but trees take at most {MAX_COLUMNS:,}.")
+    if earlier:
+        earlier.schema.check(source, X, estimator)
+    else:
+        record_columns(estimator, source, X)
+    y = per_row(y, n_rows, "y", warns_of_column)
+    outputs = y.reshape(n_rows, -1).T
+    if earlier and len(outputs) != earlier.n_outputs:
+        raise ValueError(f"y has {len(outputs)} output(s), but the warm start has {earlier.n_outputs}.")
+    if isinstance(estimator, ClassifierMixin):
+        known = earlier.classes if earlier else [None] * len(outputs)
+        labels = [read_labels(output, n_rows, CPU, "y", known[k]) for k, output in enumerate(outputs)]
+        classes, y = [pair[0] for pair in labels], np.array([pair[1] for pair in labels])
+    else:
+        classes, y = [], read_targets(y, n_rows, CPU, "y")
+    return Examples(source, classes, y, read_weights(weight, n_rows, CPU, "sample_weight"))
+
+
+def class_weighted(examples: Examples, class_weight: Any, balances_weights: bool = False) -> Examples:
+    """A row's factors of all outputs multiply. "balanced" evens out the rows' numbers, or their weights."""
+    if class_weight is None:
+        return examples
+    n_outputs, weight = len(examples.y), examples.weight
+    if isinstance(class_weight, str):
+        counted = weight if balances_weights or weight is None else np.sign(weight)
+        factors = balancing_weights(examples.y, counted)
+        return examples._replace(weight=factors if weight is None else factors * weight)
+    each = class_weight if isinstance(class_weight, list) else [class_weight]
+    if len(each) != n_outputs or not all(isinstance(one, dict) for one in each):
+        raise ValueError(
+            f"class_weight should be 'balanced' or a list of dicts, one for each of y's {n_outputs} outputs."
+        )
+    for by_label, classes, numbers in zip(each, examples.classes, examples.y, strict=True):
+        weight = weigh_classes(by_label, classes, numbers, weight, CPU)
+    return examples._replace(weight=weight)
+
+
+def balancing_weights(y: np.ndarray, weight: np.ndarray | None) -> np.ndarray:
+    """For each row, the factor that gives the classes equal weight."""
+    product = np.ones(y.shape[1])
+    for numbers in y:
+        totals = exact.group_totals(numbers, int(numbers.max()) + 1, weight)
+        product *= np.take(balancing_factors(totals), numbers)
+    return product
+
+
+def learn_rows(examples: Examples, categorical_features: Any, earlier: Trees | None = None) -> Training:
+    source, rows = examples.source, weighted_rows(None, examples.y, examples.weight, CPU)
+    if earlier:
+        schema, table = earlier.schema, earlier.schema.encode_warm(source, categorical_features)
+    else:
+        mask = categorical_mask(source, categorical_features)
+        schema, table = Schema.learn(source, mask, rows.index, rows.weight, MAX_ROWS)
+    return Training(schema, examples.classes, with_float_targets(rows._replace(table=table)))
+
+
+@contextlib.contextmanager
+def open_grower(training: Training, n_threads: int) -> Iterator[Grower]:
+    schema, new_grower = training.schema, CPU.kernels("ranks.grower").Grower
+    try:
+        with contextlib.closing(new_grower(training.rows, schema.n_levels, n_threads)) as grower:
+            yield grower
+    except InfiniteValueError as error:
+        name = schema.names[error.column] if schema.names else error.column
+        raise ValueError(f"Input X contains infinity, in column {name!r}. Clip it, or make it NaN.") from None
+
+
+def grow_trees(training: Training, rules: TreeRules, bags: Bags, n_threads: int) -> Trees:
+    with open_grower(training, n_threads) as grower:
+        return Trees(training.schema, training.classes, grower.grow(rules, bags))

@@ -1,7 +1,35 @@
 """Ensemble learning on compiled kernels, as a swap-in for scikit-learn."""
 
+from .bagging.estimators import BaggingClassifier, BaggingRegressor
 from .boosting.hist_classifier import HistGradientBoostingClassifier
 from .boosting.hist_regressor import HistGradientBoostingRegressor
 from .devices import get_config, set_config
+from .trees.decision_trees import (
+    DecisionTreeClassifier,
+    DecisionTreeRegressor,
+    ExtraTreeClassifier,
+    ExtraTreeRegressor,
+)
+from .trees.random_forests import (
+    ExtraTreesClassifier,
+    ExtraTreesRegressor,
+    RandomForestClassifier,
+    RandomForestRegressor,
+)
 
-__all__ = ["HistGradientBoostingClassifier", "HistGradientBoostingRegressor", "get_config", "set_config"]
+__all__ = [
+    "BaggingClassifier",
+    "BaggingRegressor",
+    "DecisionTreeClassifier",
+    "DecisionTreeRegressor",
+    "ExtraTreeClassifier",
+    "ExtraTreeRegressor",
+    "ExtraTreesClassifier",
+    "ExtraTreesRegressor",
+    "HistGradientBoostingClassifier",
+    "HistGradientBoostingRegressor",
+    "RandomForestClassifier",
+    "RandomForestRegressor",
+    "get_config",
+    "set_config",
+]

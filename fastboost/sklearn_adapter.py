@@ -10,15 +10,26 @@ import numpy as np
 from sklearn import ensemble
 from sklearn._loss import link as links
 from sklearn._loss import loss as losses
+from sklearn.ensemble._base import _set_random_states
 from sklearn.ensemble._hist_gradient_boosting.common import PREDICTOR_RECORD_DTYPE
 from sklearn.ensemble._hist_gradient_boosting.predictor import TreePredictor
-from sklearn.ensemble._base import _set_random_states
 from sklearn.tree._tree import NODE_DTYPE, Tree
 from sklearn.utils import _safe_indexing
-from sklearn.utils._sparse import _align_api_if_sparse
-from sklearn.utils.metadata_routing import _raise_for_params, _routing_enabled, get_routing_for_object, process_routing
 from sklearn.utils._param_validation import Hidden, Interval, validate_parameter_constraints
-from sklearn.utils.validation import _check_categorical_features, _check_method_params, _check_monotonic_cst, check_is_fitted, has_fit_parameter
+from sklearn.utils._sparse import _align_api_if_sparse
+from sklearn.utils.metadata_routing import (
+    _raise_for_params,
+    _routing_enabled,
+    get_routing_for_object,
+    process_routing,
+)
+from sklearn.utils.validation import (
+    _check_categorical_features,
+    _check_method_params,
+    _check_monotonic_cst,
+    check_is_fitted,
+    has_fit_parameter,
+)
 
 from fastboost_kernels.boosting import MAX_BINS
 from fastboost_kernels.forest import LEAF, Forest
@@ -215,7 +226,11 @@ def tree_privates(kind: Kind) -> Kind:
     inherited: Any = kind
     constraints = inherited._parameter_constraints
     boosting = ensemble.HistGradientBoostingClassifier._parameter_constraints
-    added = {"n_jobs": [Integral, None], "device": [str], "categorical_features": boosting["categorical_features"]}
+    added = {
+        "n_jobs": [Integral, None],
+        "device": [str],
+        "categorical_features": boosting["categorical_features"],
+    }
     if "criterion" in constraints:
         added["criterion"] = [one for one in constraints["criterion"] if not isinstance(one, Hidden)]
         if "oob_score" in constraints:

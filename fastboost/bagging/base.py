@@ -17,7 +17,7 @@ from ..threads import recent_thread_count
 from ..trees.bags import Sampling, count_draws
 from ..trees.base import raise_not_fitted
 from ..trees.members import Origin, Recipe, drawn_rows, members_to_add
-from ..trees.model import Trees, join_trees
+from ..trees.model import join_trees
 from ..trees.out_of_bag import OUT_OF_BAG_ATTRIBUTES, absent_rows, score_out_of_bag
 from ..trees.outputs import as_targets
 from ..trees.training import learn_rows, read_examples
@@ -121,7 +121,9 @@ class Bagging:
             return trees.importances.copy()
         shares = np.zeros(self.n_features_in_)
         for member, columns in self._members.pairs():
-            np.add.at(shares, slice(None) if columns is None else columns, member.feature_importances_)
+            np.add.at(
+                shares, np.arange(len(shares)) if columns is None else columns, member.feature_importances_
+            )
         return shares / (shares.sum() or 1.0)
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -167,10 +169,12 @@ class Bagging:
                 require_cpu(tree, X)
             self._fit_trees(tree, X, y, weight, earlier)
         else:
-            self._fit_each(self.estimator_ if tree is None or parameters else tree, X, y, weight, earlier, parameters)
+            self._fit_each(
+                self.estimator_ if tree is None or parameters else tree, X, y, weight, earlier, parameters
+            )
 
     def _fit_trees(self, tree: Any, X: Any, y: Any, weight: Any, earlier: Members | None) -> None:
-        trees: Trees | None = earlier and earlier.trees()
+        trees = earlier.trees() if earlier else None
         examples = read_examples(self, X, y, weight, trees)
         if len(examples.classes) > 1:
             raise ValueError(f"y should be a 1d array, got an array of shape {examples.y.T.shape} instead.")
@@ -178,7 +182,9 @@ class Bagging:
             self.classes_, self.n_classes_ = examples.classes[0], len(examples.classes[0])
         training = learn_rows(examples, tree.categorical_features, trees)
         origins, n_threads = earlier.origins() if earlier else [], recent_thread_count(self.n_jobs)
-        if new := self._draw(type(tree), dict(vars(tree)), examples.source.shape, examples.weight, len(origins)):
+        if new := self._draw(
+            type(tree), dict(vars(tree)), examples.source.shape, examples.weight, len(origins)
+        ):
             grown = grow_bagged(tree, examples, training, new, n_threads)
             grown = join_trees([trees, grown]) if trees else grown
             self._members = Members(self.n_features_in_, origins + new, grown)
@@ -240,7 +246,9 @@ class Bagging:
         pairs = [pair for pair, mask in zip(self._members.pairs(), masks, strict=True) if mask.any()]
         rows = [np.flatnonzero(mask) for mask in masks if mask.any()]
         sums = np.zeros((n_rows, getattr(self, "n_classes_", len(y))))
-        found = answers(lambda member, part: self._member_values(member, part, parameters), pairs, X, self.n_jobs, rows)
+        found = answers(
+            lambda member, part: self._member_values(member, part, parameters), pairs, X, self.n_jobs, rows
+        )
         for chosen, values in zip(rows, found, strict=True):
             sums[chosen] += values
         self._score(y, sums, masks.sum(axis=0))

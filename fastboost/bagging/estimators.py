@@ -62,7 +62,9 @@ class BaggingClassifier(Bagging, ensemble.BaggingClassifier):
     def decision_function(self, X: Any, **params: Any) -> np.ndarray:
         """The members' mean scores. A class's is over the members that saw it."""
         parameters, pairs = routed(self, "decision_function", params), self._fitted_members().pairs()
-        return mean_decision(pairs, self._read(X), self.n_classes_, self.n_jobs, parameters["decision_function"])
+        return mean_decision(
+            pairs, self._read(X), self.n_classes_, self.n_jobs, parameters["decision_function"]
+        )
 
     def _member_values(self, member: Any, X: Any, parameters: Any) -> np.ndarray:
         return class_shares(member, X, self.n_classes_, parameters)

@@ -49,7 +49,9 @@ class Members:
         """None for a member that this bag did not fit."""
         if self._lists is None:
             return self._origins
-        origin_of = {id(member): origin for member, origin in zip(self._at_first, self._origins, strict=False)}
+        origin_of = {
+            id(member): origin for member, origin in zip(self._at_first, self._origins, strict=False)
+        }
         return [origin_of.get(id(member)) for member in self._lists.estimators]
 
     def pairs(self) -> list[tuple[Any, np.ndarray | None]]:
@@ -88,7 +90,9 @@ class Members:
 def features_of(origins: list[Origin], n_columns: int) -> list[np.ndarray]:
     """Read-only, since members may share one."""
     everything = np.arange(n_columns)
-    features = [everything if origin.columns is None else origin.columns.astype(np.intp) for origin in origins]
+    features = [
+        everything if origin.columns is None else origin.columns.astype(np.intp) for origin in origins
+    ]
     for columns in features:
         columns.flags.writeable = False
     return features

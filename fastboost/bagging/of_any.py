@@ -28,7 +28,9 @@ def indexable(X: Any, keeps_frame: bool) -> Any:
     return check_array(X, accept_sparse=["csr", "csc"], dtype=None, ensure_all_finite=False, input_name="X")
 
 
-def fit_member(template: Any, origin: Origin, X: Any, y: np.ndarray, has_classes: bool, parameters: Any) -> Any:
+def fit_member(
+    template: Any, origin: Origin, X: Any, y: np.ndarray, has_classes: bool, parameters: Any
+) -> Any:
     """It sees only the rows drawn: once each with their counts as weights or, if it takes none, repeated."""
     assert origin.recipe.sampling
     counts = origin.recipe.sampling.all_counts(origin.seed).astype(np.intp)
@@ -50,7 +52,10 @@ def answers(ask: Ask, pairs: list[Pair], X: Any, n_jobs: int | None, rows: Any =
     def answer(member: Any, columns: np.ndarray | None, chosen: np.ndarray | None) -> Any:
         return ask(member, _part(X, chosen, columns))
 
-    tasks = (delayed(answer)(*pair, chosen) for pair, chosen in zip(pairs, rows or [None] * len(pairs), strict=True))
+    tasks = (
+        delayed(answer)(*pair, chosen)
+        for pair, chosen in zip(pairs, rows or [None] * len(pairs), strict=True)
+    )
     return Parallel(n_jobs, return_as="generator", prefer="threads")(tasks)
 
 
@@ -71,14 +76,18 @@ def log_class_shares(member: Any, X: Any, n_classes: int, parameters: Any) -> np
     return _spread(logarithms, member, n_classes, -np.inf)
 
 
-def mean_decision(pairs: list[Pair], X: Any, n_classes: int, n_jobs: int | None, parameters: Any) -> np.ndarray:
+def mean_decision(
+    pairs: list[Pair], X: Any, n_classes: int, n_jobs: int | None, parameters: Any
+) -> np.ndarray:
     """Each class's score over the members that saw it and another; -inf if there is none."""
 
     def decide(member: Any, part: Any) -> np.ndarray:
         scores = member.decision_function(part, **parameters)
         if len(getattr(member, "classes_", range(n_classes))) == n_classes:
             return scores
-        return _spread(np.column_stack([-scores, scores]) if scores.ndim == 1 else scores, member, n_classes, np.nan)
+        return _spread(
+            np.column_stack([-scores, scores]) if scores.ndim == 1 else scores, member, n_classes, np.nan
+        )
 
     deciding = [pair for pair in pairs if not isinstance(pair[0], DummyClassifier)]
     if not deciding:

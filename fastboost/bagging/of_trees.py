@@ -16,7 +16,9 @@ from ..trees.training import Examples, Training, class_weighted, grow_trees
 
 _NAMES = "DecisionTreeClassifier", "DecisionTreeRegressor", "ExtraTreeClassifier", "ExtraTreeRegressor"
 _OUR_KIND = {
-    getattr(module, name): getattr(decision_trees, name) for module in (tree, decision_trees) for name in _NAMES
+    getattr(module, name): getattr(decision_trees, name)
+    for module in (tree, decision_trees)
+    for name in _NAMES
 }
 
 

@@ -108,7 +108,9 @@ class ForestModel(TreeModel):
         self._look_out_of_bag(training, examples, n_threads)
         if self.verbose:
             n_nodes = len(self._members.trees().packed.nodes)
-            print(f"Fit {len(self)} trees of {n_nodes} nodes in all, in {time.perf_counter() - started:.3f} s")
+            print(
+                f"Fit {len(self)} trees of {n_nodes} nodes in all, in {time.perf_counter() - started:.3f} s"
+            )
 
     def _check_out_of_bag_options(self) -> None:
         if not self.bootstrap and self.max_samples is not None:

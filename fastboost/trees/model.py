@@ -61,8 +61,12 @@ class Trees:
     def decision_paths(self, estimator: Any, X: Any) -> Any:
         leaves = self.predictor.leaves(*self.read(estimator, X))
         starts, nodes = CPU.kernels("packed.paths").decision_paths(self.unpacked().forest, leaves)
+        tree_start = self.packed.tree_start
+        nodes = (self._preorder + tree_start[:-1].repeat(np.diff(tree_start))).take(nodes)
         shape = len(leaves), len(self.packed.nodes)
-        return in_configured_sparse_form(sparse.csr_array((np.ones(len(nodes), np.intp), nodes, starts), shape))
+        return in_configured_sparse_form(
+            sparse.csr_array((np.ones(len(nodes), np.intp), nodes, starts), shape)
+        )
 
     def partial_dependence(self, columns: Sequence[int], grid: Any) -> np.ndarray:
         """The mean of the trees, (n_values, n_points), at the grid's rows."""
@@ -90,7 +94,9 @@ class Trees:
         return CPU.kernels("packed.unpack").unpack(self.packed)
 
     def part(self, first: int, stop: int) -> "Trees":
-        return Trees(self.schema, self.classes, CPU.kernels("packed.unpack").trees_of(self.packed, first, stop))
+        return Trees(
+            self.schema, self.classes, CPU.kernels("packed.unpack").trees_of(self.packed, first, stop)
+        )
 
     def on_columns(self, columns: np.ndarray) -> "Trees":
         """The same trees for `X[:, columns]`, which ascend and include all that are split on."""
@@ -98,7 +104,9 @@ class Trees:
         splits = nodes["column"] >= 0
         before = nodes["column"][splits] >> COLUMN_SHIFT
         nodes["column"][splits] += (columns.searchsorted(before) - before) << COLUMN_SHIFT
-        return Trees(self.schema.of_columns(columns.tolist()), self.classes, self.packed._replace(nodes=nodes))
+        return Trees(
+            self.schema.of_columns(columns.tolist()), self.classes, self.packed._replace(nodes=nodes)
+        )
 
     @functools.cached_property
     def _preorder(self) -> np.ndarray:
@@ -112,7 +120,7 @@ class Trees:
 
 def join_trees(parts: Sequence[Trees]) -> Trees:
     """Trees that can be averaged, as one forest. It keeps points for quantiles only if all have them."""
-    first, forests = parts[0], [part.packed for part in parts]
+    first, forests = parts[0], [part.packed for part in parts if part.packed.n_trees]
     n_inner = sum(len(forest.inner) for forest in forests)
     n_splits = sum(len(forest.nodes) - forest.n_trees for forest in forests) // 2
     labels = [classes.tolist() for classes in first.classes]
@@ -120,7 +128,7 @@ def join_trees(parts: Sequence[Trees]) -> Trees:
         "columns or categories": all(part.schema.reads_like(first.schema) for part in parts),
         "classes": all([classes.tolist() for classes in part.classes] == labels for part in parts),
         "outputs": all(part.n_outputs == first.n_outputs for part in parts),
-        "criterion": all(forest.criterion == first.packed.criterion for forest in forests),
+        "criterion": all(forest.criterion == forests[0].criterion for forest in forests),
         "use of monotonic_cst": n_inner in (0, n_splits),
     }
     for subject, agrees in agreements.items():
@@ -128,7 +136,9 @@ def join_trees(parts: Sequence[Trees]) -> Trees:
             raise ValueError(f"Trees that differ in their {subject} cannot be in one ensemble.")
     if not all(part.has_points for part in parts):
         forests = [
-            forest._replace(n_points=forest.n_points[:0], points=forest.points[:0], targets=forest.targets[:0])
+            forest._replace(
+                n_points=forest.n_points[:0], points=forest.points[:0], targets=forest.targets[:0]
+            )
             for forest in forests
         ]
     return Trees(first.schema, first.classes, join_packed(forests))

@@ -8,7 +8,12 @@ from fastboost_kernels.growing import Search
 
 from ..fitting import store_parameters
 from ..sklearn_adapter import RecursionPrivates, tree_privates
-from .decision_trees import DecisionTreeClassifier, DecisionTreeRegressor, ExtraTreeClassifier, ExtraTreeRegressor
+from .decision_trees import (
+    DecisionTreeClassifier,
+    DecisionTreeRegressor,
+    ExtraTreeClassifier,
+    ExtraTreeRegressor,
+)
 from .docstrings import CLASSES, FOREST, LABELS, TARGETS, documented
 from .forest import ForestClassifier, ForestRegressor
 from .rules import current_criterion

@@ -65,7 +65,7 @@ def current_criterion(criterion: Any) -> Any:
 
 
 def _count_rows(size: Any, n_rows: int) -> int:
-    return int(min(size, n_rows + 1)) if isinstance(size, Integral) else math.ceil(size * n_rows)
+    return min(int(size), n_rows + 1) if isinstance(size, Integral) else math.ceil(size * n_rows)
 
 
 def _check_counts(y: np.ndarray) -> None:

@@ -99,7 +99,7 @@ def tree_view(
     if isinstance(tree, CategoricalTreeView):
         tree.threshold = Tree.threshold.__get__(tree).astype(object)
         values_of = {column: _values(levels) for column, levels in enumerate(schema.levels) if levels}
-        for node in categorical:
+        for node in categorical.tolist():
             tree.threshold[preorder[node]] = _left_categories(forest, node, values_of[forest.feature[node]])
         tree.threshold.flags.writeable = False
     return tree

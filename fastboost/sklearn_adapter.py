@@ -1,6 +1,7 @@
 """The only module that knows scikit-learn's private names: those we use and those others read from us."""
 
 import functools
+from collections import defaultdict
 from collections.abc import Iterator
 from numbers import Integral, Real
 from types import SimpleNamespace
@@ -108,7 +109,7 @@ def seed_everything(estimator: Any, seed: int) -> None:
 def routed(router: Any, method: str, parameters: dict[str, Any]) -> Any:
     """What each method of `router.estimator` is to be given. Without metadata routing, any is refused."""
     _raise_for_params(parameters, router, method)
-    return process_routing(router, method, **parameters)["estimator"]
+    return defaultdict(dict, process_routing(router, method, **parameters)["estimator"])
 
 
 def takes_sample_weight(estimator: Any) -> bool:
@@ -255,3 +256,10 @@ def fill_tree(tree: Tree, values: np.ndarray, **fields: np.ndarray) -> None:
         nodes[name] = column
     tree.__setstate__({"max_depth": 0, "node_count": len(nodes), "nodes": nodes, "values": values})
     tree.max_depth = int(tree.compute_node_depths().max()) - 1
+
+
+def plain_copy(tree: Tree) -> Tree:
+    kind, arguments, state = Tree.__reduce__(tree)
+    copy = kind(*arguments)
+    copy.__setstate__(state)
+    return copy

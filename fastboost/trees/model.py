@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from fastboost_kernels.forest import LEAF, Forest
+from fastboost_kernels.forest import Forest
 from fastboost_kernels.packed import COLUMN_SHIFT, PackedForest, Unpacked, join_packed
 from fastboost_kernels.prediction import PackedPredictor
 from fastboost_kernels.tables import Table
@@ -79,10 +79,8 @@ class Trees:
     def importances(self) -> np.ndarray:
         """As in scikit-learn, every tree that has any gain has an equal say."""
         shares = np.zeros(self.schema.n_columns)
-        for forest in self._forests():
-            totals = np.add.reduceat(forest.gain, forest.tree_start[:-1]).repeat(np.diff(forest.tree_start))
-            splits = (forest.feature != LEAF) & (totals > 0)
-            np.add.at(shares, forest.feature[splits], forest.gain[splits] / totals[splits])
+        for gains in CPU.kernels("packed.unpack").column_gains(self.packed, len(shares)):
+            shares += gains / (gains.sum() or 1.0)
         return shares / (shares.sum() or 1.0)
 
     @functools.cached_property
@@ -91,7 +89,7 @@ class Trees:
         return tree_view(self.unpacked(), self._preorder, self.schema, self.packed.n_classes)
 
     def unpacked(self) -> Unpacked:
-        return CPU.kernels("packed.unpack").unpack(self.packed)
+        return CPU.kernels("packed.unpack").unpack(self.packed, self.schema.n_levels)
 
     def part(self, first: int, stop: int) -> "Trees":
         return Trees(

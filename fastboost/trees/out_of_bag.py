@@ -34,7 +34,7 @@ def score_out_of_bag(
 ) -> None:
     """`y` is as in `Examples`. As in scikit-learn, a row that every member saw is predicted as zeros."""
     if not counts.all():
-        message = "Some inputs do not have OOB scores: every member was fitted on them. Use more members."
+        message = "Some inputs do not have OOB scores. Every member was fitted on them. Use more members."
         warnings.warn(message, UserWarning, stacklevel=2)
     values = sums / np.maximum(counts, 1)[:, None]
     if not hasattr(estimator, "classes_"):

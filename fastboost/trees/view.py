@@ -10,7 +10,7 @@ from fastboost_kernels.packed import Unpacked
 from ..inputs.categories import Levels
 from ..inputs.schema import Schema
 from ..inspection import goes_left
-from ..sklearn_adapter import Tree, fill_tree
+from ..sklearn_adapter import Tree, fill_tree, plain_copy
 
 _MOST_SHOWN = 8
 
@@ -60,6 +60,10 @@ class TreeView(Tree):
     threshold = _read_only("threshold")
     missing_go_to_left = _read_only("missing_go_to_left")
     value = _read_only("value")
+
+    def compute_node_depths(self) -> np.ndarray:
+        """The inherited method cannot take read-only arrays."""
+        return plain_copy(self).compute_node_depths()
 
 
 class CategoricalTreeView(TreeView):

@@ -79,11 +79,11 @@ def test_a_trees_class_weight_takes_labels_or_numbers(class_weight):
     assert_allclose(model.fit(np.zeros((4, 1)), ["no", "yes"] * 2).predict_proba([[0]]), [[0.25, 0.75]])
 
 
-@pytest.mark.parametrize("member", [None, GaussianNB(), SVC(), LogisticRegression(), KNeighborsClassifier(1)])
+@pytest.mark.parametrize("member", [None, GaussianNB(var_smoothing=0.01), SVC(), LogisticRegression(), KNeighborsClassifier(1)])
 def test_a_class_that_is_missing_from_a_bag(member):
-    y = np.repeat(["a", "b", "c"], [30, 2, 6])
-    table = np.repeat([[0.0, 0], [9, 9], [20, 0]], [30, 2, 6], axis=0) + RNG.normal(0, 0.1, (38, 2))
-    model = BaggingClassifier(member, 30, max_samples=8, random_state=0).fit(table, y)
+    y = np.repeat(["a", "b", "c"], [24, 2, 12])
+    table = np.repeat([[0.0, 0], [9, 9], [20, 0]], [24, 2, 12], axis=0) + RNG.normal(0, 0.1, (38, 2))
+    model = BaggingClassifier(member, 40, max_samples=6, random_state=0).fit(table, y)
     seen = np.array([np.isin(model.classes_, y[rows]) for rows in model.estimators_samples_])
     shares = model.predict_proba(table)
     assert set(seen.sum(axis=1)) == {1, 2, 3}

@@ -156,7 +156,7 @@ def test_members_that_cannot_be_averaged_are_refused(stranger, message):
 
 
 def test_out_of_bag_predictions_come_from_the_trees_that_lack_the_row():
-    model = forest(30, oob_score=True).fit(X, Y, np.arange(400) % 3)
+    model = forest(80, oob_score=True).fit(X, Y, np.arange(400) % 3)
     lacks = np.array([~np.isin(np.arange(400), rows) for rows in model.estimators_samples_])
     expected = np.average([member.predict(X) for member in model], axis=0, weights=lacks)
     assert lacks[:, ::3].all()

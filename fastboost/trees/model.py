@@ -29,8 +29,8 @@ class Trees:
     def __init__(self, schema: Schema, classes: list[np.ndarray], packed: PackedForest) -> None:
         self.schema, self.classes, self.packed = schema, classes, packed
 
-    def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
-        return Trees, (self.schema, self.classes, self.packed)
+    def __reduce__(self) -> tuple[Any, tuple[Any, ...]]:
+        return _loaded, (self.schema, self.classes, self.packed)
 
     @property
     def n_outputs(self) -> int:
@@ -114,6 +114,15 @@ class Trees:
         batch = self.packed.tree_start[:-1] * self.packed.n_values // _VALUES_AT_ONCE
         for first, stop in pairwise([*np.unique(batch, return_index=True)[1].tolist(), len(batch)]):
             yield self.part(first, stop).unpacked().forest
+
+
+def _loaded(schema: Schema, classes: list[np.ndarray], packed: PackedForest) -> Trees:
+    """Kernels read arrays by address, and a file's may have another byte order or be out of line."""
+    fields: list[Any] = [
+        np.require(field, field.dtype.newbyteorder("="), "CA") if isinstance(field, np.ndarray) else field
+        for field in packed
+    ]
+    return Trees(schema, classes, PackedForest(*fields))
 
 
 def join_trees(parts: Sequence[Trees]) -> Trees:

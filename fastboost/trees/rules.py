@@ -70,9 +70,9 @@ def _count_rows(size: Any, n_rows: int) -> int:
 
 def _check_counts(y: np.ndarray) -> None:
     if y.min() < 0:
-        raise ValueError("Some value(s) of y are negative, which criterion='poisson' does not allow.")
+        raise ValueError("Some value(s) of y are negative, which Poisson regression does not allow.")
     if y.max() == 0:
-        raise ValueError("Sum of y is not positive, which criterion='poisson' needs.")
+        raise ValueError("Sum of y is not positive, which Poisson regression needs.")
 
 
 def _monotonic(tree: Any, training: Training) -> np.ndarray | None:

@@ -79,7 +79,9 @@ def test_a_trees_class_weight_takes_labels_or_numbers(class_weight):
     assert_allclose(model.fit(np.zeros((4, 1)), ["no", "yes"] * 2).predict_proba([[0]]), [[0.25, 0.75]])
 
 
-@pytest.mark.parametrize("member", [None, GaussianNB(var_smoothing=0.01), SVC(), LogisticRegression(), KNeighborsClassifier(1)])
+@pytest.mark.parametrize(
+    "member", [None, GaussianNB(var_smoothing=0.01), SVC(), LogisticRegression(), KNeighborsClassifier(1)]
+)
 def test_a_class_that_is_missing_from_a_bag(member):
     y = np.repeat(["a", "b", "c"], [24, 2, 12])
     table = np.repeat([[0.0, 0], [9, 9], [20, 0]], [24, 2, 12], axis=0) + RNG.normal(0, 0.1, (38, 2))

@@ -1,6 +1,7 @@
 """Trees, forests and bagging keep scikit-learn's contract and work with its tools."""
 
 import inspect
+import io
 import pickle
 
 import numpy as np
@@ -164,6 +165,18 @@ def test_pickle_is_small_and_holds_no_cache(kind):
     assert b"fastboost_kernels.cpu" not in before
     assert_array_equal(pickle.loads(before).predict(X), predicted)
     assert len(before) < len(pickle.dumps(theirs)) / 3 + 2000
+
+
+def test_pickle_of_the_other_byte_order():
+    class Swapping(pickle.Pickler):
+        def reducer_override(self, value):
+            if not isinstance(value, np.ndarray) or not value.size:
+                return NotImplemented
+            return np.array, (value.tolist(), value.dtype.newbyteorder())
+
+    model, file = small(fastboost.RandomForestClassifier, max_depth=4).fit(X, LABELS), io.BytesIO()
+    Swapping(file).dump(model)
+    assert_array_equal(pickle.loads(file.getvalue()).predict_proba(X), model.predict_proba(X))
 
 
 @pytest.mark.parametrize("kind", KINDS)

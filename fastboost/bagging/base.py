@@ -164,16 +164,21 @@ class Bagging:
         if earlier is None:
             self._keeps_frames = is_frame(X) and not self.bootstrap_features  # a frame's names cannot repeat
         is_same_task = isinstance(tree, ClassifierMixin) == isinstance(self, ClassifierMixin)
-        if tree is not None and is_same_task and not parameters and (earlier is None or earlier.trees()):
-            if tree.device != "auto":
-                require_cpu(tree, X)
+        if tree is None or not is_same_task or parameters:
+            self._fit_each(tree or self.estimator_, X, y, weight, earlier, parameters)
+        elif earlier is None or earlier.trees():
             self._fit_trees(tree, X, y, weight, earlier)
-        else:
-            self._fit_each(
-                self.estimator_ if tree is None or parameters else tree, X, y, weight, earlier, parameters
+        elif tree.monotonic_cst is None and isinstance(tree.categorical_features, str):
+            self._fit_each(tree, X, y, weight, earlier, {})
+        else:  # fitted one by one, a tree would take these to speak of its own columns
+            raise ValueError(
+                "Trees with monotonic_cst or categorical_features cannot be added to members that were "
+                "edited or are not trees."
             )
 
     def _fit_trees(self, tree: Any, X: Any, y: Any, weight: Any, earlier: Members | None) -> None:
+        if tree.device != "auto":
+            require_cpu(tree, X)
         trees = earlier.trees() if earlier else None
         examples = read_examples(self, X, y, weight, trees)
         if len(examples.classes) > 1:

@@ -7,6 +7,7 @@ import numpy as np
 from narwhals import dependencies
 from sklearn.base import clone
 from sklearn.dummy import DummyClassifier
+from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.utils import check_array
 from sklearn.utils.parallel import Parallel, delayed
 
@@ -15,6 +16,7 @@ from ..trees.members import Origin
 
 Pair = tuple[Any, np.ndarray | None]  # a member and its columns
 Ask = Callable[[Any, Any], Any]  # of a member and its part of X
+_COUNT_ROWS = KNeighborsClassifier, KNeighborsRegressor  # a repeated row is several of the k neighbours
 
 
 def is_frame(X: Any) -> bool:
@@ -38,7 +40,7 @@ def fit_member(
     seed_everything(member, origin.seed)
     if has_classes and np.ptp(y[rows]) == 0:  # which most classifiers refuse
         member, parameters = DummyClassifier(), {}
-    elif takes_sample_weight(template):
+    elif takes_sample_weight(template) and not isinstance(template, _COUNT_ROWS):
         parameters = {**parameters, "sample_weight": counts}
     else:
         rows = rows.repeat(counts[rows])

@@ -56,7 +56,7 @@ class Trees:
     def leaves(self, estimator: Any, X: Any) -> np.ndarray:
         """(n_rows, n_trees), numbered as in `view`."""
         leaves = self.predictor.leaves(*self.read(estimator, X))
-        return self._preorder.take(leaves + self.packed.tree_start[:-1])
+        return self._preorder.take(leaves + self.packed.tree_start[:-1]).astype(np.intp)
 
     def decision_paths(self, estimator: Any, X: Any) -> Any:
         leaves = self.predictor.leaves(*self.read(estimator, X))
@@ -108,7 +108,9 @@ class Trees:
 
     @functools.cached_property
     def _preorder(self) -> np.ndarray:
-        return np.concatenate(list(map(CPU.kernels("packed.paths").preorder, self._forests())), dtype=np.intp)
+        return np.concatenate(
+            list(map(CPU.kernels("packed.paths").preorder, self._forests())), dtype=np.int32
+        )
 
     def _forests(self) -> Iterator[Forest]:
         batch = self.packed.tree_start[:-1] * self.packed.n_values // _VALUES_AT_ONCE

@@ -11,7 +11,6 @@ from fastboost_kernels.boosting import MAX_ROWS, Rows
 from fastboost_kernels.growing import Bags, Grower, InfiniteValueError, TreeRules
 from fastboost_kernels.packed import MAX_COLUMNS
 
-from .. import exact
 from ..devices import CPU, require_cpu
 from ..inputs.sampling import weighted_rows, with_float_targets
 from ..inputs.schema import Schema, categorical_mask, record_columns
@@ -91,8 +90,7 @@ def balancing_weights(y: np.ndarray, weight: np.ndarray | None) -> np.ndarray:
     """For each row, the factor that gives the classes equal weight."""
     product = np.ones(y.shape[1])
     for numbers in y:
-        totals = exact.group_totals(numbers, int(numbers.max()) + 1, weight)
-        product *= np.take(balancing_factors(totals), numbers)
+        product *= np.array(balancing_factors(np.bincount(numbers, weight).tolist())).take(numbers)
     return product
 
 

@@ -121,7 +121,9 @@ class Trees:
 def _loaded(schema: Schema, classes: list[np.ndarray], packed: PackedForest) -> Trees:
     """Kernels read arrays by address, and a file's may have another byte order or be out of line."""
     fields: list[Any] = [
-        np.require(field, field.dtype.newbyteorder("="), "CA") if isinstance(field, np.ndarray) else field
+        np.require(field, field.dtype.newbyteorder("="), ["C", "A"])
+        if isinstance(field, np.ndarray)
+        else field
         for field in packed
     ]
     return Trees(schema, classes, PackedForest(*fields))

@@ -6,7 +6,6 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from .boosting import Rows
 from .packed import Criterion, PackedForest
 
 

@@ -58,7 +58,7 @@ def exp(x: float) -> float:
 @helper
 def log(x: float) -> float:
     """Of a positive, normal float, by the series of atanh on a mantissa between sqrt(1/2) and sqrt(2)."""
-    k = (bits_of(x) - _SQRT_HALF_BITS) >> 52
+    k = ((bits_of(x) + ((1023 << 52) - _SQRT_HALF_BITS)) >> 52) - 1023  # a vector shifts in zeros
     mantissa = float_from_bits(bits_of(x) - (k << 52))
     s = (mantissa - 1.0) / (mantissa + 1.0)
     z = s * s

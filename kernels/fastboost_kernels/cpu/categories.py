@@ -7,50 +7,22 @@ past the second. The gain pays that back.
 import numpy as np
 
 from ..records import Pointer
-from ..rules import CATEGORY_FLOOR, CATEGORY_SMOOTHING
+from ..rules import CATEGORY_SMOOTHING
 from .arithmetic import order_key, to_float
 from .candidates import planes_of
 from .compiler import helper, kernel
-from .memory import as_int, copy_items, fill_bytes
+from .level_order import charged, sort_keys
+from .memory import as_int, fill_bytes
 from .simd import LANES, bits_of, count_true, lane, lane_numbers, load, splat, store, where
 from .split import may_split, take_candidate
 from .state import COUNT_BITS, Feature, Node, Split, Worker
 
 N_LEVEL_PLANES = 8
 _LEVEL_MASK = 0xFFFF  # a key's low bits are its level, which breaks ties
-_MOST_COUNTED = 400
 _TINY = 1e-20  # of a fixed-point unit, or as a share of a gain: more than rounding can add
 _LARGEST_L2 = 2.0**450  # in fixed-point units: past it, a gain's cross product can overflow when squared
 
 Ints = Pointer[np.int64]
-
-
-@helper
-def _sort_keys(keys: Ints, n: int, out: Ints) -> None:
-    """Distinct keys. Counting the smaller ones has no branch; long lists are cut into runs and merged."""
-    n_runs = (n + _MOST_COUNTED - 1) // _MOST_COUNTED
-    store(keys, n, splat(2**63 - 1, LANES))
-    for run in range(n_runs):
-        start = run * _MOST_COUNTED
-        stop = min(start + _MOST_COUNTED, n)
-        for i in range(start, stop):
-            key, place, j = keys[i], start, start
-            while j < stop:
-                place += count_true(load(keys, j, LANES) < key)
-                j += LANES
-            out[place] = key
-    width = _MOST_COUNTED
-    while width < n:
-        copy_items(keys, out, n)
-        for pair in range((n + 2 * width - 1) // (2 * width)):
-            i = 2 * pair * width
-            j = middle = min(i + width, n)
-            stop = min(j + width, n)
-            for place in range(i, stop):
-                takes_first = j == stop or (i < middle and keys[i] < keys[j])
-                out[place] = keys[i] if takes_first else keys[j]
-                i, j = i + takes_first, j + 1 - takes_first
-        width *= 2
 
 
 @helper
@@ -83,11 +55,6 @@ def _weigh_levels(worker: Worker, node: Node, feature: Feature) -> tuple[int, fl
     return n_present, 1.001 * most
 
 
-@helper
-def _charged(gain: float, n_present: int, noise: float) -> float:
-    return max(gain - noise * (n_present - 2), gain * CATEGORY_FLOOR)
-
-
 @kernel
 def scan_categories(worker: Worker, node: Node, split: Split, words: Ints) -> int:
     """Improve on `split`. NaN is a level; those that the node lacks go with its larger child."""
@@ -102,13 +69,13 @@ def scan_categories(worker: Worker, node: Node, split: Split, words: Ints) -> in
         if not may_split(worker, node, place):
             continue
         n_present, most = _weigh_levels(worker, node, tree.features[number])
-        if can_skip and _charged(most, n_present, tree.noise) < split.gain:
+        if can_skip and charged(most, n_present, tree.noise) < split.gain:
             continue  # spares the sort
         n_levels, n_keys = tree.features[number].n_bins, 0
         for level in range(n_levels + 1):
             keys[n_keys] = (order_key(keys[level]) & ~_LEVEL_MASK) | level
             n_keys += counts[level] != 0
-        _sort_keys(keys, n_present, ordered)
+        sort_keys(keys, n_present, ordered)
         gradient = hessian = count = 0
         for i in range(n_present):
             level = ordered[i] & _LEVEL_MASK
@@ -117,7 +84,7 @@ def scan_categories(worker: Worker, node: Node, split: Split, words: Ints) -> in
             search.counts[i] = count = count + counts[level]
         search.gain, search.spans[0], search.spans[1], search.spans[2] = 0.0, 0, n_present - 1, 0
         best = search.scan(search, tree, node, 1)
-        search.gain = _charged(search.gain, n_present, tree.noise)
+        search.gain = charged(search.gain, n_present, tree.noise)
         if best >= 0 and (search.gain > split.gain or (search.gain == split.gain and number < split.feature)):
             take_candidate(search, best, number, split)
             split.bin, split.missing_left = 0, 2 * split.left_rows > node.n_rows

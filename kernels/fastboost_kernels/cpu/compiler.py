@@ -76,6 +76,18 @@ def kernel(function: Callable[..., Any]) -> Any:
     return Kernel(function)
 
 
+def kernel_family(make: Callable[[int], Callable[..., Any]]) -> Callable[[int], Any]:
+    """For a function that returns a kernel's body, in which its argument is then a constant."""
+
+    @functools.cache
+    def member(constant: int) -> Kernel:
+        function = make(int(constant))
+        function.__name__ = f"{make.__name__}_{int(constant)}"
+        return Kernel(function)
+
+    return member
+
+
 def helper(function: Callable[..., Any]) -> Any:
     """A function for kernels only, inlined into them and specialised to its arguments' types."""
     options: dict[str, Any] = _OPTIONS | {

@@ -16,12 +16,18 @@ _yield_core: Any = types.ExternalFunction("sched_yield", types.int32())
 _sleep_microseconds: Any = types.ExternalFunction("usleep", types.int32(types.uint32))
 
 
+@helper
+def back_off(tries: int) -> None:
+    """Spinning gives way to yielding and then sleeping, in case the cores are shared."""
+    if tries > 8000:
+        _sleep_microseconds(np.uint32(50))
+    elif tries > 4000:
+        _yield_core()
+
+
 @kernel
 def wait(meeting: Meeting, n_largest: int, n_summed: int) -> int:
-    """Wait for all workers; then pool the peers' notes: first the maxima, then the sums, as `pooled`.
-
-    Spinning gives way to yielding and then sleeping, in case the cores are shared.
-    """
+    """Wait for all workers; then pool the peers' notes: first the maxima, then the sums, as `pooled`."""
     notes = meeting.notes + 8 * (meeting.epoch & 1) * meeting.n_workers
     meeting.epoch += 1
     store_release(meeting.arrived, 16 * meeting.me, meeting.epoch)
@@ -29,10 +35,7 @@ def wait(meeting: Meeting, n_largest: int, n_summed: int) -> int:
         tries = 0
         while not load_acquire(meeting.stop, 0) and load_acquire(meeting.arrived, 16 * other) < meeting.epoch:
             tries += 1
-            if tries > 8000:
-                _sleep_microseconds(np.uint32(50))
-            elif tries > 4000:
-                _yield_core()
+            back_off(tries)
     pooled = pooled_notes(meeting)
     for i in range(n_largest + n_summed):
         total = 0

@@ -233,3 +233,14 @@ def load_acquire(typingctx: Any, pointer: Any, index: Any) -> Any:
         return builder.load_atomic(item_address(builder, pointer, args[0], args[1], I64), "acquire", 8)
 
     return types.int64(PointerType(types.int64), types.int64), codegen
+
+
+@intrinsic
+def fetch_add(typingctx: Any, pointer: Any, index: Any, amount: Any) -> Any:
+    """Add atomically, and return what was there before."""
+
+    def codegen(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+        address = item_address(builder, pointer, args[0], args[1], I64)
+        return builder.atomic_rmw("add", address, args[2], "acq_rel")
+
+    return types.int64(PointerType(types.int64), types.int64, types.int64), codegen

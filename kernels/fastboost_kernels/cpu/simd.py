@@ -175,13 +175,28 @@ def count_true(typingctx: Any, mask: Any) -> Any:
 
 
 @intrinsic
-def largest(typingctx: Any, vector: Any) -> Any:
-    """Of int64 lanes."""
+def mask_bits(typingctx: Any, mask: Any) -> Any:
+    """An integer with a bit for each lane."""
 
     def codegen(context: Any, builder: Any, sig: Any, args: Any) -> Any:
-        return call_symbol(builder, f"llvm.vector.reduce.smax.v{vector.lanes}i64", I64, args)
+        return builder.zext(builder.bitcast(args[0], ir.IntType(mask.lanes)), I64)
 
-    return types.int64(vector), codegen
+    return types.int64(mask), codegen
+
+
+def _reduction(operation: str) -> Any:
+    @intrinsic
+    def reduce(typingctx: Any, vector: Any) -> Any:
+        def codegen(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+            name = f"llvm.vector.reduce.{operation}.v{vector.lanes}i{vector.dtype.bitwidth}"
+            return builder.sext(call_symbol(builder, name, args[0].type.element, args), I64)
+
+        return types.int64(vector), codegen
+
+    return reduce
+
+
+largest, smallest, lane_sum = map(_reduction, ("smax", "smin", "add"))  # of signed integers
 
 
 def _reinterpretation(dtype: Any) -> Any:
@@ -218,11 +233,63 @@ def count_bits(typingctx: Any, bits: Any) -> Any:
 
 @intrinsic
 def compress(typingctx: Any, vector: Any, bits: Any) -> Any:
-    """Of 16 int32 lanes, those whose bit is set, moved to the front. Only for a `VECTOR_BYTES` of 64."""
+    """Of 8 or 16 integer lanes, those whose bit is set, moved to the front. Needs a `VECTOR_BYTES` of 64."""
 
     def codegen(context: Any, builder: Any, sig: Any, args: Any) -> Any:
-        mask = builder.bitcast(builder.trunc(args[1], ir.IntType(16)), ir.VectorType(ir.IntType(1), 16))
-        name = "llvm.x86.avx512.mask.compress.v16i32"
-        return call_symbol(builder, name, args[0].type, [args[0], args[0], mask])
+        name = f"llvm.x86.avx512.mask.compress.v{vector.lanes}i{vector.dtype.bitwidth}"
+        return call_symbol(
+            builder, name, args[0].type, [args[0], args[0], _mask_of(builder, args[1], vector)]
+        )
 
     return vector(vector, types.int64), codegen
+
+
+@intrinsic
+def store_some(typingctx: Any, pointer: Any, index: Any, vector: Any, bits: Any) -> Any:
+    """Store the integer lanes whose bit is set, and touch nothing else."""
+
+    def codegen(context: Any, builder: Any, sig: Any, args: Any) -> None:
+        address = item_address(builder, pointer, args[0], args[1], args[2].type)
+        name = f"llvm.masked.store.v{vector.lanes}i{vector.dtype.bitwidth}.p0"
+        call_symbol(
+            builder, name, ir.VoidType(), [args[2], address, I32(1), _mask_of(builder, args[3], vector)]
+        )
+
+    return types.void(pointer, types.int64, vector, types.int64), codegen
+
+
+def _mask_of(builder: Any, bits: Any, vector: Vector) -> Any:
+    lanes = vector.lanes
+    return builder.bitcast(builder.trunc(bits, ir.IntType(lanes)), ir.VectorType(ir.IntType(1), lanes))
+
+
+@intrinsic
+def shift_signed(typingctx: Any, vector: Any, n_bits: Any) -> Any:
+    """As `>>`, but keeping the lanes' signs."""
+
+    def codegen(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+        return builder.ashr(args[0], _as_vector(context, builder, args[1], types.int64, vector))
+
+    return vector(vector, types.int64), codegen
+
+
+@intrinsic
+def running_sum(typingctx: Any, vector: Any) -> Any:
+    """Each integer lane plus all those before it."""
+
+    def codegen(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+        sums, lanes = args[0], vector.lanes
+        for step in (1 << power for power in range(lanes.bit_length() - 1)):
+            places = ir.Constant(ir.VectorType(I32, lanes), list(range(lanes - step, 2 * lanes - step)))
+            sums = builder.add(sums, builder.shuffle_vector(ir.Constant(sums.type, None), sums, places))
+        return sums
+
+    return vector(vector), codegen
+
+
+@intrinsic
+def bit_length(typingctx: Any, bits: Any) -> Any:
+    def codegen(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+        return builder.sub(I64(64), builder.ctlz(args[0], ir.IntType(1)(0)))
+
+    return types.int64(types.int64), codegen

@@ -74,7 +74,9 @@ def distinct_rows(
 
     def link(rows: np.ndarray) -> int:
         slots, hashes = np.zeros(2 << len(rows).bit_length(), np.int64), np.empty(_CHUNK, np.int64)
-        return _link(words, starts, words.shape[-1], rows, len(rows), slots, len(slots) - 1, hashes, next_copy)
+        return _link(
+            words, starts, words.shape[-1], rows, len(rows), slots, len(slots) - 1, hashes, next_copy
+        )
 
     n_sampled = max(_FEWEST_SAMPLED, 2 * math.isqrt(len(among)))
     if len(among) > 8 * n_sampled:

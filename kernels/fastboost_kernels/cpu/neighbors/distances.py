@@ -80,7 +80,9 @@ def _widest(rows: Matrix, point: Pointer[np.float64], row: int) -> float:
 
 
 @helper
-def _sum_of_powers(rows: Matrix, point: Pointer[np.float64], row: int, p: float, unit: float, terms: Any) -> Any:
+def _sum_of_powers(
+    rows: Matrix, point: Pointer[np.float64], row: int, p: float, unit: float, terms: Any
+) -> Any:
     """Whole powers are products, so that whole numbers tie exactly. `terms` is a scratch point."""
     n_columns = rows.n_columns
     n_factors = as_int(p) if p <= _LARGEST_WHOLE_POWER and p == as_int(p) else 1

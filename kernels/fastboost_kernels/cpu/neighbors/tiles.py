@@ -55,8 +55,16 @@ def _scan(norm: int, search: Search, panels: Any, n_panels: int, tile: Any, size
                     sums = _step(norm, sums, load(panel, (j + 1) * PANEL, PANEL), codes[j])
                 _keep(norm, search, slot, query, number, sums)
         return 0
-    (q0, c0), (q1, c1), (q2, c2) = _member(search, tile, 0), _member(search, tile, 1), _member(search, tile, 2)
-    (q3, c3), (q4, c4), (q5, c5) = _member(search, tile, 3), _member(search, tile, 4), _member(search, tile, 5)
+    (q0, c0), (q1, c1), (q2, c2) = (
+        _member(search, tile, 0),
+        _member(search, tile, 1),
+        _member(search, tile, 2),
+    )
+    (q3, c3), (q4, c4), (q5, c5) = (
+        _member(search, tile, 3),
+        _member(search, tile, 4),
+        _member(search, tile, 5),
+    )
     for number in range(n_panels):
         panel = panels + number * (n_pairs + 1) * PANEL
         s0, s1, s2 = _start(norm, panel, q0), _start(norm, panel, q1), _start(norm, panel, q2)

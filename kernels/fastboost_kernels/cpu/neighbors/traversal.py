@@ -74,7 +74,11 @@ def visit(search: Search, number: int, active: Pointer[np.int32], count: int) ->
 def _admit(search: Search, number: int, is_home: bool, parents: Pointer, count: int, out: Pointer) -> int:
     """The queries that go on into a cell: those at home there, or else those that reach it from outside."""
     tree, n_admitted = search.tree, 0
-    start, stop, box = tree.cells[number].start, tree.cells[number].stop, tree.frames + 3 * number * tree.width
+    start, stop, box = (
+        tree.cells[number].start,
+        tree.cells[number].stop,
+        tree.frames + 3 * number * tree.width,
+    )
     for first in range(0, count, 64):
         bits = 0
         for i in range(min(count - first, 64)):

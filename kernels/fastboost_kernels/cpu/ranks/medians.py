@@ -1,0 +1,118 @@
+"""Absolute error, which no sum can score: rows join a side one by one, and a Fenwick tree finds its median."""
+
+from ..arithmetic import to_float
+from ..compiler import helper, kernel
+from ..memory import fill_bytes
+from ..simd import bit_length
+from .assess import keeps_order
+from .gather import span_of
+from .state import NO_RANK, Floats, Ranks, Sample, Worker
+
+
+@kernel
+def rank_targets(worker: Worker, sample: Sample) -> int:
+    task, n = worker.task, sample.n_rows
+    for output in range(task.n_outputs):
+        task.gather(worker, task.targets[output], worker.tree.rows + sample.start, n, worker.ranks)
+        low, _, top = span_of(worker.ranks, n, NO_RANK)
+        task.densify(worker, worker.ranks, n, low, top, worker.target_ranks + output * n)
+    sample.target_ranks = worker.target_ranks
+    return 0
+
+
+@helper
+def _group_of(worker: Worker, rank: int) -> int:
+    """Ranks below the cuts on offer are as one, and so are those above."""
+    cuts = worker.cuts
+    return cuts.high + 2 if rank == cuts.missing else min(max(rank, cuts.low), cuts.high + 1)
+
+
+@helper
+def _sort_rows(worker: Worker, ranks: Ranks, n: int) -> int:
+    """Put the rows in `ordered`, and where each group ends in `cuts.mass`. Returns the number of groups."""
+    groups, ids, ends = worker.ordered, worker.cuts.items, worker.cuts.mass
+    for i in range(n):
+        groups[i] = _group_of(worker, ranks[i])
+    kept, worker.originals = worker.originals, worker.group_ranks
+    n_groups = worker.task.densify(worker, groups, n, worker.cuts.low, worker.cuts.high + 2, ids)
+    worker.originals = kept  # the caller's are still in use
+    fill_bytes(ends, n_groups + 1, 0)
+    for i in range(n):
+        ends[ids[i] + 1] += 1
+    for group in range(n_groups):
+        ends[group + 1] += ends[group]
+    for i in range(n):
+        worker.ordered[ends[ids[i]]] = i
+        ends[ids[i]] += 1
+    return n_groups
+
+
+@helper
+def _sweep(
+    worker: Worker, sample: Sample, output: int, group: int, step: int, n_groups: int, out: Floats
+) -> None:
+    """Add groups from this one on, round the end. After each, add to `out` the loss; set the median and mass."""
+    n, ends, masses, amounts = (
+        sample.n_rows,
+        worker.cuts.mass,
+        sample.planes[0].words,
+        sample.planes[1 + output].words,
+    )
+    targets, bits = sample.target_ranks + output * n, sample.count_bits
+    size = span_of(targets, n, NO_RANK)[2] + 1
+    sums, own, mass, total = worker.partial_sums, worker.partial_sums + (2 * size + 2), 0, 0
+    fill_bytes(sums, 4 * size + 2, 0)
+    for done in range(n_groups):
+        for place in range(ends[group - 1] if group else 0, ends[group]):
+            i = worker.ordered[place]
+            at, weight, amount = targets[i] + 1, masses[i] >> bits, amounts[i]
+            own[2 * at - 2] += weight
+            own[2 * at - 1] += amount
+            mass, total = mass + masses[i], total + amount
+            while at <= size:
+                sums[2 * at] += weight
+                sums[2 * at + 1] += amount
+                at += at & -at
+        at = weight_below = total_below = 0
+        for back in range(bit_length(size)):
+            ahead = at + (1 << (bit_length(size) - 1 - back))
+            if ahead <= size and 2 * (weight_below + sums[2 * ahead]) < mass >> bits:
+                at, weight_below, total_below = (
+                    ahead,
+                    weight_below + sums[2 * ahead],
+                    total_below + sums[2 * ahead + 1],
+                )
+        median = own[2 * at + 1] / own[2 * at]
+        out[4 * done] += (total - 2 * total_below) - median * ((mass >> bits) - 2 * weight_below)
+        out[4 * done + 1], out[4 * done + 2] = median, to_float(mass >> bits)
+        out[4 * done + 3] = to_float(mass & ((1 << bits) - 1))
+        group = group + step if 0 <= group + step < n_groups else (0 if step > 0 else n_groups - 1)
+
+
+@kernel
+def assess_medians(worker: Worker, sample: Sample, ranks: Ranks) -> int:
+    cuts, n_groups = worker.cuts, _sort_rows(worker, ranks, sample.n_rows)
+    group_ranks = worker.group_ranks
+    cuts.gain = -1.0
+    for missing_left in range(1 if cuts.missing == NO_RANK else 2):
+        fill_bytes(cuts.first, 4 * n_groups, 0)
+        fill_bytes(cuts.second, 4 * n_groups, 0)
+        for sweep in range(2 * sample.n_outputs):
+            if sweep & 1:
+                first, step, out = n_groups - 1 - missing_left, -1, cuts.second
+            else:
+                first, step, out = missing_left * (n_groups - 1), 1, cuts.first
+            _sweep(worker, sample, sweep >> 1, first, step, n_groups, out)
+        for n_left in range(1 + missing_left, n_groups):
+            left, right = cuts.first + 4 * (n_left - 1), cuts.second + 4 * (n_groups - n_left - 1)
+            gain, cut = (
+                max(cuts.first[4 * n_groups - 4] - (left[0] + right[0]), 0.0),
+                group_ranks[n_left - 1 - missing_left],
+            )
+            suffices = (
+                min(left[2], right[2]) >= sample.min_weight and min(left[3], right[3]) >= sample.min_count
+            )
+            is_ordered = cuts.direction == 0 or keeps_order(sample, cuts.direction, left[1], right[1])
+            if gain > cuts.gain and cut <= cuts.high and suffices and is_ordered:
+                cuts.gain, cuts.cut, cuts.missing_left = gain, cut, missing_left
+    return 0

@@ -1,0 +1,100 @@
+"""Sends the rows that a tree has not seen down it, and cuts back what is not worth keeping."""
+
+import numpy as np
+
+from ...packed import COLUMN_SHIFT, MISSING_LEFT
+from ..compiler import helper, kernel
+from .gather import count_below
+from .partition import mark_sides
+from .search import cut_at
+from .state import NO_RANK, Ranks, Worker
+
+
+@helper
+def _is_in_set(entries: Ranks, level: int) -> bool:
+    length, entries = entries[0], entries + 1
+    if length > 0:
+        return level >> 5 < length and entries[level >> 5] >> (level & 31) & 1 != 0
+    place = count_below(entries, -length, level)
+    return place < -length and entries[place] == level
+
+
+@kernel
+def route(worker: Worker) -> int:
+    """Give each node its span of the passive rows."""
+    task, tree, spans, ranks = worker.task, worker.tree, worker.tree.passive_span, worker.ranks
+    spans[0], spans[1] = 0, tree.n_passive
+    for place in range(tree.n_listed):
+        number = tree.listed[place]
+        node, start, stop, n_left = tree.nodes[number], spans[2 * number], spans[2 * number + 1], 0
+        if not node.left:
+            continue
+        if start < stop:
+            feature, rows, n = task.features[node.column >> COLUMN_SHIFT], tree.passive + start, stop - start
+            task.gather(worker, feature, rows, n, ranks)
+            cut, also_left = 0, feature.n_values if node.column & MISSING_LEFT else NO_RANK
+            if feature.values:
+                cut = cut_at(feature, 0, feature.n_values - 1, node.threshold)
+            else:
+                for i in range(n):
+                    ranks[i] = not (
+                        ranks[i] == also_left or _is_in_set(tree.sets + np.int64(node.threshold), ranks[i])
+                    )
+                also_left = NO_RANK
+            n_left = mark_sides(ranks, n, cut, also_left, worker.sides)[0]
+            task.divide(rows, tree.words, 0, 0, n, worker.sides, worker.spare)
+        children = spans + 2 * node.left
+        children[0], children[1], children[2], children[3] = start, start + n_left, start + n_left, stop
+    return 0
+
+
+@helper
+def _unseen_loss(worker: Worker, number: int) -> float:
+    """The squared error, or Brier score, of a node's values on its passive rows."""
+    task, tree, values, loss = worker.task, worker.tree, worker.values + 2, 0.0
+    start, stop, squares = tree.passive_span[2 * number], tree.passive_span[2 * number + 1], 0.0
+    if start < stop:
+        task.measure(worker, tree.nodes[number])
+        for k in range(task.n_values if task.class_start else 0):
+            squares += values[k] * values[k]
+    for place in range(start, stop):
+        row, row_loss = tree.passive[place], squares
+        for output in range(task.n_outputs):
+            y = task.y[output * task.n_rows + row]
+            if task.class_start:
+                row_loss += 1 - 2 * values[task.class_start[output] + np.int64(y)]
+            else:
+                row_loss += (y - values[output]) * (y - values[output])
+        loss += row_loss * (task.row_weight[row] if task.row_weight else 1.0)
+    return loss
+
+
+@kernel
+def prune_by_complexity(worker: Worker) -> int:
+    """Keep the smallest subtree with the least impurity plus `ccp_alpha` for each leaf."""
+    tree, profit = worker.tree, worker.tree.costs
+    for back in range(tree.n_listed):
+        number = tree.listed[tree.n_listed - 1 - back]
+        node, profit[number] = tree.nodes[number], 0.0
+        if node.left:
+            # An alpha from the pruning path must prune its subtree, however the two were rounded.
+            saved = (
+                node.gain * (1 - 2.0**-18) - worker.task.ccp_alpha + profit[node.left] + profit[node.left + 1]
+            )
+            profit[number], node.left = max(saved, 0.0), node.left * (saved > 0)
+    return 0
+
+
+@kernel
+def prune_out_of_bag(worker: Worker) -> int:
+    tree, least = worker.tree, worker.tree.costs
+    for back in range(tree.n_listed):
+        number = tree.listed[tree.n_listed - 1 - back]
+        node, least[number] = tree.nodes[number], _unseen_loss(worker, number)
+        if node.left:
+            split_loss = least[node.left] + least[node.left + 1]
+            least[number], node.left = (
+                min(least[number], split_loss),
+                node.left * (split_loss < least[number]),
+            )
+    return 0

@@ -1,0 +1,195 @@
+"""Draws a node's columns and finds the best split among them."""
+
+import numpy as np
+
+from ...growing import Search
+from ..arithmetic import draw
+from ..compiler import helper, kernel
+from ..memory import pointer_to
+from ..simd import LANES, bit_length, lane, lowest_bit, splat
+from .features import Feature
+from .gather import count_below, span_of
+from .small import BATCH, SMALL_ROWS, beats, random_threshold
+from .state import NO_RANK, PACKED, Cuts, Ranks, Sample, Worker
+from .sums import prefers_pairs
+
+RANDOM = int(Search.RANDOM)
+_FIRST_COLUMN_DRAW = 2  # a node's draws 0 and 1 are its children's keys
+_FEWEST_SHARED = 6000  # rows times columns
+_SMALLEST_REFINED = 256
+
+
+@helper
+def assess_cuts(worker: Worker, sample: Sample, ranks: Ranks) -> None:
+    (worker.task.assess_packed if sample.layout == PACKED else worker.task.assess)(worker, sample, ranks)
+
+
+@helper
+def set_cuts(cuts: Cuts, low: int, high: int, n_buckets: int) -> None:
+    shift = max(bit_length(high - low) - bit_length(n_buckets - 1), 0)
+    cuts.low, cuts.high, cuts.shift = low, high, shift if n_buckets else 0
+
+
+@helper
+def cut_at(feature: Feature, low: int, high: int, threshold: float) -> int:
+    """The highest rank whose value is at most `threshold`, which is at least that of `low`."""
+    above = low + count_below(feature.values + low, high - low, threshold)
+    return above - (feature.values[above] > threshold)
+
+
+@helper
+def _direction(worker: Worker, column: int) -> int:
+    return worker.task.monotonic[column] if worker.task.monotonic else 0
+
+
+@helper
+def _is_known_constant(worker: Worker, sample: Sample, column: int) -> bool:
+    start = worker.tree.epoch + sample.start
+    return (worker.constant[2 * column] <= start) & (start + sample.n_rows <= worker.constant[2 * column + 1])
+
+
+@helper
+def _try_every_cut(worker: Worker, sample: Sample, ranks: Ranks, low: int, high: int, top: int) -> None:
+    task, cuts, n = worker.task, worker.cuts, sample.n_items
+    is_scattered = sample.n_planes * (high - low - n) > 14 * n and not prefers_pairs(sample, high - low)
+    is_dense = sample.n_buckets == 0 and is_scattered
+    if is_dense:
+        count = task.densify(worker, ranks, n, low, top, worker.dense_ranks)
+        ranks, low, high = worker.dense_ranks, 0, count - 1 - (top > high)
+        cuts.missing = NO_RANK if cuts.missing == NO_RANK else count - 1
+    set_cuts(cuts, low, high - (cuts.missing == NO_RANK), sample.n_buckets)
+    assess_cuts(worker, sample, ranks)
+    if is_dense and cuts.gain >= 0:
+        cuts.cut = worker.originals[cuts.cut]
+
+
+@kernel
+def search_column(worker: Worker, whole: Sample, order: int) -> int:
+    """Let the column drawn in this place challenge the worker's best split."""
+    task, cuts, ranks, column, sample = worker.task, worker.cuts, worker.ranks, whole.drawn[order], whole
+    feature, best, threshold = task.features[column], worker.best[0], 0.0
+    low = high = top = 0
+    if not task.digest:
+        task.gather(worker, feature, worker.tree.rows + sample.start, sample.n_rows, ranks)
+    if not task.digest or task.digest(worker, feature, whole, ranks):
+        sample = worker.samples[1] if task.digest else whole
+        low, high, top = span_of(ranks, sample.n_items, feature.n_values)
+    if low == top:
+        worker.constant[2 * column] = start = worker.tree.epoch + sample.start
+        worker.constant[2 * column + 1] = start + sample.n_rows
+        return 0
+    cuts.missing, cuts.direction = top if top > high else NO_RANK, _direction(worker, column)
+    if not feature.values:
+        task.search_levels(worker, sample, feature, order, low, top)
+    elif task.search == RANDOM:
+        least, most = splat(feature.values[low], LANES), splat(feature.values[high], LANES)
+        threshold = (
+            lane(random_threshold(least, most, float(sample.luck[order])), 0) if low < high else np.inf
+        )
+        cut = cut_at(feature, low, high, threshold)
+        set_cuts(cuts, cut, cut, 0)
+        assess_cuts(worker, sample, ranks)
+    else:
+        _try_every_cut(worker, sample, ranks, low, high, top)
+    if cuts.gain >= 0 and beats(cuts.gain, order, worker):
+        best.gain, best.order, best.cut, best.missing_left = cuts.gain, order, cuts.cut, cuts.missing_left
+        best.shift, best.low, best.high, best.threshold = cuts.shift, cuts.low, cuts.high, threshold
+        best.ranks = pointer_to(0, np.int32) if task.digest else ranks
+        worker.ranks, worker.kept_ranks = worker.kept_ranks, ranks
+    return 0
+
+
+@kernel
+def search_shared(worker: Worker, leader: Worker, order: int) -> int:
+    sample = leader.samples[0]
+    if not _is_known_constant(worker, sample, sample.drawn[order]):
+        worker.task.search_column(worker, sample, order)
+    return 0
+
+
+@helper
+def _search_with_crew(worker: Worker, count: int) -> None:
+    crew = worker.crew
+    for seat in range(1, crew.n_seats):
+        crew.seats[seat].worker.best[0].gain = -1.0
+    worker.task.share(worker, worker.task.search_shared, count)
+    for seat in range(1, crew.n_seats):
+        other = crew.seats[seat].worker.best[0]
+        if other.gain >= 0 and beats(other.gain, other.order, worker):
+            worker.best[0] = other
+
+
+@helper
+def _search_alone(worker: Worker, sample: Sample, first: int, count: int) -> None:
+    task, wanted, plain = worker.task, 0, 0
+    for slot in range(count):
+        column = sample.drawn[first + slot]
+        wanted |= (not _is_known_constant(worker, sample, column)) << slot
+        plain |= task.is_plain[column] << slot
+    if wanted & plain and sample.n_rows <= SMALL_ROWS and sample.n_buckets == 0:
+        search = task.search_small_packed if sample.layout == PACKED else task.search_small
+        wanted = wanted & ~plain | search(worker, sample, first, wanted & plain)
+    while wanted:
+        task.search_column(worker, sample, first + lowest_bit(wanted))
+        wanted &= wanted - 1
+
+
+@helper
+def _refine(worker: Worker, sample: Sample, column: int) -> None:
+    """Look ever more finely at the two buckets that meet at the best cut."""
+    cuts, best, missing = worker.cuts, worker.best[0], worker.task.features[column].n_values
+    has_missing = (
+        worker.task.features[column].has_missing and span_of(best.ranks, sample.n_rows, missing)[2] == missing
+    )
+    cuts.missing, cuts.direction = missing if has_missing else NO_RANK, _direction(worker, column)
+    while best.shift:
+        width = 1 << best.shift
+        bucket_start = best.low + ((best.cut - best.low) & -width)
+        set_cuts(cuts, bucket_start, min(best.cut + width, best.high), sample.n_buckets)
+        assess_cuts(worker, sample, best.ranks)
+        best.gain, best.cut, best.missing_left = cuts.gain, cuts.cut, cuts.missing_left
+        best.shift, best.low = cuts.shift, cuts.low
+
+
+@kernel
+def find_split(worker: Worker) -> int:
+    """Leave the sample's best split, with its rows' ranks, in `best`. Returns its column, or -1."""
+    task, sample, best, columns, drawn = (
+        worker.task,
+        worker.samples[0],
+        worker.best[0],
+        worker.columns,
+        worker.drawn,
+    )
+    n_columns, key, n = worker.tree.n_columns, sample.branch.key, sample.n_rows
+    best.gain, best.order, n_drawn = -1.0, 0, 0
+    stop = 1 if n == 2 else min(task.max_features, n_columns)  # all splits of two rows tie
+    while best.gain < 0 and n_drawn < n_columns:
+        for order in range(n_drawn, stop):
+            bits = draw(key, _FIRST_COLUMN_DRAW + order)
+            pick = order + ((bits >> 32) * (n_columns - order) >> 31)
+            drawn[order], columns[pick] = columns[pick], columns[order]
+            worker.picks[order], worker.luck[order] = pick, bits & 0xFFFFFFFF
+        if worker.is_sharing and stop - n_drawn > 1 and stop * n >= _FEWEST_SHARED and n > SMALL_ROWS:
+            _search_with_crew(worker, stop)
+        else:
+            for first in range(n_drawn, stop, BATCH):
+                _search_alone(worker, sample, first, min(stop - first, BATCH))
+        n_drawn, stop = stop, stop + 1
+    for back in range(n_drawn):
+        columns[worker.picks[n_drawn - 1 - back]] = drawn[n_drawn - 1 - back]
+    if best.gain < 0:
+        return -1
+    column = drawn[best.order]
+    feature = task.features[column]
+    if not best.ranks:
+        best.ranks = worker.ranks
+        task.gather(worker, feature, worker.tree.rows + sample.start, n, best.ranks)
+    if best.cut < 0:
+        cut = 0
+        for i in range(n):
+            cut = max(cut, best.ranks[i] * (feature.values[best.ranks[i]] <= best.threshold))
+        best.cut = cut
+    if best.shift and sample.size > _SMALLEST_REFINED:
+        _refine(worker, sample, column)
+    return column

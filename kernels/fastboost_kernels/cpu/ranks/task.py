@@ -1,0 +1,153 @@
+"""Describes a fit to the kernels, and picks those that it needs: no other is ever compiled."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...forest import offsets
+from ...growing import Search, TreeRules
+from ...packed import Criterion
+from . import (
+    amounts,
+    assess,
+    crew,
+    export,
+    gather,
+    growth,
+    levels,
+    measure,
+    medians,
+    partition,
+    pruning,
+    search,
+    small,
+    sums,
+)
+from .state import ENTROPY_RUNS, ENTROPY_WORDS, GINI_RUNS, PACKED, POISSON_WORDS, SQUARED_WORDS, Task
+
+# The largest node that tries every cut, and the fewest and the most buckets of a larger one.
+_RESOLUTIONS = {Search.COARSE: (64, 64, 256), Search.FINE: (160, 1024, 1024)}
+_EVERY_CUT = 2**62, 0, 0
+
+
+class Ranked(NamedTuple):
+    """A fit's rows, in class order if they have one label each."""
+
+    features: np.ndarray
+    y: np.ndarray
+    weight: np.ndarray | None
+    origin: np.ndarray | None
+    is_sparse: bool
+    memory: Any
+
+    @property
+    def has_categories(self) -> bool:
+        return not self.features["values_address"].all()
+
+
+def _layout(rules: TreeRules) -> int:
+    if len(rules.n_classes) == 1:
+        return GINI_RUNS if rules.criterion == Criterion.GINI else ENTROPY_RUNS
+    others = {Criterion.ENTROPY: ENTROPY_WORDS, Criterion.POISSON: POISSON_WORDS}
+    return others.get(rules.criterion, SQUARED_WORDS)
+
+
+def make_task(ranked: Ranked, rules: TreeRules, stop: np.ndarray) -> Task:
+    (n_outputs, n_rows), features = ranked.y.shape, ranked.features
+    is_median, layout = rules.criterion == Criterion.ABSOLUTE, _layout(rules)
+    is_plain = (features["values_address"] != 0) & (not ranked.is_sparse and not is_median)
+    monotonic = None if rules.monotonic is None else np.ascontiguousarray(rules.monotonic, np.int8)
+    exact_size, fewest_buckets, most_buckets = (
+        _EVERY_CUT if is_median else _RESOLUTIONS.get(rules.search, _EVERY_CUT)
+    )
+    is_binary_gini = (rules.criterion, rules.n_classes) == (Criterion.GINI, (2,))
+    task = Task(
+        n_rows=n_rows,
+        features=features,
+        is_plain=(is_plain if monotonic is None else is_plain & (monotonic == 0)).view(np.uint8),
+        monotonic=monotonic,
+        y=ranked.y,
+        row_weight=ranked.weight,
+        origin=ranked.origin,
+        n_outputs=n_outputs,
+        class_start=offsets(rules.n_classes) if rules.n_classes else None,
+        n_values=sum(rules.n_classes) or n_outputs,
+        class_bits=(rules.n_classes[0] - 1).bit_length() if layout <= ENTROPY_RUNS else 0,
+        criterion=rules.criterion,
+        layout=layout,
+        may_pack=is_binary_gini or (rules.criterion == Criterion.SQUARED and n_outputs == 1),
+        stride=(n_rows + 127) & -64 | 8,
+        search=rules.search,
+        exact_size=exact_size,
+        fewest_buckets=fewest_buckets,
+        most_buckets=most_buckets,
+        max_features=min(rules.max_features or 2**31, 2**31),
+        max_depth=min(rules.max_depth or n_rows, n_rows),
+        max_leaves=min(rules.max_leaves or n_rows, n_rows),
+        min_split_rows=min(max(rules.min_split_rows, 2 * rules.min_leaf_rows), n_rows + 1),
+        min_leaf_rows=min(rules.min_leaf_rows, n_rows),
+        min_leaf_share=rules.min_leaf_share,
+        min_gain=rules.min_impurity_decrease,
+        ccp_alpha=rules.ccp_alpha,
+        n_points=rules.n_points,
+        stop=stop,
+        quantise=amounts.quantise,
+        prepare=amounts.prepare,
+        gather=gather.gather_sparse if ranked.is_sparse else gather.gather_dense,
+        sum_by_mask=sums.sum_by_mask,
+        sum_by_pairs=sums.sum_by_pairs,
+        sum_by_buckets=sums.sum_by_buckets,
+        plan_sums=sums.plan_sums,
+        search_column=search.search_column,
+        find_split=search.find_split,
+        divide=partition.divide,
+        split_branch=growth.split_branch,
+        grow_branch=growth.grow_branch,
+        grow=growth.grow_best_first if rules.max_leaves else growth.grow_depth_first,
+        grow_tree=growth.grow_tree,
+        list_nodes=growth.list_nodes,
+        measure=measure.measure,
+        densify=gather.densify,
+    )
+    if is_median:
+        task.set(assess=medians.assess_medians, rank_targets=medians.rank_targets)
+    elif ranked.is_sparse:
+        task.digest = gather.digest
+    if ranked.has_categories:
+        task.set(search_levels=levels.search_levels, mark_members=levels.mark_members)
+        if rules.search != Search.RANDOM:
+            task.find_noise = levels.find_noise
+    if is_median or rules.n_points:
+        task.weigh_targets = measure.weigh_targets
+    if rules.n_points:
+        task.write_points = export.write_points
+    if rules.ccp_alpha:
+        task.prune_by_complexity = pruning.prune_by_complexity
+    if rules.prunes_out_of_bag:
+        task.set(route=pruning.route, prune_out_of_bag=pruning.prune_out_of_bag)
+    return task
+
+
+def whole_limit(task: Task) -> int:
+    """Whole weights are their own units if they sum to less than this."""
+    count_bits = task.n_rows.bit_length() if task.min_leaf_rows > 1 else 0
+    return 2 ** min(30, 62 - task.class_bits - count_bits)
+
+
+def add_scoring(task: Task, least_total: float, most_total: float) -> None:
+    """For trees whose weights sum to between these two. Infinity stands for weights that are not whole."""
+    if task.criterion == Criterion.ABSOLUTE:
+        return
+    search_small = small.search_random_cuts if task.search == Search.RANDOM else small.search_every_cut
+    if task.may_pack and least_total < whole_limit(task):
+        task.set(assess_packed=assess.assess(PACKED), search_small_packed=search_small(PACKED))
+    n_bits = (
+        2 * int(min(most_total, 2**62)).bit_length() + (task.min_leaf_rows > 1) * task.n_rows.bit_length()
+    )
+    is_always_packed = task.may_pack and n_bits + (0 if task.class_bits else amounts.FEWEST_PACKED_BITS) <= 62
+    if not is_always_packed or most_total >= whole_limit(task):
+        task.set(assess=assess.assess(task.layout), search_small=search_small(task.layout))
+
+
+def add_sharing(task: Task) -> None:
+    task.set(share=crew.share, search_shared=search.search_shared, grow_deferred=growth.grow_deferred)

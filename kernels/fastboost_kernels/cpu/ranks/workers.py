@@ -1,0 +1,144 @@
+"""The memory of a tree under growth, and of each thread that works on it."""
+
+import ctypes
+import functools
+from typing import Any, get_args
+
+import numpy as np
+
+from ...growing import Search
+from ...packed import Criterion
+from ...records import Record, fields_of, start_of
+from .crew import DISMISSED
+from .growth import MOST_DEFERRED
+from .small import BATCH, SMALL_ROWS
+from .state import ENTROPY_RUNS, Crew, Cuts, Sample, Seat, Task, Tree, Worker
+from .sums import MOST_COPIED_CUTS
+from .task import Ranked
+
+_MARGIN = 320  # bytes on either side of an array, for vectors that overhang
+
+
+@functools.cache
+def _item_size(record_class: type, name: str) -> int:
+    (item,) = get_args(fields_of(record_class)[name])
+    return ctypes.sizeof(item) if issubclass(item, Record) else np.dtype(item).itemsize
+
+
+def furnish(record: Any, **lengths: int) -> None:
+    """Point fields at zeroed, aligned arrays of these lengths. Pages that are never touched cost nothing."""
+    sizes = {
+        name: n * _item_size(type(record), name) + _MARGIN + 63 & -64 for name, n in lengths.items() if n
+    }
+    memory = np.zeros(sum(sizes.values()) + _MARGIN, np.uint8)
+    vars(record).setdefault("memory", []).append(memory)
+    address = start_of(memory) + 127 & -64
+    for name, size in sizes.items():
+        ctypes.Structure.__setattr__(record, f"{name}_address", address)
+        address += size
+
+
+def most_leaves(task: Task) -> int:
+    return max(min(task.n_rows // task.min_leaf_rows, 2 ** min(task.max_depth, 31), task.max_leaves), 1)
+
+
+def make_room_for_sets(tree: Tree, n_entries: int) -> None:
+    tree.set_room = n_entries
+    furnish(tree, sets=n_entries)
+
+
+def _make_tree(task: Task, ranked: Ranked, n_columns: int, is_best_first: bool, n_seats: int) -> Tree:
+    n = task.n_rows
+    n_nodes = min(2 * n, 2 ** min(task.max_depth + 1, 32), 4 * task.max_leaves)
+    tree = Tree(n_columns=n_columns, deferred_rows=max(n // (8 * n_seats), 256) if task.max_depth > 5 else 0)
+    furnish(
+        tree,
+        rows=n,
+        words=task.stride * (1 if task.layout <= ENTROPY_RUNS else 1 + task.n_values),
+        place=n * ranked.is_sparse,
+        passive=n,
+        passive_span=2 * n_nodes * bool(task.route_address),
+        nodes=n_nodes,
+        bounds=2 * n_nodes * bool(task.monotonic_address),
+        listed=n_nodes,
+        costs=n_nodes,
+        branches=n_nodes if is_best_first else min(MOST_DEFERRED, n) * (n_seats > 1),
+        heap=n_nodes * is_best_first,
+        set_size=1,
+        counts=n,
+        ordered_counts=n * (ranked.origin is not None),
+    )
+    if ranked.has_categories:
+        make_room_for_sets(tree, 2 * n_nodes)
+    return tree
+
+
+def _make_worker(task: Task, ranked: Ranked, tree: Tree, crew: Crew) -> Worker:
+    n_planes, n_columns, is_median = (
+        task.n_values + 1,
+        len(ranked.features),
+        task.criterion == Criterion.ABSOLUTE,
+    )
+    n, has_levels = task.n_rows + n_planes, ranked.has_categories
+    n_values = ranked.features["n_values"]
+    n_ranks = max(int(n_values.max()), n) + 3
+    n_levels = int(n_values[ranked.features["values_address"] == 0].max()) + 1 if has_levels else 0
+    n_cuts = n_ranks if task.search == Search.EXACT or is_median else 4 * MOST_COPIED_CUTS
+    n_cuts = max(min(max(n_cuts, n_levels), n_ranks), 2 * SMALL_ROWS, min(n, 256)) + 32
+    cuts, worker = Cuts(), Worker(task=task, tree=tree, crew=crew)
+    furnish(
+        cuts,
+        items=n,
+        cells=n_cuts + 3 * min(n_cuts, MOST_COPIED_CUTS + 32),
+        left=2 * n_cuts,
+        mass=2 * n_cuts,
+        first=(4 if is_median else 2) * n_cuts,
+        second=(4 if is_median else 2) * n_cuts,
+    )
+    furnish(
+        worker,
+        planes=n_planes,
+        digest_planes=n_planes,
+        digest_words=ranked.is_sparse * n * (1 if task.layout <= ENTROPY_RUNS else n_planes),
+        best=1,
+        stack=40,
+        drawn=tree.n_columns,
+        picks=tree.n_columns,
+        luck=tree.n_columns,
+        constant=2 * n_columns,
+        ranks=n,
+        kept_ranks=n,
+        small=BATCH * SMALL_ROWS,
+        sides=n // 64 + 1,
+        spare=n,
+        units=max(n, n_levels),
+        dense_ranks=n,
+        originals=n,
+        present=n_ranks // 64 + 1,
+        present_words=n_ranks // 4096 + 1,
+        present_before=n_ranks // 64 + 1,
+        level_keys=n_levels,
+        level_places=2 * n_levels,
+        members=n_levels,
+        is_member=n_levels,
+        target_ranks=is_median * n * task.n_outputs,
+        ordered=n * (is_median or ranked.is_sparse),
+        group_ranks=is_median * n,
+        partial_sums=is_median * 4 * n,
+        values=task.n_values + 2,
+    )
+    samples = np.zeros(2, Sample)
+    for name in "planes", "drawn", "luck":
+        samples[f"{name}_address"] = getattr(worker, f"{name}_address")
+    samples["n_outputs"] = task.n_outputs
+    worker.set(cuts=cuts, samples=samples, columns=np.arange(tree.n_columns, dtype=np.int32))
+    return worker
+
+
+def make_crew(task: Task, ranked: Ranked, n_columns: int, is_best_first: bool, n_seats: int) -> list[Worker]:
+    """Workers that share one tree."""
+    tree = _make_tree(task, ranked, n_columns, is_best_first, n_seats)
+    crew = Crew(n_seats=n_seats, counters=np.zeros(DISMISSED + 16, np.int64))
+    workers = [_make_worker(task, ranked, tree, crew) for _ in range(n_seats)]
+    crew.seats = np.array([(worker.address,) for worker in workers], Seat)
+    return workers

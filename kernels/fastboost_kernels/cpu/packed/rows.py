@@ -4,8 +4,9 @@ import numpy as np
 
 from ...records import Pointer, Record, Step, record
 from ...tables import TableView
-from ..compiler import kernel
+from ..compiler import helper, kernel
 from ..memory import pointer_to
+from ..simd import LANES, load, store
 from .nodes import link_of, nodes_of, number_of, vector_of
 from .walk import PAIRS, Walk, leaves_in, shift_for
 
@@ -58,6 +59,19 @@ def write_leaves(call: Call, tree: int, first: int, n_rows: int, leaves: Pointer
     return 0
 
 
+@helper
+def _add_vector(sums: Pointer[np.float64], values: Pointer[np.float64], width: int, scale: float) -> None:
+    k = 0
+    while k + LANES <= width:
+        store(sums, k, load(sums, k, LANES) + load(values, k, LANES) * scale)
+        k += LANES
+    while k + 2 <= width:
+        store(sums, k, load(sums, k, 2) + load(values, k, 2) * scale)
+        k += 2
+    if k < width:
+        sums[k] += values[k] * scale
+
+
 @kernel
 def add_values(call: Call, tree: int, first: int, n_rows: int, leaves: Pointer[np.int32]) -> int:
     """Of two classes, only class 1's shares are added."""
@@ -73,7 +87,5 @@ def add_values(call: Call, tree: int, first: int, n_rows: int, leaves: Pointer[n
         elif link_of(nodes, leaves[i]) < 0:
             sums[i * width + ~link_of(nodes, leaves[i])] += scale
         else:
-            values = vector_of(trees, tree, link_of(nodes, leaves[i]))
-            for k in range(width):
-                sums[i * width + k] += scale * values[k]
+            _add_vector(sums + i * width, vector_of(trees, tree, link_of(nodes, leaves[i])), width, scale)
     return 0

@@ -16,7 +16,8 @@ from .nodes import trees_in
 from .permutation import permutation_losses
 from .quantiles import Points, find_quantiles, points_in
 from .rows import Call, Errand, add_values, walk_rows, write_leaves
-from .walk import WALK_BYTES, walk_for, walk_pairs
+from .walk import walk_for
+from .descent import WALK_BYTES, find_leaves as walk_pairs
 
 _pack_call = packer(Call)
 _BLOCK_BYTES = 2**22
@@ -106,7 +107,7 @@ class PackedPredictor:
                 reading.bytes_a_row or 4 * min(self._n_columns, self._n_steps)
             ) + 8 * self._packed.n_values
             self._errands[key] = Errand(
-                walk=walk_for(self._trees, reading),
+                walk=walk_for(self._trees, reading, take is add_values and self._packed.has_vectors),
                 walk_pairs=walk_pairs,
                 take=take,
                 block_rows=int(min(_BLOCK_BYTES // row_bytes + 1, MAX_BLOCK_ROWS)),

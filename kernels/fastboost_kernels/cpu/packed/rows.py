@@ -8,7 +8,8 @@ from ..compiler import helper, kernel
 from ..memory import pointer_to
 from ..simd import LANES, load, store
 from .nodes import link_of, nodes_of, number_of, vector_of
-from .walk import PAIRS, Walk, leaves_in, shift_for
+from .walk import Walk
+from .descent import LEAVES
 
 
 @record
@@ -38,14 +39,15 @@ def walk_rows(call: Call) -> None:
     while first < call.stop:
         n_rows, tree = min(call.stop - first, errand.block_rows), 0
         walk.reading.load(walk.reading, call.table, first, n_rows, block)
-        shift = shift_for(n_rows)
+        shift = 0
+        while 1 << shift < n_rows:
+            shift += 1
         while tree < walk.trees.n_trees:
-            n_trees = min(PAIRS >> shift, walk.most_trees, walk.trees.n_trees - tree)
-            for row in range(0, n_rows, PAIRS):
-                count = min(n_rows - row, PAIRS)
-                errand.walk_pairs(walk, block, tree, n_trees, row, count, shift)
+            n_trees = min(max(walk.group >> shift, 1), walk.most_trees, walk.trees.n_trees - tree)
+            errand.walk_pairs(walk, block, tree, n_trees, n_rows, shift)
+            for row in range(0, n_rows, 64):
                 for i in range(n_trees):
-                    errand.take(call, tree + i, first + row, count, leaves_in(block) + (i << shift))
+                    errand.take(call, tree + i, first + row, min(n_rows - row, 64), block + (LEAVES + (i << shift) + row))
             tree += n_trees
         first += n_rows
 
@@ -84,8 +86,8 @@ def add_values(call: Call, tree: int, first: int, n_rows: int, leaves: Pointer[n
             continue
         if not has_vectors:
             sums[(i + 1) * width - 1] += scale * number_of(nodes, leaves[i])
-        elif link_of(nodes, leaves[i]) < 0:
-            sums[i * width + ~link_of(nodes, leaves[i])] += scale
+        elif leaves[i] < 0:
+            sums[i * width + ~leaves[i]] += scale
         else:
-            _add_vector(sums + i * width, vector_of(trees, tree, link_of(nodes, leaves[i])), width, scale)
+            _add_vector(sums + i * width, vector_of(trees, tree, leaves[i]), width, scale)
     return 0

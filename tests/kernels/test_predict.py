@@ -25,8 +25,9 @@ MIXED = [0, 0, 0, 5, 130]
 
 
 def by_each_method(forest, table, start, link=Link.RAW):
-    for method in sweep_method, walk_method:
-        yield Runner(method(forest, start.shape[-1], table.is_sparse)).run(table.view, start, link, 2)
+    task = start.shape[-1], table.is_sparse
+    for method in sweep_method(forest, *task), walk_method(forest, table.shape[1], *task):
+        yield Runner(method).run(table.view, start, link, 2)
 
 
 def check(forest, X, start, tables=None):

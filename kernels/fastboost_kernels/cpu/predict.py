@@ -9,7 +9,7 @@ from ..forest import Forest
 from ..prediction import Link
 from ..tables import Table
 from .predict_bins import BLOCK
-from .predict_blocks import Runner
+from .predict_blocks import Runner, check_width
 from .predict_layout import sweep_method, sweep_nanoseconds
 from .predict_sweep import MAX_LEAVES
 from .predict_walk import walk_method, walk_nanoseconds
@@ -31,12 +31,8 @@ class Predictor:
 
     def predict(self, table: Table, start: np.ndarray, link: Link, n_threads: int) -> np.ndarray:
         view = table.view
-        n_rows, n_columns = view.n_rows, view.n_columns
-        start = np.ascontiguousarray(start, np.float64)
-        if n_columns != self._n_columns:
-            raise ValueError(
-                f"The table has {n_columns} columns, but the forest was grown on {self._n_columns}."
-            )
+        n_rows, start = view.n_rows, np.ascontiguousarray(start, np.float64)
+        check_width(table, self._n_columns)
         if start.shape != (self._n_outputs,) and start.shape != (n_rows, self._n_outputs):
             raise ValueError(
                 f"Scores of shape {start.shape} do not suit {n_rows} rows and {self._n_outputs} outputs."
@@ -44,6 +40,9 @@ class Predictor:
         sweeps, is_sparse = key = n_rows >= self._fewest_rows_to_sweep, table.is_sparse
         runner = self._runners.get(key)
         if runner is None:
-            method = (sweep_method if sweeps else walk_method)(self._forest, self._n_outputs, is_sparse)
+            if sweeps:
+                method = sweep_method(self._forest, self._n_outputs, is_sparse)
+            else:
+                method = walk_method(self._forest, self._n_columns, self._n_outputs, is_sparse)
             runner = self._runners[key] = Runner(method)
         return runner.run(view, start, link, n_threads)

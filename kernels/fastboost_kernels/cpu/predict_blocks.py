@@ -6,7 +6,7 @@ import numpy as np
 
 from ..prediction import Link
 from ..records import Pointer, Record, Step, packer, record, start_of
-from ..tables import TableView
+from ..tables import Table, TableView
 from .arithmetic import exp
 from .compiler import helper, kernel
 from .memory import fill_bytes, pointer_to
@@ -14,7 +14,7 @@ from .simd import LANES, load, splat, store, where
 from .team import Team
 
 PADDING = 2 * LANES  # a block's scores are padded to a multiple of this many rows
-_SHORT_CALL = 300e3  # nanoseconds: too few to start a thread for
+SHORT_CALL = 300e3  # nanoseconds: too few to start a thread for
 _RAW, _EXP, _LOGISTIC = int(Link.RAW), int(Link.EXP), int(Link.LOGISTIC)
 
 
@@ -98,6 +98,11 @@ def _predict_rows(call: Call) -> None:
         first += n_rows
 
 
+def check_width(table: Table, n_columns: int) -> None:
+    if table.view.n_columns != n_columns:
+        raise ValueError(f"The table has {table.shape[1]} columns, but the forest was grown on {n_columns}.")
+
+
 class Runner:
     """Calls a method. A single row's time is mostly spent here, so the call is one packed record."""
 
@@ -107,7 +112,7 @@ class Runner:
         self._predict_rows = ctypes.CFUNCTYPE(None, ctypes.c_char_p)(_predict_rows.address)
         self._items = 8 + PADDING * (method.n_outputs + 1) + method.work_bytes // 8
         self._items_a_row = method.n_outputs + 1 + method.work_bytes_a_row // 8
-        self._most_rows_alone = max(_SHORT_CALL / method.row_nanoseconds, method.unit_rows)
+        self._most_rows_alone = max(SHORT_CALL / method.row_nanoseconds, method.unit_rows)
 
     def run(self, table: TableView, start: np.ndarray, link: Link, n_threads: int) -> np.ndarray:
         n_rows = table.n_rows

@@ -4,39 +4,41 @@ from typing import Any
 
 import numpy as np
 
-from ...packed import COLUMN_SHIFT
+from ...packed import COLUMN_SHIFT, MAX_COLUMNS
 from ...records import Pointer, Record, Step, record
-from ...tables import FLOAT32, FLOAT64, Table, TableView
+from ...tables import FLOAT32, FLOAT64, TableView
 from ..compiler import helper, kernel
 from ..memory import as_int, fill_bytes, pointer_to
 from ..reading import read_column, read_value
 from ..simd import load, lowest_bit, splat, store, where
 from .lanes import WIDTH, bits_of_mask, gather
 
-MAX_BLOCK_ROWS = 2**15
-FLOATS_IN_PLACE, DENSE_COPY, SPARSE_COPY, LOOKED_UP, FILTERED = range(5)
+LOOKED_UP = -1
 _FILTER_WORDS = 128  # for each wide sparse row: a bit for each stored column, modulo their number
 _WIDEST_SPARSE_COPY = 2048
 
 
 @record
 class Block(Record):
-    """It lies at the start of scratch memory. A cell is item `row * row_step + column * column_step`."""
+    """A cell is item `row * row_step + column * column_step` of `cells`, unless it is looked up."""
 
-    table: TableView
-    first: int
+    kind: int  # FLOAT32, FLOAT64 or LOOKED_UP
     cells: Pointer[np.float64]
-    kind: int
     row_step: int
     column_step: int
+    table: TableView
+    first: int
+    true_column: Pointer[np.int32]
 
 
 @record
 class Reading(Record):
     load: Step  # (reading, table, first row, n_rows, block)
-    read: Step  # (block, rows, the splits' `column` fields, count, out): it may overwrite `rows`
-    read_column: Step
-    copy_offset: int  # in bytes, from the block to the room for its copy or filters
+    look_up: Step  # as `gather_cells`
+    read_column: Step  # null if dense tables are too wide to copy
+    fewest_to_copy: int  # rows
+    true_column: Pointer[np.int32]  # if set, nodes name positions in this, and every cell is looked up
+    room_offset: int  # in bytes, from the block to the room for its copy or filters
     bytes_a_row: int  # of that room
 
 
@@ -61,26 +63,30 @@ def value_at(table: TableView, row: int, column: int) -> float:
 
 
 @helper
-def _room(reading: Reading, block: Any) -> Pointer[np.float64]:
-    return pointer_to(pointer_to(block, np.uint8) + reading.copy_offset, np.float64)
+def _room(reading: Reading, blocks: Pointer[Block]) -> Pointer[np.float64]:
+    return pointer_to(pointer_to(blocks, np.uint8) + reading.room_offset, np.float64)
 
 
 @kernel
-def _point(reading: Reading, table: TableView, first: int, n_rows: int, blocks: Pointer[Block]) -> int:
+def _load_any(reading: Reading, table: TableView, first: int, n_rows: int, blocks: Pointer[Block]) -> int:
     block, shift = blocks[0], 2 if table.kind == FLOAT32 else 3
-    block.table, block.first, block.kind = table, first, table.kind
-    block.cells = pointer_to(table.start + first * table.row_stride, np.float64)
-    block.row_step, block.column_step = table.row_stride >> shift, table.column_stride >> shift
-    return 0
-
-
-@kernel
-def _copy_dense(reading: Reading, table: TableView, first: int, n_rows: int, blocks: Pointer[Block]) -> int:
-    block = blocks[0]
-    block.cells, block.kind = _room(reading, blocks), FLOAT64
-    block.row_step, block.column_step = 1, n_rows
-    for column in range(table.n_columns):
-        reading.read_column(table, column, 0, first, n_rows, block.cells + column * block.column_step)
+    row_step, column_step = table.row_stride >> shift, table.column_stride >> shift
+    is_floats = table.kind <= FLOAT32 and (table.row_stride | table.column_stride) & (1 << shift) - 1 == 0
+    fits_int32 = abs(row_step) * n_rows + abs(column_step) * table.n_columns < 2**31
+    if is_floats and fits_int32 and not table.columns and not reading.true_column:
+        block.kind, block.row_step, block.column_step = table.kind, row_step, column_step
+        block.cells = pointer_to(table.start + first * table.row_stride, np.float64)
+    elif reading.read_column and n_rows >= reading.fewest_to_copy:
+        block.kind, block.cells, block.row_step, block.column_step = (
+            FLOAT64,
+            _room(reading, blocks),
+            1,
+            n_rows,
+        )
+        for column in range(table.n_columns):
+            reading.read_column(table, column, 0, first, n_rows, block.cells + column * n_rows)
+    else:
+        block.kind, block.table, block.first, block.true_column = LOOKED_UP, table, first, reading.true_column
     return 0
 
 
@@ -99,7 +105,7 @@ def _copy_sparse(reading: Reading, table: TableView, first: int, n_rows: int, bl
 @kernel
 def _make_filters(reading: Reading, table: TableView, first: int, n_rows: int, blocks: Pointer[Block]) -> int:
     block = blocks[0]
-    block.table, block.first, block.cells = table, first, _room(reading, blocks)
+    block.kind, block.table, block.first, block.cells = LOOKED_UP, table, first, _room(reading, blocks)
     words = pointer_to(block.cells, np.int32)
     fill_bytes(words, n_rows * _FILTER_WORDS, 0)
     for row in range(first, first + n_rows):
@@ -118,9 +124,10 @@ def _columns_at(fields: Pointer[np.int32], i: int) -> Any:
 
 
 @kernel
-def _gather_floats(
+def gather_cells(
     block: Block, rows: Pointer[np.int32], fields: Pointer[np.int32], count: int, out: Pointer[np.float64]
 ) -> int:
+    """For each row, the cell that a node's `column` field names. It overwrites `rows`."""
     cells, row_step, column_step = block.cells, block.row_step, block.column_step
     for i in range(0, count, WIDTH):
         store(rows, i, load(rows, i, WIDTH) * row_step + _columns_at(fields, i) * column_step)
@@ -138,7 +145,10 @@ def _look_up(
     block: Block, rows: Pointer[np.int32], fields: Pointer[np.int32], count: int, out: Pointer[np.float64]
 ) -> int:
     for i in range(count):
-        out[i] = value_at(block.table, block.first + rows[i], max(fields[i], 0) >> COLUMN_SHIFT)
+        column = max(fields[i], 0) >> COLUMN_SHIFT
+        out[i] = value_at(
+            block.table, block.first + rows[i], block.true_column[column] if block.true_column else column
+        )
     return 0
 
 
@@ -146,6 +156,7 @@ def _look_up(
 def _look_up_filtered(
     block: Block, rows: Pointer[np.int32], fields: Pointer[np.int32], count: int, out: Pointer[np.float64]
 ) -> int:
+    """Most cells of a wide row are not stored, and its filter says so without a search."""
     words, places = pointer_to(block.cells, np.int32), pointer_to(out, np.int32)
     for i in range(0, count, WIDTH):
         word = _columns_at(fields, i) >> 5 & _FILTER_WORDS - 1
@@ -159,31 +170,15 @@ def _look_up_filtered(
     return 0
 
 
-def way_to_read(table: Table, n_steps: float) -> int:
-    """For a forest in which a row takes this many steps."""
-    view = table.view
-    n_columns = view.n_columns
-    if isinstance(table.source, np.ndarray) and view.kind <= FLOAT32 and table.source.flags.aligned:
-        span = abs(view.row_stride) * MAX_BLOCK_ROWS + abs(view.column_stride) * n_columns
-        if span < 2**33:  # bytes: items are counted in int32
-            return FLOATS_IN_PLACE
-    if table.is_sparse:
-        return SPARSE_COPY if n_columns <= min(n_steps, _WIDEST_SPARSE_COPY) else FILTERED
-    return DENSE_COPY if n_columns <= 2 * n_steps else LOOKED_UP
-
-
-def reading_for(way: int, n_columns: int, copy_offset: int) -> Reading:
-    load_block, read, bytes_a_row = {
-        FLOATS_IN_PLACE: (_point, _gather_floats, 0),
-        DENSE_COPY: (_copy_dense, _gather_floats, 8 * n_columns),
-        SPARSE_COPY: (_copy_sparse, _gather_floats, 8 * n_columns),
-        LOOKED_UP: (_point, _look_up, 0),
-        FILTERED: (_make_filters, _look_up_filtered, 4 * _FILTER_WORDS),
-    }[way]
-    return Reading(
-        load=load_block,
-        read=read,
-        read_column=read_column if way == DENSE_COPY else None,
-        copy_offset=copy_offset,
-        bytes_a_row=bytes_a_row,
-    )
+def reading_for(n_columns: int, is_sparse: bool, n_steps: float, room_offset: int) -> Reading:
+    """Rows are copied only if that costs less than looking up the cells of their `n_steps` steps."""
+    reading = Reading(room_offset=room_offset)
+    if is_sparse and n_columns <= min(n_steps, _WIDEST_SPARSE_COPY):
+        reading.set(load=_copy_sparse, bytes_a_row=8 * n_columns)
+    elif is_sparse and n_columns <= MAX_COLUMNS:
+        reading.set(load=_make_filters, look_up=_look_up_filtered, bytes_a_row=4 * _FILTER_WORDS)
+    else:
+        reading.set(load=_load_any, look_up=_look_up)
+        if n_columns < min(4 * n_steps, MAX_COLUMNS):
+            reading.set(read_column=read_column, fewest_to_copy=int(2 * n_columns / n_steps) + 1, bytes_a_row=8 * n_columns)
+    return reading

@@ -53,15 +53,19 @@ def _target(points: Points, at: int) -> float:
 
 @helper
 def _collect(
-    points: Points, leaves: Pointer[np.int32], keys: Pointer[np.int64], weights: Pointer[np.int64]
+    points: Points,
+    leaves: Pointer[np.int32],
+    stride: int,
+    keys: Pointer[np.int64],
+    weights: Pointer[np.int64],
 ) -> int:
     trees, count = points.trees, 0
     for tree in range(trees.n_trees):
         nodes = nodes_of(trees, tree)
-        link = link_of(nodes, leaves[tree])
+        link = link_of(nodes, leaves[tree * stride])
         if link < 0:
             keys[count], weights[count] = (
-                order_key(bits_of(number_of(nodes, leaves[tree]))),
+                order_key(bits_of(number_of(nodes, leaves[tree * stride]))),
                 points.tree_weight,
             )
             count += 1
@@ -104,7 +108,7 @@ def find_quantiles(
 ) -> int:
     n_trees, weights = points.trees.n_trees, scratch + points.most_points
     for row in range(n_rows):
-        count = _collect(points, leaves + row * n_trees, scratch, weights)
+        count = _collect(points, leaves + row, n_rows, scratch, weights)
         for k in range(n_levels):
             wanted = max(as_int(levels[k] * _TIE * (n_trees * points.tree_weight)), 1)
             out[row * n_levels + k] = float_from_bits(order_key(_select(scratch, weights, count, wanted)))

@@ -1,24 +1,23 @@
-"""The loop over blocks of rows and groups of trees, and the two things that it does with their leaves."""
+"""The loop over blocks of rows and groups of trees, and what it does with their leaves."""
 
 import numpy as np
 
 from ...records import Pointer, Record, Step, record
 from ...tables import TableView
 from ..compiler import helper, kernel
-from ..memory import pointer_to
+from ..memory import copy_items, fill_bytes, pointer_to
 from ..simd import LANES, load, store
-from .nodes import link_of, nodes_of, number_of, vector_of
+from .descent import leaves_in, shift_for
+from .nodes import nodes_of, number_of, vector_of
 from .walk import Walk
-from .descent import LEAVES
 
 
 @record
 class Errand(Record):
     walk: Walk
-    walk_pairs: Step
     take: Step  # (call, tree, first row, n_rows, leaves)
-    block_rows: int
     scale: float  # of the values that are added: a power of two, so that their sum can stay finite
+    averages: int
 
 
 @record
@@ -28,6 +27,7 @@ class Call(Record):
     first: int
     stop: int
     out: int  # where row `first` goes
+    tree_stride: int  # in bytes: of the leaves that are written, or of `absent`
     absent: Pointer[np.uint8]  # if set, a tree adds only to its absent rows
     scratch: int
 
@@ -37,27 +37,21 @@ def walk_rows(call: Call) -> None:
     errand, walk, first = call.errand, call.errand.walk, call.first
     block = pointer_to((call.scratch + 63) & -64, np.int32)
     while first < call.stop:
-        n_rows, tree = min(call.stop - first, errand.block_rows), 0
+        n_rows = min(call.stop - first, walk.block_rows)
+        tree, shift = 0, shift_for(n_rows)
         walk.reading.load(walk.reading, call.table, first, n_rows, block)
-        shift = 0
-        while 1 << shift < n_rows:
-            shift += 1
         while tree < walk.trees.n_trees:
-            n_trees = min(max(walk.group >> shift, 1), walk.most_trees, walk.trees.n_trees - tree)
-            errand.walk_pairs(walk, block, tree, n_trees, n_rows, shift)
-            for row in range(0, n_rows, 64):
-                for i in range(n_trees):
-                    errand.take(call, tree + i, first + row, min(n_rows - row, 64), block + (LEAVES + (i << shift) + row))
-            tree += n_trees
+            for i in range(walk.find_leaves(walk, block, tree, n_rows, shift)):
+                errand.take(call, tree, first, n_rows, leaves_in(block, i, shift))
+                tree += 1
         first += n_rows
 
 
 @kernel
 def write_leaves(call: Call, tree: int, first: int, n_rows: int, leaves: Pointer[np.int32]) -> int:
-    n_trees = call.errand.walk.trees.n_trees
-    out = pointer_to(call.out, np.int32) + ((first - call.first) * n_trees + tree)
-    for i in range(n_rows):
-        out[i * n_trees] = leaves[i]
+    copy_items(
+        pointer_to(call.out + tree * call.tree_stride, np.int32) + (first - call.first), leaves, n_rows
+    )
     return 0
 
 
@@ -76,18 +70,30 @@ def _add_vector(sums: Pointer[np.float64], values: Pointer[np.float64], width: i
 
 @kernel
 def add_values(call: Call, tree: int, first: int, n_rows: int, leaves: Pointer[np.int32]) -> int:
-    """Of two classes, only class 1's shares are added."""
-    trees, scale = call.errand.walk.trees, call.errand.scale
+    """If leaves hold vectors, the walk must give links. Of two classes, only class 1's shares are added."""
+    trees, scale, absent = call.errand.walk.trees, call.errand.scale, call.absent
     nodes, width, has_vectors = nodes_of(trees, tree), trees.n_values, trees.has_vectors
-    sums, absent = pointer_to(call.out, np.float64) + (first - call.first) * width, call.absent
-    absent_row = first + 8 * tree * ((call.table.n_rows + 7) >> 3)
+    sums, bit = (
+        pointer_to(call.out, np.float64) + (first - call.first) * width,
+        8 * tree * call.tree_stride + first,
+    )
+    vectors = vector_of(trees, tree, 0)
+    if tree == 0:
+        fill_bytes(sums, n_rows * width, 0)
     for i in range(n_rows):
-        if absent and not absent[(absent_row + i) >> 3] >> ((absent_row + i) & 7) & 1:
+        if absent and not absent[(bit + i) >> 3] >> ((bit + i) & 7) & 1:
             continue
         if not has_vectors:
             sums[(i + 1) * width - 1] += scale * number_of(nodes, leaves[i])
         elif leaves[i] < 0:
             sums[i * width + ~leaves[i]] += scale
         else:
-            _add_vector(sums + i * width, vector_of(trees, tree, leaves[i]), width, scale)
+            _add_vector(sums + i * width, vectors + leaves[i] * (width + 1), width, scale)
+    if call.errand.averages and tree == trees.n_trees - 1:
+        total = scale * trees.n_trees
+        if width == 2 and not has_vectors:
+            for i in range(n_rows):
+                sums[2 * i] = total - sums[2 * i + 1]
+        for i in range(n_rows * width):
+            sums[i] /= total
     return 0

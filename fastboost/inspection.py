@@ -4,7 +4,9 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from fastboost_kernels.forest import LEAF, Forest
+from fastboost_kernels.forest import LEAF, Forest, offsets
+
+_PAIRS_AT_ONCE = 2**13
 
 
 def gain_importances(forest: Forest, n_columns: int) -> np.ndarray:
@@ -19,24 +21,38 @@ def partial_dependence(forest: Forest, n_outputs: int, grid: Mapping[int, np.nda
 
     A split on any other column is averaged over in proportion to the training rows that went each way.
     """
-    n_points, width = len(next(iter(grid.values()))), forest.value.shape[1]
-    sums = np.zeros((n_outputs, n_points))
-    left = forest.left + np.repeat(forest.tree_start[:-1], np.diff(forest.tree_start))
-    on_grid = np.isin(forest.feature, list(grid))
+    columns = sorted(grid)
+    values = np.array([grid[column] for column in columns])
+    n_points, tree_sizes = values.shape[1], np.diff(forest.tree_start)
+    left = forest.left + forest.tree_start[:-1].repeat(tree_sizes)
+    on_grid = np.isin(forest.feature, columns)
     region, totals = _regions(forest, left, on_grid)
-    forks: dict[int, list[int]] = {}
-    for node in np.flatnonzero(on_grid).tolist():
-        forks.setdefault(region.item(node), []).append(node)
-    for root, output in zip(forest.tree_start[:-1].tolist(), forest.tree_output, strict=True):
-        pending, outputs = [(root, np.arange(n_points))], sums[output : output + width].T
-        while pending:
-            top, points = pending.pop()
-            outputs[points] += totals[top]
-            for node in forks.get(top, ()):
-                to_left = goes_left(forest, node, grid[forest.feature.item(node)][points])
-                sides = (left.item(node), points[to_left]), (left.item(node) + 1, points[~to_left])
-                pending += [side for side in sides if len(side[1])]
-    return sums
+    forks = np.flatnonzero(on_grid)
+    forks, n_forks = (
+        forks[region[forks].argsort(kind="stable")],
+        np.bincount(region[forks], minlength=len(left)),
+    )
+    first_fork, grid_row = offsets(n_forks), np.searchsorted(columns, forest.feature[forks])
+    first_sum, sums = (
+        forest.tree_output.repeat(tree_sizes) * np.intp(n_points),
+        np.zeros(n_outputs * n_points),
+    )
+    pending = [(forest.tree_start[:-1].repeat(n_points), np.tile(np.arange(n_points), forest.n_trees))]
+    while pending:
+        tops, points = pending.pop()  # pairs of a region and a point that reaches it
+        if len(tops) > _PAIRS_AT_ONCE:
+            pending += zip(np.array_split(tops, 2), np.array_split(points, 2), strict=True)
+        elif len(tops):
+            for output, total in enumerate(totals.T):
+                np.add.at(sums, first_sum[tops] + points + output * n_points, total[tops])
+            counts = n_forks[tops]
+            starts, points = offsets(counts), points.repeat(counts)
+            places = np.arange(starts[-1]) + (first_fork[tops] - starts[:-1]).repeat(counts)
+            nodes = forks[places]
+            pending.append(
+                (left[nodes] + ~goes_left(forest, nodes, values[grid_row[places], points]), points)
+            )
+    return sums.reshape(n_outputs, n_points)
 
 
 def _regions(forest: Forest, left: np.ndarray, on_grid: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -55,9 +71,16 @@ def _regions(forest: Forest, left: np.ndarray, on_grid: np.ndarray) -> tuple[np.
     return region, totals
 
 
-def goes_left(forest: Forest, node: int, values: np.ndarray) -> np.ndarray:
-    words = forest.category_words[forest.category_start[node] : forest.category_start[node + 1]]
-    if not len(words):
-        return np.where(np.isnan(values), forest.missing_left[node], values <= forest.threshold[node])
-    sides = np.append(np.unpackbits(words.view(np.uint8), bitorder="little"), forest.missing_left[node])
-    return sides[np.fmin(values, len(sides) - 1).astype(np.intp)] > 0
+def goes_left(forest: Forest, nodes: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """Whether each value goes left in its split."""
+    to_left, missing = values <= forest.threshold[nodes], np.isnan(values)
+    if len(forest.category_words):
+        first, stop = forest.category_start[nodes], forest.category_start[nodes + 1]
+        missing |= (stop > first) & (values >= 64 * (stop - first))
+        known = (stop > first) & ~missing
+        levels = values[known].astype(np.intp)
+        to_left[known] = (
+            forest.category_words[first[known] + levels // 64] >> levels.astype(np.uint64) % 64 & 1
+        )
+    to_left[missing] = forest.missing_left[nodes[missing]]
+    return to_left

@@ -1,9 +1,11 @@
 """Members of any kind, fitted and asked one by one through joblib."""
 
 from collections.abc import Callable, Iterator
+from itertools import starmap
 from typing import Any
 
 import numpy as np
+from joblib import effective_n_jobs
 from narwhals import dependencies
 from sklearn.base import clone
 from sklearn.dummy import DummyClassifier
@@ -54,11 +56,10 @@ def answers(ask: Ask, pairs: list[Pair], X: Any, n_jobs: int | None, rows: Any =
     def answer(member: Any, columns: np.ndarray | None, chosen: np.ndarray | None) -> Any:
         return ask(member, _part(X, chosen, columns))
 
-    tasks = (
-        delayed(answer)(*pair, chosen)
-        for pair, chosen in zip(pairs, rows or [None] * len(pairs), strict=True)
-    )
-    return Parallel(n_jobs, return_as="generator", prefer="threads")(tasks)
+    tasks = ((*pair, chosen) for pair, chosen in zip(pairs, rows or [None] * len(pairs), strict=True))
+    if effective_n_jobs(n_jobs) == 1:  # joblib takes as long over a task as a member over a row
+        return starmap(answer, tasks)
+    return Parallel(n_jobs, return_as="generator", prefer="threads")(starmap(delayed(answer), tasks))
 
 
 def class_shares(member: Any, X: Any, n_classes: int, parameters: Any) -> np.ndarray:

@@ -114,4 +114,5 @@ def _values(levels: Levels) -> np.ndarray:
 
 
 def _left_categories(forest: Forest, node: int, values: np.ndarray) -> LeftCategories:
-    return LeftCategories(values[goes_left(forest, node, np.arange(len(values), dtype=np.float64))])
+    levels = np.arange(len(values), dtype=np.float64)
+    return LeftCategories(values[goes_left(forest, np.full(len(values), node), levels)])

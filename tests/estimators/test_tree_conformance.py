@@ -147,6 +147,14 @@ def test_partial_dependence_is_that_of_scikit_learns_trees(features):
     assert_allclose(found["average"].ravel(), expected / 5)
 
 
+def test_partial_dependence_on_many_categories():
+    frame = pd.DataFrame({"shop": pd.Categorical(np.arange(300) % 150), "size": np.arange(300) // 150})
+    price = np.random.default_rng(1).permutation(150) % 7
+    model = fastboost.DecisionTreeRegressor().fit(frame, price[frame["shop"].cat.codes] + frame["size"] / 8)
+    found = partial_dependence(model, frame, ["shop"], categorical_features=["shop"], method="recursion")
+    assert_allclose(found["average"][0], price + 1 / 16)
+
+
 @pytest.mark.parametrize("kind", KINDS[::2])
 def test_search_routes_weights(kind):
     with sklearn.config_context(enable_metadata_routing=True):

@@ -80,7 +80,14 @@ def walk_method(forest: Forest, n_columns: int, n_outputs: int, is_sparse: bool)
     if n_columns > MAX_COLUMNS:
         true_column, position = np.unique(forest.feature.clip(0), return_inverse=True)
         forest = forest._replace(feature=np.where(forest.feature == LEAF, LEAF, position))
-    walk = walk_for(_packed_splits(forest), n_columns, is_sparse, nanoseconds / _STEP_NANOSECONDS, n_outputs, gives_links=True)
+    walk = walk_for(
+        _packed_splits(forest),
+        n_columns,
+        is_sparse,
+        nanoseconds / _STEP_NANOSECONDS,
+        n_outputs,
+        gives_links=True,
+    )
     walk.reading.true_column = true_column
     return Method(
         reading=walk.reading,

@@ -10,12 +10,13 @@ from ...tables import FLOAT32, FLOAT64, TableView
 from ..compiler import helper, kernel
 from ..memory import as_int, fill_bytes, pointer_to
 from ..reading import read_column, read_value
-from ..simd import load, lowest_bit, splat, store, where
-from .lanes import WIDTH, bits_of_mask, gather
+from ..shuffles import convert
+from ..simd import count_bits, lane_numbers, load, splat, store, where
+from .lanes import EVERY_LANE, WIDTH, bits_of_mask, gather, keep
 
 LOOKED_UP = -1
 _FILTER_WORDS = 128  # for each wide sparse row: a bit for each stored column, modulo their number
-_WIDEST_SPARSE_COPY = 2048
+_NARROW, _WIDEST_SPARSE_COPY = 1024, 8192  # columns
 
 
 @record
@@ -73,7 +74,7 @@ def _load_any(reading: Reading, table: TableView, first: int, n_rows: int, block
     row_step, column_step = table.row_stride >> shift, table.column_stride >> shift
     is_floats = table.kind <= FLOAT32 and (table.row_stride | table.column_stride) & (1 << shift) - 1 == 0
     fits_int32 = abs(row_step) * n_rows + abs(column_step) * table.n_columns < 2**31
-    if is_floats and fits_int32 and not table.columns and not reading.true_column:
+    if is_floats and fits_int32 and not table.columns and not table.row_start and not reading.true_column:
         block.kind, block.row_step, block.column_step = table.kind, row_step, column_step
         block.cells = pointer_to(table.start + first * table.row_stride, np.float64)
     elif reading.read_column and n_rows >= reading.fewest_to_copy:
@@ -152,6 +153,28 @@ def _look_up(
     return 0
 
 
+@helper
+def _search_rows(
+    block: Block, hits: Pointer[np.int32], n_hits: int, fields: Pointer[np.int32], out: Pointer[np.float64]
+) -> None:
+    """A hit is `row << 16 | place`, of a row that is not empty. The searches step together, to overlap."""
+    table, found, step = block.table, pointer_to(out, np.int64), 1
+    row_start, stored = table.row_start + block.first, table.stored_column
+    for i in range(n_hits):
+        row = hits[i] >> 16
+        found[hits[i] & 0xFFFF], step = row_start[row], max(step, row_start[row + 1] - row_start[row])
+    while step > 1:
+        step -= step >> 1
+        for i in range(n_hits):
+            place = hits[i] & 0xFFFF
+            ahead = min(step, row_start[(hits[i] >> 16) + 1] - 1 - found[place])
+            found[place] += ahead & -as_int(stored[found[place] + ahead] <= fields[place] >> COLUMN_SHIFT)
+    for i in range(n_hits):
+        place = hits[i] & 0xFFFF
+        x = read_value(table.start + found[place] * table.row_stride, table.kind)
+        out[place] = x if stored[found[place]] == fields[place] >> COLUMN_SHIFT else 0.0
+
+
 @kernel
 def _look_up_filtered(
     block: Block, rows: Pointer[np.int32], fields: Pointer[np.int32], count: int, out: Pointer[np.float64]
@@ -161,24 +184,37 @@ def _look_up_filtered(
     for i in range(0, count, WIDTH):
         word = _columns_at(fields, i) >> 5 & _FILTER_WORDS - 1
         store(places, 2 * i, load(rows, i, WIDTH) * _FILTER_WORDS + word)
+    n_hits, lanes = 0, convert(lane_numbers(WIDTH), np.int32)
     for i in range(0, count, WIDTH):
         found = bits_of_mask((gather(words, places + 2 * i) >> (_columns_at(fields, i) & 31) & 1) > 0)
+        found &= EVERY_LANE >> max(i + WIDTH - count, 0)
         store(out, i, splat(0.0, WIDTH))
-        while found:
-            at, found = i + lowest_bit(found), found & (found - 1)
-            out[at] = value_at(block.table, block.first + rows[at], max(fields[at], 0) >> COLUMN_SHIFT)
+        store(rows, n_hits, keep(load(rows, i, WIDTH) << 16 | lanes + i, found))
+        n_hits += count_bits(found)
+    _search_rows(block, rows, n_hits, fields, out)
     return 0
+
+
+def whole_table(table: TableView) -> tuple[Block, Any]:
+    """A block of every row, none of them copied, and the kernel that reads it."""
+    block = Block()
+    _load_any(Reading(), table, 0, table.n_rows, block.address)
+    return block, _look_up if block.kind == LOOKED_UP else gather_cells
 
 
 def reading_for(n_columns: int, is_sparse: bool, n_steps: float, room_offset: int) -> Reading:
     """Rows are copied only if that costs less than looking up the cells of their `n_steps` steps."""
     reading = Reading(room_offset=room_offset)
-    if is_sparse and n_columns <= min(n_steps, _WIDEST_SPARSE_COPY):
+    if is_sparse and n_columns <= min(_NARROW + 4 * n_steps, _WIDEST_SPARSE_COPY):
         reading.set(load=_copy_sparse, bytes_a_row=8 * n_columns)
     elif is_sparse and n_columns <= MAX_COLUMNS:
         reading.set(load=_make_filters, look_up=_look_up_filtered, bytes_a_row=4 * _FILTER_WORDS)
     else:
         reading.set(load=_load_any, look_up=_look_up)
         if n_columns < min(4 * n_steps, MAX_COLUMNS):
-            reading.set(read_column=read_column, fewest_to_copy=int(2 * n_columns / n_steps) + 1, bytes_a_row=8 * n_columns)
+            reading.set(
+                read_column=read_column,
+                fewest_to_copy=int(2 * n_columns / n_steps) + 1,
+                bytes_a_row=8 * n_columns,
+            )
     return reading

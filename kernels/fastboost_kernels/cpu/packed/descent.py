@@ -16,7 +16,11 @@ from .lanes import EVERY_LANE, WIDTH, bits_of_mask, gather, keep
 from .nodes import column_of, is_member, link_of, nodes_of, number_of
 from .walk import LISTS_END, MAX_PAIRS, NODE, PAIR, ROOT, Walk, sort_levels, walk_pairs
 
-_MOST_ROWS, _BLOCK_BYTES = 2**15, 2**23  # large, since each block reads the whole forest
+_MOST_ROWS = 2**15
+_BLOCK_BYTES = (
+    2**19,
+    2**23,
+)  # the least and the most: each block reads the whole forest, so it should be larger
 _GROUP_PAIRS = 2048  # few rows go down several trees at once
 _FEWEST_TO_SPLIT = 48
 _DEEPEST = 64
@@ -172,12 +176,13 @@ def walk_for(
     """It needs WALK_BYTES of aligned scratch memory, and `reading.bytes_a_row` for each row of a block."""
     reading = reading_for(n_columns, is_sparse, n_steps, WALK_BYTES)
     row_bytes = (reading.bytes_a_row or 8 * min(n_columns, int(n_steps))) + 8 * n_values
+    block_bytes = np.clip(8 * trees.nodes.nbytes, *_BLOCK_BYTES)
     return Walk(
         trees=trees,
         reading=reading,
         gives_links=gives_links,
         most_trees=2**31 // np.diff(trees.tree_start).max(initial=1),
-        block_rows=min(_BLOCK_BYTES // row_bytes + 1, _MOST_ROWS),
+        block_rows=min(block_bytes // row_bytes + 1, _MOST_ROWS),
         find_leaves=_find_leaves,
         walk_pairs=walk_pairs,
         gather_cells=gather_cells,

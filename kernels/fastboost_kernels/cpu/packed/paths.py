@@ -16,6 +16,13 @@ def _left_children(forest: Forest) -> np.ndarray:
     return np.where(forest.feature == LEAF, _NONE, roots + forest.left)
 
 
+def parents(left: np.ndarray) -> np.ndarray:
+    """From each node's left child. A leaf's child and a root's parent are -1."""
+    splits, parent = np.flatnonzero(left != _NONE), np.full(len(left), _NONE)
+    parent[left[splits]] = parent[left[splits] + 1] = splits
+    return parent
+
+
 @kernel
 def _number_nodes(
     left: Pointer[np.int64],
@@ -67,12 +74,10 @@ def _climb(
 def decision_paths(forest: Forest, leaves: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """CSR `indptr` and ascending `indices` of the nodes that rows pass. `leaves` is (n_rows, n_trees)."""
     left = _left_children(forest)
-    splits, parent = np.flatnonzero(left != _NONE), np.full(len(left), _NONE)
-    parent[left[splits]] = parent[left[splits] + 1] = splits
     ends = (leaves + forest.tree_start[:-1]).ravel()
     start = offsets(_numbers_and_depths(left)[1][ends] + 1)
     indices = np.empty(start[-1], np.int64)
-    _climb(parent, ends, len(ends), start, indices)
+    _climb(parents(left), ends, len(ends), start, indices)
     return start[:: forest.n_trees].copy(), indices
 
 

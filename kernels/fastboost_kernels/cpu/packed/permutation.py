@@ -1,7 +1,8 @@
 """How much worse a tree does on the rows that it did not see when a column is shuffled among them.
 
-The rows come in a random order, and each column takes its values from the row a random number of places
-further on. So no column costs anything but in the rows whose paths meet it.
+The rows come in a random order, and each column takes its values from the donor: the row that is a random
+number of places further on. A trial is a row with one such value. Only columns on a row's path get a trial,
+which starts where the path first meets the column.
 """
 
 from typing import Any
@@ -9,52 +10,106 @@ from typing import Any
 import numpy as np
 
 from ...forest import offsets
-from ...packed import CATEGORICAL, COLUMN_SHIFT, MISSING_LEFT, PackedForest
+from ...packed import COLUMN_SHIFT, PackedForest
 from ...records import Pointer, Record, Step, record
-from ...tables import Table, TableView
+from ...tables import Table
 from ..arithmetic import draw
 from ..compiler import helper, kernel
-from ..memory import as_int
+from ..memory import copy_items, fill_bytes, pointer_to
 from ..simd import bits_of, float_from_bits
 from ..team import Team
-from .cells import value_at
-from .nodes import Trees, column_of, is_member, link_of, nodes_of, number_of, trees_in, vector_of
+from .cells import LOOKED_UP, Block, Reading, whole_table
+from .lanes import WIDTH
+from .nodes import column_of, link_of, nodes_of, number_of, trees_in, vector_of
+from .paths import parents
+from .walk import LISTS_END, MAX_PAIRS, NODE, PAIR, ROOT, Walk, sort_levels, walk_pairs
+
+_BATCH = 4096  # trials
+_ONE_TREE = 30  # a shift that leaves a pair's number to its trial
+
+
+@record
+class Trial(Record):
+    place: int
+    row: int
+    column: int
+    donor: int
+    start: int
 
 
 @record
 class Shuffle(Record):
-    trees: Trees
-    table: TableView
+    walk: Walk
+    table: Block
+    read: Step
+    run_trials: Step
+    loss: Step
     y: Pointer[np.float64]
-    weight: Pointer[np.float64]
+    n_table_rows: int
     n_outputs: int
     class_start: Pointer[np.int64]  # of each output among the values; null in regression
-    child: Step
-    loss: Step
+    weight: Pointer[np.float64]
+    tree: int  # this and the rest are one tree's
+    parent: Pointer[np.int64]
+    rows: Pointer[np.int64]
+    n_rows: int
+    key: int
+    trials: Pointer[Trial]  # room for a batch and one more row's
+    reached: Pointer[np.int32]  # by each trial
+    trial_of: Pointer[np.int32]  # each column's latest
+    rises: Pointer[np.float64]
+
+
+@record
+class TrialBlock(Record):
+    """Stands in for the `Block` at the start of a walk's scratch memory."""
+
+    kind: int
+    shuffle: Shuffle
 
 
 @kernel
-def child(shuffle: Shuffle, tree: int, node: int, row: int) -> int:
-    trees = shuffle.trees
-    nodes = nodes_of(trees, tree)
-    field, number = column_of(nodes, node), number_of(nodes, node)
-    x, right = value_at(shuffle.table, row, field >> COLUMN_SHIFT), link_of(nodes, node) + 1
-    if x != x:
-        return right - (field & MISSING_LEFT)
-    if field & CATEGORICAL:
-        return right - is_member(trees.sets + (trees.set_start[tree] + as_int(number)), x)
-    return right - (x <= number)
+def _read_trials(
+    block: TrialBlock,
+    rows: Pointer[np.int32],
+    fields: Pointer[np.int32],
+    count: int,
+    out: Pointer[np.float64],
+) -> int:
+    shuffle, trials = block.shuffle, block.shuffle.trials
+    for i in range(count):
+        trial = trials[rows[i]]
+        rows[i] = trial.row + (trial.donor - trial.row) * (fields[i] >> COLUMN_SHIFT == trial.column)
+    return shuffle.read(shuffle.table, rows, fields, count, out)
+
+
+@kernel
+def _run_trials(shuffle: Shuffle, blocks: Pointer[TrialBlock], n_trials: int) -> int:
+    walk, lists, n_pairs = shuffle.walk, pointer_to(blocks, np.int32), 0
+    blocks[0].kind, blocks[0].shuffle = LOOKED_UP, shuffle
+    for i in range(n_trials):
+        if n_pairs == MAX_PAIRS:
+            n_pairs = walk.walk_pairs(
+                walk, blocks, shuffle.tree, _ONE_TREE, n_pairs, MAX_PAIRS // 2, shuffle.reached
+            )
+        lists[NODE + n_pairs], lists[ROOT + n_pairs], lists[PAIR + n_pairs] = (
+            2 * shuffle.trials[i].start,
+            0,
+            i,
+        )
+        n_pairs += 1
+    return walk.walk_pairs(walk, blocks, shuffle.tree, _ONE_TREE, n_pairs, 0, shuffle.reached)
 
 
 @helper
 def _truth(shuffle: Shuffle, output: int, row: int) -> float:
-    return shuffle.y[output * shuffle.table.n_rows + row]
+    return shuffle.y[output * shuffle.n_table_rows + row]
 
 
 @kernel
-def loss(shuffle: Shuffle, tree: int, leaf: int, row: int) -> int:
+def _loss(shuffle: Shuffle, leaf: int, row: int) -> int:
     """The bits of a row's squared error, averaged over outputs. For two classes, it is that of class 1."""
-    trees, class_start = shuffle.trees, shuffle.class_start
+    trees, tree, class_start = shuffle.walk.trees, shuffle.tree, shuffle.class_start
     nodes = nodes_of(trees, tree)
     if not trees.has_vectors:
         truth = _truth(shuffle, 0, row) + (trees.n_values == 1 and bool(class_start))
@@ -72,39 +127,68 @@ def loss(shuffle: Shuffle, tree: int, leaf: int, row: int) -> int:
     return bits_of(total / shuffle.n_outputs)
 
 
+@helper
+def _add_trials(shuffle: Shuffle, place: int, node: int, first: int) -> int:
+    """Climb from a row's leaf, add its trials from number `first` on, and return where they stop."""
+    nodes, trials, stop = nodes_of(shuffle.walk.trees, shuffle.tree), shuffle.trials, first
+    while node:
+        node = shuffle.parent[node]
+        column = column_of(nodes, node) >> COLUMN_SHIFT
+        number = shuffle.trial_of[column]
+        is_known = (first <= number) & (number < stop) & (trials[number].column == column)
+        number = shuffle.trial_of[column] = number if is_known else stop
+        trials[number].column, trials[number].start = column, node
+        stop += not is_known
+    for number in range(first, stop):
+        trial, n_rows = trials[number], shuffle.n_rows
+        further = place + 1 + ((draw(shuffle.key, trial.column) >> 32) * (n_rows - 1) >> 31)
+        trial.place, trial.row = place, shuffle.rows[place]
+        trial.donor = shuffle.rows[further - n_rows * (further >= n_rows)]
+    return stop
+
+
+@helper
+def _drop_idle(shuffle: Shuffle, n_trials: int, lists: Pointer[np.int32]) -> int:
+    """Keep the trials whose donor has another value, as few have in a sparse table."""
+    trials, n_kept, size = shuffle.trials, 0, MAX_PAIRS + WIDTH
+    rows, fields, cells = lists, lists + size, pointer_to(lists + 2 * size, np.float64)
+    for first in range(0, n_trials, MAX_PAIRS // 2):
+        count = min(n_trials - first, MAX_PAIRS // 2)
+        fill_bytes(rows, 2 * size, 0)
+        for i in range(count):
+            trial = trials[first + i]
+            rows[2 * i], rows[2 * i + 1] = trial.row, trial.donor
+            fields[2 * i] = fields[2 * i + 1] = trial.column << COLUMN_SHIFT
+        shuffle.read(shuffle.table, rows, fields, 2 * count, cells)
+        for i in range(count):
+            copy_items(trials + n_kept, trials + (first + i), 1)
+            n_kept += bits_of(cells[2 * i]) != bits_of(cells[2 * i + 1])
+    return n_kept
+
+
 @kernel
-def add_rises(
-    shuffle: Shuffle,
-    tree: int,
-    rows: Pointer[np.int64],
-    n_rows: int,
-    key: int,
-    left_at: Pointer[np.int32],
-    rises: Pointer[np.float64],
-) -> int:
-    """`left_at` starts at zero, and is for each column 1 + the last place whose row it led off its path."""
-    nodes = nodes_of(shuffle.trees, tree)
-    for place in range(n_rows):
-        row, leaf = rows[place], 0
-        while column_of(nodes, leaf) >= 0:
-            leaf = shuffle.child(shuffle, tree, leaf, row)
-        usual = float_from_bits(shuffle.loss(shuffle, tree, leaf, row))
-        weight, node = shuffle.weight[row] if shuffle.weight else 1.0, 0
-        while node != leaf:
-            column = column_of(nodes, node) >> COLUMN_SHIFT
-            further = place + 1 + ((draw(key, column) >> 32) * (n_rows - 1) >> 31)
-            donor = rows[further - n_rows * (further >= n_rows)]
-            node, other = shuffle.child(shuffle, tree, node, row), shuffle.child(shuffle, tree, node, donor)
-            if other != node and left_at[column] != place + 1:
-                left_at[column] = place + 1
-                while column_of(nodes, other) >= 0:
-                    other = shuffle.child(
-                        shuffle,
-                        tree,
-                        other,
-                        donor if column_of(nodes, other) >> COLUMN_SHIFT == column else row,
-                    )
-                rises[column] += weight * (float_from_bits(shuffle.loss(shuffle, tree, other, row)) - usual)
+def _add_rises(shuffle: Shuffle, leaves: Pointer[np.int32], lists: Pointer[np.int32]) -> int:
+    trials = shuffle.trials
+    for first in range(0, shuffle.n_rows, _BATCH):
+        count = min(shuffle.n_rows - first, _BATCH)
+        for i in range(count):
+            trials[i].row = trials[i].donor = shuffle.rows[first + i]
+            trials[i].start = 0
+        shuffle.run_trials(shuffle, lists, count)
+        copy_items(leaves + first, shuffle.reached, count)
+    place = 0
+    while place < shuffle.n_rows:
+        n_trials = 0
+        while place < shuffle.n_rows and n_trials < _BATCH:
+            n_trials, place = _add_trials(shuffle, place, leaves[place], n_trials), place + 1
+        n_trials = _drop_idle(shuffle, n_trials, lists)
+        shuffle.run_trials(shuffle, lists, n_trials)
+        for i in range(n_trials):
+            row, leaf, other = trials[i].row, leaves[trials[i].place], shuffle.reached[i]
+            rise = float_from_bits(shuffle.loss(shuffle, other, row)) - float_from_bits(
+                shuffle.loss(shuffle, leaf, row)
+            )
+            shuffle.rises[trials[i].column] += rise * (shuffle.weight[row] if shuffle.weight else 1.0)
     return 0
 
 
@@ -123,16 +207,12 @@ def permutation_losses(
         weight is not None and len(weight) != n_rows
     ):
         raise ValueError(f"The targets or weights do not suit this forest and {n_rows} rows.")
-    shuffle = Shuffle(
-        trees=trees_in(packed),
-        table=table.view,
-        y=y,
-        weight=weight,
-        n_outputs=len(y),
-        class_start=offsets(packed.n_classes) if packed.n_classes else None,
-        child=child,
-        loss=loss,
-    )
+    walk = Walk(trees=trees_in(packed), reading=Reading(look_up=_read_trials), walk_pairs=walk_pairs)
+    walk.set(sort_levels=sort_levels if len(packed.sets) else None)
+    block, read = whole_table(table.view)
+    task = {"walk": walk, "table": block, "read": read, "run_trials": _run_trials, "loss": _loss}
+    task |= {"y": y, "n_table_rows": n_rows, "n_outputs": len(y), "weight": weight}
+    task["class_start"] = offsets(packed.n_classes) if packed.n_classes else None
 
     def rises_of(tree: int) -> tuple[np.ndarray, np.ndarray] | None:
         rng = np.random.default_rng([seed, tree])
@@ -140,14 +220,24 @@ def permutation_losses(
         total = len(rows) if weight is None else weight[rows].sum()
         if len(rows) < 2 or total == 0:
             return None
-        rises = np.zeros(n_columns)
-        add_rises(
-            shuffle, tree, rows, len(rows), int(rng.integers(2**63)), np.zeros(n_columns, np.int32), rises
+        nodes = packed.nodes[packed.tree_start[tree] : packed.tree_start[tree + 1]]
+        parent = parents(np.where(nodes["column"] >= 0, nodes["link"], -1))
+        room, rises = _BATCH + min(n_columns, len(nodes)), np.zeros(n_columns)
+        shuffle = Shuffle(
+            **task, tree=tree, parent=parent, rows=rows, n_rows=len(rows), key=rng.integers(2**63)
         )
+        shuffle.set(
+            trials=np.zeros(room, Trial),
+            reached=np.empty(room, np.int32),
+            trial_of=np.zeros(n_columns, np.int32),
+            rises=rises,
+        )
+        _add_rises(shuffle, np.empty(len(rows), np.int32), np.empty(LISTS_END, np.int32))
         columns = np.flatnonzero(rises)
         return columns, rises[columns] / total
 
-    add_rises.compile()
+    for each in _add_rises, _run_trials, _loss, read:
+        each.compile()
     with Team(n_threads) as team:
         found = [each for each in team.each(rises_of, range(packed.n_trees)) if each]
     mean = np.zeros(n_columns)

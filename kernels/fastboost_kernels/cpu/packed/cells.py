@@ -11,10 +11,11 @@ from ..compiler import helper, kernel
 from ..memory import as_int, fill_bytes, pointer_to
 from ..reading import read_column, read_value
 from ..shuffles import convert
-from ..simd import count_bits, lane_numbers, load, splat, store, where
-from .lanes import EVERY_LANE, WIDTH, bits_of_mask, gather, keep
+from ..simd import bits_of, count_bits, lane_numbers, load, splat, store, where
+from .lanes import EVERY_LANE, WIDTH, bits_of_mask, gather, keep, pick
 
 LOOKED_UP = -1
+MOST_ROWS, _FILTERED_ROWS = 2**15, 512  # in a block. Filtered rows must stay in cache to be searched
 _FILTER_WORDS = 128  # for each wide sparse row: a bit for each stored column, modulo their number
 _NARROW, _WIDEST_SPARSE_COPY = 1024, 8192  # columns
 
@@ -38,6 +39,7 @@ class Reading(Record):
     look_up: Step  # as `gather_cells`
     read_column: Step  # null if dense tables are too wide to copy
     fewest_to_copy: int  # rows
+    most_rows: int
     true_column: Pointer[np.int32]  # if set, nodes name positions in this, and every cell is looked up
     room_offset: int  # in bytes, from the block to the room for its copy or filters
     bytes_a_row: int  # of that room
@@ -50,7 +52,7 @@ def value_at(table: TableView, row: int, column: int) -> float:
     if table.row_start:
         row, size = table.row_start[row], table.row_start[row + 1] - table.row_start[row]
         while size > 1:
-            row += (size >> 1) * (table.stored_column[row + (size >> 1)] <= column)
+            row += pick(table.stored_column[row + (size >> 1)] <= column, size >> 1, 0)
             size -= size >> 1
         if size == 0 or table.stored_column[row] != column:
             return 0.0
@@ -168,11 +170,11 @@ def _search_rows(
         for i in range(n_hits):
             place = hits[i] & 0xFFFF
             ahead = min(step, row_start[(hits[i] >> 16) + 1] - 1 - found[place])
-            found[place] += ahead & -as_int(stored[found[place] + ahead] <= fields[place] >> COLUMN_SHIFT)
+            found[place] += pick(stored[found[place] + ahead] <= fields[place] >> COLUMN_SHIFT, ahead, 0)
     for i in range(n_hits):
         place = hits[i] & 0xFFFF
         x = read_value(table.start + found[place] * table.row_stride, table.kind)
-        out[place] = x if stored[found[place]] == fields[place] >> COLUMN_SHIFT else 0.0
+        found[place] = pick(stored[found[place]] == fields[place] >> COLUMN_SHIFT, bits_of(x), 0)
 
 
 @kernel
@@ -186,8 +188,9 @@ def _look_up_filtered(
         store(places, 2 * i, load(rows, i, WIDTH) * _FILTER_WORDS + word)
     n_hits, lanes = 0, convert(lane_numbers(WIDTH), np.int32)
     for i in range(0, count, WIDTH):
-        found = bits_of_mask((gather(words, places + 2 * i) >> (_columns_at(fields, i) & 31) & 1) > 0)
-        found &= EVERY_LANE >> max(i + WIDTH - count, 0)
+        places[2 * i] = bits_of_mask((gather(words, places + 2 * i) >> (_columns_at(fields, i) & 31) & 1) > 0)
+    for i in range(0, count, WIDTH):
+        found = places[2 * i] & EVERY_LANE >> max(i + WIDTH - count, 0)
         store(out, i, splat(0.0, WIDTH))
         store(rows, n_hits, keep(load(rows, i, WIDTH) << 16 | lanes + i, found))
         n_hits += count_bits(found)
@@ -204,11 +207,11 @@ def whole_table(table: TableView) -> tuple[Block, Any]:
 
 def reading_for(n_columns: int, is_sparse: bool, n_steps: float, room_offset: int) -> Reading:
     """Rows are copied only if that costs less than looking up the cells of their `n_steps` steps."""
-    reading = Reading(room_offset=room_offset)
+    reading = Reading(room_offset=room_offset, most_rows=MOST_ROWS)
     if is_sparse and n_columns <= min(_NARROW + 4 * n_steps, _WIDEST_SPARSE_COPY):
         reading.set(load=_copy_sparse, bytes_a_row=8 * n_columns)
     elif is_sparse and n_columns <= MAX_COLUMNS:
-        reading.set(load=_make_filters, look_up=_look_up_filtered, bytes_a_row=4 * _FILTER_WORDS)
+        reading.set(load=_make_filters, look_up=_look_up_filtered, bytes_a_row=4 * _FILTER_WORDS, most_rows=_FILTERED_ROWS)
     else:
         reading.set(load=_load_any, look_up=_look_up)
         if n_columns < min(4 * n_steps, MAX_COLUMNS):

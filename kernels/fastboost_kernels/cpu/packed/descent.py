@@ -11,12 +11,11 @@ from ..compiler import helper, kernel
 from ..memory import as_int, copy_items, pointer_to, prefetch
 from ..shuffles import convert
 from ..simd import count_bits, lane_numbers, load, splat, store
-from .cells import LOOKED_UP, Block, gather_cells, reading_for
+from .cells import LOOKED_UP, MOST_ROWS, Block, gather_cells, reading_for
 from .lanes import EVERY_LANE, WIDTH, bits_of_mask, gather, keep
 from .nodes import column_of, is_member, link_of, nodes_of, number_of
 from .walk import LISTS_END, MAX_PAIRS, NODE, PAIR, ROOT, Walk, sort_levels, walk_pairs
 
-_MOST_ROWS = 2**15
 _BLOCK_BYTES = (
     2**19,
     2**23,
@@ -28,10 +27,10 @@ _DEEPEST = 64
 # split's spare list, and the stacked nodes' rows, with a gap after each node's.
 _STACK = LISTS_END
 _MASKS = _STACK + 2 * _DEEPEST
-_LEAVES = _MASKS + _MOST_ROWS // WIDTH
-_SPARE = _LEAVES + _MOST_ROWS
-_ROWS = _SPARE + _MOST_ROWS + WIDTH
-WALK_BYTES = 4 * (_ROWS + _MOST_ROWS + 2 * WIDTH * (_DEEPEST + 1)) + 63 & -64
+_LEAVES = _MASKS + MOST_ROWS // WIDTH
+_SPARE = _LEAVES + MOST_ROWS
+_ROWS = _SPARE + MOST_ROWS + WIDTH
+WALK_BYTES = 4 * (_ROWS + MOST_ROWS + 2 * WIDTH * (_DEEPEST + 1)) + 63 & -64
 
 
 @helper
@@ -182,7 +181,7 @@ def walk_for(
         reading=reading,
         gives_links=gives_links,
         most_trees=2**31 // np.diff(trees.tree_start).max(initial=1),
-        block_rows=min(block_bytes // row_bytes + 1, _MOST_ROWS),
+        block_rows=min(block_bytes // row_bytes + 1, reading.most_rows),
         find_leaves=_find_leaves,
         walk_pairs=walk_pairs,
         gather_cells=gather_cells,

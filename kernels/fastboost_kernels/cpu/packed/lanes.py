@@ -1,4 +1,4 @@
-"""Vector operations on lists of int32, a register at a time: gathering by them and dropping their lanes."""
+"""What a walk does without branches: gathering by lists of int32, dropping their lanes, and choosing."""
 
 from typing import Any
 
@@ -80,3 +80,15 @@ def keep(typingctx: Any, vector: Any, bits: Any) -> Any:
         return _from_lanes(builder, [builder.extract_element(lanes, at) for at in positions])
 
     return _INTEGERS(_INTEGERS, types.int64), codegen
+
+
+@intrinsic
+def pick(typingctx: Any, condition: Any, chosen: Any, other: Any) -> Any:
+    """One of two integers, without the branch that LLVM is apt to make of a choice in a loop."""
+
+    def codegen(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+        choice = builder.select(*args)
+        choice.set_metadata("unpredictable", builder.module.add_metadata([]))
+        return choice
+
+    return types.int64(types.boolean, types.int64, types.int64), codegen

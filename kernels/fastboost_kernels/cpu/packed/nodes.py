@@ -6,6 +6,7 @@ from ...packed import PackedForest
 from ...records import Pointer, Record, record
 from ..compiler import helper
 from ..memory import as_int, pointer_to
+from .lanes import pick
 
 
 @record
@@ -66,9 +67,9 @@ def is_member(members: Pointer[np.int32], x: float) -> int:
     size, level = members[0], as_int(x if (x >= 0) & (x < 2.0**31) else 2.0**40)
     if size >= 0:
         inside = level >> 5 < size
-        return members[(1 + (level >> 5)) * inside] >> (level & 31) & inside
+        return members[pick(inside, 1 + (level >> 5), 0)] >> (level & 31) & inside
     at, size = 1, -size
     while size > 1:
-        at += (size >> 1) * (members[at + (size >> 1)] <= level)
+        at += pick(members[at + (size >> 1)] <= level, size >> 1, 0)
         size -= size >> 1
     return as_int(members[at] == level)

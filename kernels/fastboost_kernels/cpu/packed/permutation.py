@@ -19,7 +19,7 @@ from ..memory import copy_items, fill_bytes, pointer_to
 from ..simd import bits_of, float_from_bits
 from ..team import Team
 from .cells import LOOKED_UP, Block, Reading, whole_table
-from .lanes import WIDTH
+from .lanes import WIDTH, pick
 from .nodes import column_of, link_of, nodes_of, number_of, trees_in, vector_of
 from .paths import parents
 from .walk import LISTS_END, MAX_PAIRS, NODE, PAIR, ROOT, Walk, sort_levels, walk_pairs
@@ -79,7 +79,7 @@ def _read_trials(
     shuffle, trials = block.shuffle, block.shuffle.trials
     for i in range(count):
         trial = trials[rows[i]]
-        rows[i] = trial.row + (trial.donor - trial.row) * (fields[i] >> COLUMN_SHIFT == trial.column)
+        rows[i] = pick(fields[i] >> COLUMN_SHIFT == trial.column, trial.donor, trial.row)
     return shuffle.read(shuffle.table, rows, fields, count, out)
 
 
@@ -136,14 +136,14 @@ def _add_trials(shuffle: Shuffle, place: int, node: int, first: int) -> int:
         column = column_of(nodes, node) >> COLUMN_SHIFT
         number = shuffle.trial_of[column]
         is_known = (first <= number) & (number < stop) & (trials[number].column == column)
-        number = shuffle.trial_of[column] = number if is_known else stop
+        number = shuffle.trial_of[column] = pick(is_known, number, stop)
         trials[number].column, trials[number].start = column, node
         stop += not is_known
     for number in range(first, stop):
         trial, n_rows = trials[number], shuffle.n_rows
         further = place + 1 + ((draw(shuffle.key, trial.column) >> 32) * (n_rows - 1) >> 31)
         trial.place, trial.row = place, shuffle.rows[place]
-        trial.donor = shuffle.rows[further - n_rows * (further >= n_rows)]
+        trial.donor = shuffle.rows[pick(further < n_rows, further, further - n_rows)]
     return stop
 
 

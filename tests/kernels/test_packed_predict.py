@@ -116,15 +116,16 @@ def test_any_value_in_a_categorical_column_is_safe():
     check(random_packed(rng, [8] * 3, [65_535]), np.array(levels)[:, None])
 
 
-def test_a_sparse_table_may_be_as_wide_as_the_format_allows():
+@pytest.mark.parametrize("shift", [8, 23])
+def test_wide_sparse_rows_even_if_all_columns_share_a_filter_bit(shift):
     rng = np.random.default_rng(0)
-    packed, X = random_packed(rng, [31] * 9, [0] * 300), random_rows(rng, 70, [0] * 512)
-    narrow = scipy.sparse.csr_array(np.where(rng.random(X.shape) < 0.3, X, 0))
-    wide = scipy.sparse.csr_array((narrow.data, narrow.indices << 20, narrow.indptr), (70, 2**29))
-    expected = sum(values_of_tree(packed, tree, narrow.toarray()) for tree in range(9)) / 9
+    packed, X = random_packed(rng, [60] * 3, [0] * 64), random_rows(rng, 600, [0] * 64)
+    narrow = scipy.sparse.csr_array(np.where(rng.random(X.shape) < rng.random((600, 1)) ** 2, X, 0))
+    wide = scipy.sparse.csr_array((narrow.data, narrow.indices << shift, narrow.indptr), (600, 64 << shift))
+    expected = np.column_stack([leaves_of_tree(packed, tree, narrow.toarray()) for tree in range(3)])
     field = packed.nodes["column"]
-    field += np.where(field >= 0, (field >> COLUMN_SHIFT << COLUMN_SHIFT) * (2**20 - 1), 0)
-    assert_array_equal(PackedPredictor(packed, 2**29).predict(sparse_table(wide), 1), expected)
+    field += np.where(field >= 0, (field >> COLUMN_SHIFT << COLUMN_SHIFT) * (2**shift - 1), 0)
+    assert_array_equal(PackedPredictor(packed, 64 << shift).leaves(sparse_table(wide), 1), expected)
 
 
 def test_huge_targets_do_not_overflow():
@@ -162,9 +163,9 @@ def test_quantiles_are_exact_at_ties(seed, n_trees, n_targets, most_points):
 
 
 @pytest.mark.parametrize("task", TASKS, ids=str)
-@pytest.mark.parametrize("is_weighted", [False, True])
-def test_permutation_losses_equal_those_of_shuffling_whole_columns(task, is_weighted):
-    rng, n_rows = np.random.default_rng(0), 61
+@pytest.mark.parametrize(("is_weighted", "n_rows"), [(False, 61), (True, 61), (True, 11_000)])
+def test_permutation_losses_equal_those_of_shuffling_whole_columns(task, is_weighted, n_rows):
+    rng = np.random.default_rng(0)
     packed, X = random_packed(rng, [25, 1, 9, 4], MIXED, *task), random_rows(rng, n_rows, [*MIXED, 0])
     y = np.array([rng.integers(n, size=n_rows) for n in task[0] or [9] * task[1]], np.float64)
     weight, (absent, bits) = rng.random(n_rows) if is_weighted else None, random_absent(rng, 4, n_rows)

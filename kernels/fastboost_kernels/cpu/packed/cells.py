@@ -211,7 +211,12 @@ def reading_for(n_columns: int, is_sparse: bool, n_steps: float, room_offset: in
     if is_sparse and n_columns <= min(_NARROW + 4 * n_steps, _WIDEST_SPARSE_COPY):
         reading.set(load=_copy_sparse, bytes_a_row=8 * n_columns)
     elif is_sparse and n_columns <= MAX_COLUMNS:
-        reading.set(load=_make_filters, look_up=_look_up_filtered, bytes_a_row=4 * _FILTER_WORDS, most_rows=_FILTERED_ROWS)
+        reading.set(
+            load=_make_filters,
+            look_up=_look_up_filtered,
+            bytes_a_row=4 * _FILTER_WORDS,
+            most_rows=_FILTERED_ROWS,
+        )
     else:
         reading.set(load=_load_any, look_up=_look_up)
         if n_columns < min(4 * n_steps, MAX_COLUMNS):

@@ -44,7 +44,7 @@ class NotFiniteError(ValueError):
 
 
 class Index(Protocol):
-    """A back end's `Index(rows, among, plan, n_threads)`: a cache that threads may share.
+    """What a back end's `make_index(rows, among, plan, n_threads)` returns: a cache that threads may share.
 
     `rows` is finite and must not change. It and the queries are both float32 or float64 matrices in C order,
     or both CSR matrices with sorted indices, for the Euclidean and cosine metrics only. Only the rows in
@@ -57,4 +57,23 @@ class Index(Protocol):
     def within(self, queries: Any, radii: Any, n_threads: int) -> tuple[Any, Any, Any]:
         """Each query's count of rows at most its float64 radius away; then their distances and numbers,
         query after query, by ascending number.
+        """
+
+
+class Ballots(NamedTuple):
+    """What each training row votes for. A back end's `Voter(ballots)` counts them."""
+
+    # (n_rows, n_outputs) in C order: float64 targets, or int32 numbers of the columns that the votes go to.
+    values: Any
+    n_columns: int  # of a result
+    weight: Any  # float64 (n_rows,), or None
+
+
+class Voter(Protocol):
+    def vote(self, rows: Any, says: Any, by_distance: bool, n_threads: int) -> Any:
+        """Weighted means, float64 (n_queries, n_columns), each summed in the order of `rows`.
+
+        `rows` is (n_queries, k). A neighbour counts for its weight times its entry in `says`, if that is not
+        None. `by_distance` makes those entries ascending distances: a neighbour then has the nearest one's
+        distance over its own, and 1 if they are equal. Raises ZeroDivisionError if a query's sum to zero.
         """

@@ -57,14 +57,14 @@ def fetch(matrix: Matrix, row: int) -> None:
 
 
 @helper
-def _sum(rows: Matrix, point: Pointer[np.float64], row: int, squared: bool) -> float:
+def _sum(rows: Matrix, point: Pointer[np.float64], row: int, n_columns: int, squared: bool) -> float:
     """The lane sum of the differences' squares or sizes."""
-    lanes, whole = splat(0.0, 8), rows.n_columns & -8
+    lanes, whole = splat(0.0, 8), n_columns & -8
     for j in range(0, whole, 8):
         gaps = load(point, j, 8) - eight_of(rows, row, j)
         lanes = lanes + (gaps * gaps if squared else larger(gaps, 0.0 - gaps))
     total = lane_sum(lanes) if whole else 0.0
-    for j in range(whole, rows.n_columns):
+    for j in range(whole, n_columns):
         gap = point[j] - value_of(rows, row, j)
         total += gap * gap if squared else abs(gap)
     return total
@@ -118,7 +118,7 @@ def euclidean(
     matrix = tree.rows
     for i in range(count):
         fetch(matrix, rows[min(i + AHEAD, count - 1)])
-        total, unit = _sum(matrix, point, rows[i], True), 1.0
+        total, unit = _sum(matrix, point, rows[i], matrix.n_columns, True), 1.0
         if not is_safe(total):
             unit, total = _widest(matrix, point, rows[i]), 1.0
             if 0 < unit < math.inf:
@@ -133,7 +133,7 @@ def manhattan(
 ) -> int:
     for i in range(count):
         fetch(tree.rows, rows[min(i + AHEAD, count - 1)])
-        out[i] = _sum(tree.rows, point, rows[i], False)
+        out[i] = _sum(tree.rows, point, rows[i], tree.rows.n_columns, False)
     return 0
 
 
@@ -165,7 +165,7 @@ def minkowski(
 def cosine(
     tree: Tree, point: Pointer[np.float64], rows: Pointer[np.int32], count: int, out: Pointer[np.float64]
 ) -> int:
-    """Of unit rows, which are float64."""
+    """Of what `unit_rows` makes."""
     n_columns = tree.rows.n_columns
     for i in range(count):
         fetch(tree.rows, rows[min(i + AHEAD, count - 1)])
@@ -173,7 +173,9 @@ def cosine(
         for j in range(n_columns):
             product += point[j] * values[j]
         is_near = 1 - product < NEAR_COSINE
-        out[i] = 0.5 * _sum(tree.rows, point, rows[i], True) if is_near else min(1 - product, 2.0)
+        out[i] = (
+            0.5 * _sum(tree.rows, point, rows[i], n_columns - 2, True) if is_near else min(1 - product, 2.0)
+        )
     return 0
 
 

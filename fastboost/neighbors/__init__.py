@@ -1,0 +1,1 @@
+"""Exact nearest neighbours, and the classifier and regressor that they give."""

@@ -1,0 +1,35 @@
+"""The parameters and attributes that the three estimators document alike."""
+
+PARAMETERS = {
+    "n_neighbors": ("int", "How many neighbours `kneighbors` finds, and how many vote."),
+    "radius": ("float", "How far `radius_neighbors` looks."),
+    "weights": (
+        '{"uniform", "distance"}, callable or None',
+        'By "distance", exact matches take the whole vote. A callable maps distances to weights.',
+    ),
+    "algorithm": (
+        '{"auto", "ball_tree", "kd_tree", "brute"}',
+        'Sets the speed, never the answer. Both trees mean our own; "auto" fits its leaves to the data.',
+    ),
+    "leaf_size": ("int", "The most rows in a leaf when a tree is named. It is kept between 256 and 4,096."),
+    "p": ("float", "The power of the Minkowski metric."),
+    "metric": (
+        "str, callable or DistanceMetric",
+        "Minkowski's family and cosine run on our kernels. The rest use scikit-learn's pairwise distances.",
+    ),
+    "metric_params": ("dict or None", "Further arguments of the metric."),
+}
+ATTRIBUTES = """\
+effective_metric_ : str or callable
+    The metric, with Minkowski's powers 1, 2 and infinity under their own names.
+effective_metric_params_ : dict
+    Its arguments.
+n_samples_fit_ : int
+    The rows of X in fit.
+"""
+CLASSES = """\
+classes_ : ndarray of shape (n_classes,), or a list of one for each output
+    The sorted labels.
+outputs_2d_ : bool
+    Whether y had several columns.
+"""

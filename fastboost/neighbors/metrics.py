@@ -1,0 +1,65 @@
+"""What an estimator's metric parameters mean, and which metrics the kernels serve."""
+
+import math
+import warnings
+from numbers import Real
+from typing import Any
+
+from sklearn.metrics import DistanceMetric
+from sklearn.neighbors import VALID_METRICS_SPARSE
+
+from fastboost_kernels.neighbors import Metric, Plan
+
+_NAME_OF_POWER = {1: "manhattan", 2: "euclidean", math.inf: "chebyshev"}
+_KERNEL_METRICS = {
+    **dict.fromkeys(("euclidean", "l2"), Metric.EUCLIDEAN),
+    **dict.fromkeys(("manhattan", "cityblock", "l1"), Metric.MANHATTAN),
+    **dict.fromkeys(("chebyshev", "infinity"), Metric.CHEBYSHEV),
+    "cosine": Metric.COSINE,
+}
+_BRUTE_CELL, _TREE_CELL = 4096, 256  # rows. A smaller leaf would leave vector lanes idle
+
+
+def effective_metric(estimator: Any, is_sparse: bool) -> tuple[Any, dict[str, Any]]:
+    """`effective_metric_` and `effective_metric_params_`, with scikit-learn's errors and warnings."""
+    metric, parameters, algorithm = estimator.metric, dict(estimator.metric_params or {}), estimator.algorithm
+    wants_tree = algorithm in ("kd_tree", "ball_tree")
+    if metric == "minkowski":
+        p, w = parameters.pop("p", estimator.p), parameters.pop("w", None)
+        if not isinstance(p, Real) or not p > 0:
+            raise ValueError(f"The Minkowski metric needs a power p above 0. Got {p!r} instead.")
+        if w is None and p in _NAME_OF_POWER:
+            metric = _NAME_OF_POWER[p]
+        else:
+            parameters |= {"p": p, "w": w}
+        if p < 1 and wants_tree:
+            raise ValueError(f'algorithm="{algorithm}" does not support 0 < p < 1 for the Minkowski metric.')
+        if p < 1:
+            warnings.warn(
+                "Mind that for 0 < p < 1, Minkowski metrics are not distance metrics.", stacklevel=4
+            )
+        if w is not None and algorithm == "kd_tree":
+            raise ValueError(
+                "algorithm='kd_tree' is not valid for metric='minkowski' with a weight parameter 'w'."
+            )
+    if is_sparse and wants_tree:
+        warnings.warn("cannot use tree with sparse input: using brute force", stacklevel=4)
+    if is_sparse and isinstance(metric, str) and metric not in VALID_METRICS_SPARSE["brute"]:
+        raise ValueError(
+            f"Metric '{metric}' not valid for sparse input. Use one of {sorted(VALID_METRICS_SPARSE['brute'])}."
+        )
+    return metric, parameters
+
+
+def kernel_plan(estimator: Any, metric: Any, parameters: dict[str, Any], is_sparse: bool) -> Plan | None:
+    """None if the distances must come from scikit-learn."""
+    if isinstance(metric, DistanceMetric) or callable(metric):
+        return None
+    kind, p = _KERNEL_METRICS.get(metric), parameters.get("p", 2)
+    if metric in ("minkowski", "p") and parameters.get("w") is None and p >= 1:
+        kind = _KERNEL_METRICS[_NAME_OF_POWER[p]] if p in _NAME_OF_POWER else Metric.MINKOWSKI
+    if kind is None or (is_sparse and kind not in (Metric.EUCLIDEAN, Metric.COSINE)):
+        return None
+    tree_cell = min(max(int(estimator.leaf_size), _TREE_CELL), _BRUTE_CELL)
+    cell_rows = {"auto": None, "brute": _BRUTE_CELL}.get(estimator.algorithm, tree_cell)
+    return Plan(kind, float(p) if kind == Metric.MINKOWSKI else 2.0, cell_rows)

@@ -46,7 +46,7 @@ def effective_metric(estimator: Any, is_sparse: bool) -> tuple[Any, dict[str, An
         warnings.warn("cannot use tree with sparse input: using brute force", stacklevel=4)
     if is_sparse and isinstance(metric, str) and metric not in VALID_METRICS_SPARSE["brute"]:
         raise ValueError(
-            f"Metric '{metric}' not valid for sparse input. Use one of {sorted(VALID_METRICS_SPARSE['brute'])}."
+            f"Metric '{metric}' not valid for sparse input. Use {sorted(VALID_METRICS_SPARSE['brute'])}."
         )
     return metric, parameters
 

@@ -54,7 +54,7 @@ def _own_rows(table: Table, estimator: Any, n_threads: int) -> Any:
         return is_finite
 
     with Team(n_threads) as team:
-        if not all(team.each_range(fill, n_rows, n_columns / 4)):
+        if not all(team.each_range(fill, n_rows, n_columns / 12)):
             with config_context(assume_finite=False):
                 check(rows)
     return rows

@@ -7,21 +7,21 @@ import numpy as np
 
 from ..team import Team
 
-_SHORTEST_SHARED = 400e3  # nanoseconds: starting threads takes a good part of this
+_SHORTEST_SHARED = 700e3  # nanoseconds: starting threads takes a good part of this
 _FIRST_CAPACITY = 2**14
 
 Found = tuple[np.ndarray, np.ndarray]  # distances, and rows under their queries' numbers
 
 
-def in_batches(
-    task: Callable[[int, int], Any], team: Team, n_queries: int, nanoseconds_each: float, most: int
-) -> list[Any]:
+def team_for(nanoseconds: float, n_threads: int) -> Team:
+    return Team(n_threads if nanoseconds > _SHORTEST_SHARED else 1)
+
+
+def in_batches(task: Callable[[int, int], Any], team: Team, n_queries: int, most: int) -> list[Any]:
     """`task(first, stop)` over batches of like size, as many for each thread."""
-    n_threads = team.n_threads if n_queries * nanoseconds_each > _SHORTEST_SHARED else 1
-    n_batches = -(-n_queries // (most * n_threads)) * n_threads
+    n_batches = -(-n_queries // (most * team.n_threads)) * team.n_threads
     size = -(-n_queries // n_batches)
-    firsts = range(0, n_queries, size)
-    return team.each(lambda first: task(first, min(first + size, n_queries)), firsts, n_threads > 1)
+    return team.each(lambda first: task(first, min(first + size, n_queries)), range(0, n_queries, size))
 
 
 def listed(search: Callable[[np.ndarray, np.ndarray], int], sizes: list[int]) -> Found:

@@ -2,11 +2,15 @@
 
 import math
 
+import numpy as np
+
+from ...records import Pointer
 from ..compiler import helper, kernel
-from ..simd import load, lowest_bit
-from .distances import AHEAD, fetch
+from ..memory import as_int, copy_items
+from ..shuffles import convert
+from ..simd import count_bits, lane_numbers, load, lowest_bit, store, where
 from .grid import bounds, score_limit
-from .selection import above, count_at_most, key_of, offer, pad, worst
+from .selection import above, key_of, pad
 from .state import BLOCK, COSINE, TOP, Cell, Query, Search, Tree
 from .vectors import PANEL, mask_bits
 
@@ -24,23 +28,22 @@ def _shorten_to_bound(tree: Tree, query: Query, upper: float) -> None:
 
 
 @helper
-def shorten_to_answer(search: Search, query: Query) -> None:
-    tree, distance = search.tree, max(worst(search.answers, query.number), 0.0)
+def shorten_to_distance(tree: Tree, query: Query, distance: float) -> None:
     length = math.sqrt(2 * distance) if tree.metric == COSINE else distance
     _shorten(query, length * tree.per_distance + tree.floor)
 
 
 @kernel
-def settle(search: Search, member: int) -> int:
+def settle(search: Search, member: int, is_last: int) -> int:
     """Measure a query's pending rows and offer them to its answer."""
-    tree, query, rows = search.tree, search.queries[member], search.pending + 3 * member * search.room
-    for i in range(min(query.n_pending, AHEAD)):
-        fetch(tree.rows, rows[i])
-    tree.measure(tree, search.points + member * tree.width, rows, query.n_pending, search.exact)
-    for i in range(query.n_pending):
-        offer(search.answers, query.number, search.exact[i], rows[i])
-    query.n_pending = 0
-    shorten_to_answer(search, query)
+    tree, query, answers = search.tree, search.queries[member], search.answers
+    rows, distances, count = search.listed_rows, search.listed_distances, query.n_pending
+    copy_items(rows, search.pending + 3 * member * search.room, count)
+    tree.measure(tree, search.points + member * tree.width, rows, count, distances)
+    search.offer(answers, query.number, distances, rows, count, as_int(query.n_settled == 0), is_last)
+    query.n_pending, query.n_settled = 0, query.n_settled + 1
+    if answers.k and not is_last:
+        shorten_to_distance(tree, query, answers.distances[query.number * answers.k])
     return 0
 
 
@@ -63,38 +66,53 @@ def narrow(search: Search, member: int) -> int:
             n_kept += 1
             bits &= bits - 1
     query.n_pending = n_kept
-    if 2 * n_kept > room - 2 * PANEL:
-        search.settle(search, member)
+    if 2 * n_kept > room - PANEL:
+        search.settle(search, member, 0)
     query.due = query.n_pending + (k >> 1) + 2 if k else TOP
     return 0
+
+
+@helper
+def _mark(scores: Pointer[np.int32], n_panels: int, limit: int, bits: Pointer[np.int64]) -> tuple[int, int]:
+    """Write each panel's bits of low scores. Returns the bits of the panels that have any, and their sum."""
+    marked = count = 0
+    for panel in range(n_panels):
+        word = bits[panel] = mask_bits(load(scores, panel * PANEL, PANEL) <= limit)
+        marked, count = marked | (word != 0) << panel, count + count_bits(word)
+    return marked, count
 
 
 @kernel
 def collect(search: Search, cell: Cell, first_row: int, member: int, slot: int) -> int:
     """Make a query's low scores pending rows. The block starts at `order[first_row]`."""
     tree, query, k, room = search.tree, search.queries[member], search.answers.k, search.room
-    scores, panels, n_hits = search.scores + slot * BLOCK, search.hit_panels + slot * BLOCK, query.n_hits
-    query.n_hits = 0
-    for i in range(cell.stop - first_row - panels[n_hits - 1] * PANEL, PANEL):
-        scores[(n_hits - 1) * PANEL + i] = TOP
-    if k and count_at_most(scores, n_hits, query.limit) > k + (k >> 1) + 2:
+    scores, panels, n_hits = search.scores + slot * BLOCK, search.hit_panels + slot * 64, query.n_hits
+    query.n_hits, bits = 0, search.hit_bits
+    n_real = cell.stop - first_row - panels[n_hits - 1] * PANEL
+    if n_real < PANEL:
+        last, lanes = scores + (n_hits - 1) * PANEL, convert(lane_numbers(PANEL), np.int32)
+        store(last, 0, where(lanes < n_real, load(last, 0, PANEL), TOP))
+    marked, n_low = _mark(scores, n_hits, query.limit, bits)
+    if k and n_low > k + (k >> 1) + 2:
         score = tree.kth_bound(scores, n_hits, k, search.folded)
         if score < TOP:
-            _shorten_to_bound(tree, query, bounds(tree, cell, query, score)[1])
-            query.limit = score_limit(tree, cell, query)
-            query.due = max(query.due, k + (k >> 1) + 2)
+            _shorten_to_bound(tree, query, bounds(tree, query, score)[1])
+            query.limit, query.due = score_limit(tree, cell, query), max(query.due, k + (k >> 1) + 2)
+            marked, n_low = _mark(scores, n_hits, query.limit, bits)
     rows = search.pending + 3 * member * room
-    for hit in range(n_hits):
-        bits, count = mask_bits(load(scores, hit * PANEL, PANEL) <= query.limit), query.n_pending
-        order = tree.order + (first_row + panels[hit] * PANEL)
-        while bits:
-            i = lowest_bit(bits)
-            lower, upper = bounds(tree, cell, query, scores[hit * PANEL + i])
-            rows[count], rows[room + count], rows[2 * room + count] = order[i], key_of(lower), key_of(upper)
-            count += 1
-            bits &= bits - 1
-        query.n_pending = count
-        if count > room - 2 * PANEL or (count >= query.due and hit == n_hits - 1):
+    while n_low:
+        first = query.n_pending
+        stop = min(first + n_low, room - PANEL)
+        for i in range(first, stop):  # one flat loop, whose only branch is its end
+            hit = lowest_bit(marked)
+            word, position = bits[hit], lowest_bit(bits[hit])
+            bits[hit] = word = word & (word - 1)
+            marked ^= (word == 0) << hit
+            rows[i] = tree.order[first_row + panels[hit] * PANEL + position]
+            lower, upper = bounds(tree, query, scores[hit * PANEL + position])
+            rows[room + i], rows[2 * room + i] = key_of(lower), key_of(upper)
+        query.n_pending, n_low = stop, n_low - (stop - first)
+        if stop >= min(query.due, room - PANEL):
             search.narrow(search, member)
             query.limit = score_limit(tree, cell, query)
     return 0

@@ -41,7 +41,7 @@ def write_centre(tree: Tree, cell: Cell, centre: Pointer[np.float64]) -> None:
 
 @helper
 def _choose_plane(tree: Tree, cell: Cell, means: Pointer[np.float64], spreads: Pointer[np.float64]) -> float:
-    """At a sample's mean, in the column where it spreads most. Returns how many columns spread about as much."""
+    """At a sample's mean, in the column where it spreads most. Returns how many spread about as much."""
     rows, count = tree.order + cell.start, cell.stop - cell.start
     fill_bytes(means, 2 * tree.width, 0)
     for i in range(_SAMPLE):

@@ -10,7 +10,7 @@ from ..compiler import helper, kernel
 from ..memory import prefetch
 from .state import TOP
 
-_FEWEST_SAMPLED = 512
+_FEWEST_SAMPLED = 256
 _CHUNK = 64
 
 
@@ -31,7 +31,7 @@ def _link(
     hashes: Pointer[np.int64],
     next_copy: Pointer[np.int32],
 ) -> int:
-    """Returns the number of links. A slot holds part of a hash above the lowest row yet seen with it, plus 1."""
+    """Returns the number of links. A slot holds part of a hash, above its lowest row so far plus 1."""
     n_links = 0
     for stop in range(count, 0, -_CHUNK):
         size = min(stop, _CHUNK)
@@ -79,7 +79,7 @@ def distinct_rows(
         )
 
     n_sampled = max(_FEWEST_SAMPLED, 2 * math.isqrt(len(among)))
-    if len(among) > 8 * n_sampled:
+    if len(among) > 4 * n_sampled:
         # Golden-ratio steps fall in with no period of the rows.
         sample = np.unique((np.arange(n_sampled) * 0.6180339887498949 % 1 * len(among)).astype(np.intp))
         if link(among[sample]) < 8:

@@ -2,6 +2,7 @@
 
 import ctypes
 import math
+from typing import Any
 
 import numpy as np
 
@@ -9,13 +10,13 @@ from ...neighbors import Metric, NotFiniteError, Plan
 from ...records import dtype_of, packer, start_of
 from ..team import Team
 from . import candidates, distances, tiles
-from .batches import Found, in_batches, joined, listed
+from .batches import Found, in_batches, joined, listed, team_for
 from .cells import add_children, cut_cells, join_boxes
 from .copies import distinct_rows
 from .grid import pack_leaves
-from .selection import kth_bound
+from .selection import RANKED_ROOM, kth_bound, offer
 from .state import BLOCK, TILE, Answers, Cell, Matrix, Query, Search, Tree
-from .traversal import Call, answer, find_homes, visit
+from .traversal import Call, answer, find_homes, visit, walk
 from .vectors import PANEL, aligned_empty
 
 _SMALLEST_CELL, _LARGEST_CELL = 256, 4096
@@ -30,6 +31,14 @@ _KERNELS = {
     Metric.MANHATTAN: (distances.manhattan, Metric.MANHATTAN, tiles.scan_manhattan),
     Metric.CHEBYSHEV: (distances.chebyshev, Metric.CHEBYSHEV, tiles.scan_chebyshev),
 }
+_STEPS = {
+    "walk": walk,
+    "visit": visit,
+    "collect": candidates.collect,
+    "narrow": candidates.narrow,
+    "settle": candidates.settle,
+    "offer": offer,
+}
 _pack_call = packer(Call)
 _NEVER = np.zeros(1, np.int64)
 
@@ -41,7 +50,7 @@ def _matrix(array: np.ndarray) -> Matrix:
 def _unit_rows(array: np.ndarray, spare: int, n_threads: int) -> np.ndarray:
     source, out = _matrix(array), np.empty((len(array), array.shape[1] + 2))
     distances.unit_rows.compile()
-    with Team(n_threads) as team:
+    with team_for(out.size, n_threads) as team:
         team.each_range(lambda *ends: distances.unit_rows(source, *ends, spare, out), len(out), out.shape[1])
     return out
 
@@ -114,11 +123,13 @@ class DenseIndex:
         order, self._next_copy = distinct_rows(rows, None, among)
         self._rows = _unit_rows(rows, 0, n_threads) if self._is_cosine else rows
         self._tree = _new_tree(self._rows, order, plan)
-        with Team(n_threads) as team:
+        with team_for(len(order) * (40 + rows.shape[1] / 3), n_threads) as team:
             self._depth = _grow(self._tree, len(order), team)
         # What a query costs if no cell is skipped.
         n_terms = len(order) * (rows.shape[1] + 8)
         self._nanoseconds = n_terms * (1 if plan.metric == Metric.MINKOWSKI else 0.005)
+        for step in find_homes, self._scan, *_STEPS.values():  # on this thread, which can take a Ctrl-C
+            step.compile()
         self._answer = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_char_p)(answer.address)
         self._idle: list[tuple[int, int, int, Search]] = []  # k, capacity and address of searches not in use
 
@@ -129,16 +140,8 @@ class DenseIndex:
         found = np.empty((count, k)), np.empty((count, k), np.int64)
         if count == 1:
             self._run(queries, 0, 0, 1, k, found)
-            return found
-        with Team(n_threads) as team:
-            order = self._by_leaf(queries, team)
-            in_batches(
-                lambda first, stop: self._run(queries, start_of(order), first, stop, k, found, team.stop),
-                team,
-                count,
-                self._nanoseconds + 500 + 50 * k,
-                self._largest_batch(k),
-            )
+        else:
+            self._in_batches(lambda *batch: self._run(*batch[:-1], found, batch[-1]), queries, k, n_threads)
         return found
 
     def within(
@@ -148,23 +151,24 @@ class DenseIndex:
             queries = _unit_rows(queries, 1, n_threads)
         sizes: list[int] = []
 
-        def search(first: int, stop: int) -> Found:
-            batch = queries, start_of(order), first, stop, 0
-            return listed(lambda *found: self._run(*batch, found, team.stop, radii), sizes)
+        def search(*batch: Any) -> Found:
+            return listed(lambda *found: self._run(*batch[:-1], found, batch[-1], radii), sizes)
 
-        with Team(n_threads) as team:
-            order = self._by_leaf(queries, team)
-            parts = in_batches(search, team, len(queries), self._nanoseconds + 2000, self._largest_batch(0))
-        return joined(parts, len(queries))
+        return joined(self._in_batches(search, queries, 0, n_threads), len(queries))
 
-    def _by_leaf(self, queries: np.ndarray, team: Team) -> np.ndarray:
-        """An order in which each batch keeps to few leaves."""
-        source, keys = _matrix(queries), np.empty(len(queries), np.int64)
-        for step in find_homes, visit, self._scan, candidates.collect, candidates.narrow, candidates.settle:
-            step.compile()
-        team.each_range(lambda *ends: find_homes(self._tree, source, *ends, keys), len(keys), 3 * self._depth)
-        keys.sort()
-        return keys & 0xFFFFFFFF
+    def _in_batches(self, task: Any, queries: np.ndarray, k: int, n_threads: int) -> list[Any]:
+        """The queries are sorted by their homes, so that each batch keeps to few leaves."""
+        source, count, order = _matrix(queries), len(queries), np.empty(len(queries), np.int64)
+        nanoseconds = self._nanoseconds + 200 + 30 * (k or 30)
+        with team_for(count * nanoseconds, n_threads) as team:
+            team.each_range(lambda *ends: find_homes(self._tree, source, k, *ends, order), count, 20)
+            order.sort()
+            return in_batches(
+                lambda *ends: task(queries, start_of(order), *ends, k, team.stop),
+                team,
+                count,
+                self._largest_batch(k),
+            )
 
     def _largest_batch(self, k: int) -> int:
         fitting = _BATCH_BYTES // (12 * _room(k) + 10 * self._tree.width)
@@ -213,21 +217,20 @@ class DenseIndex:
             points=aligned_empty(capacity * tree.width, np.float64),
             codes=aligned_empty(capacity * tree.width, np.int16),
             active=np.empty((self._depth + 1) * capacity, np.int32),
-            stack=np.empty(3 * (self._depth + 1), np.int64),
+            stack=np.empty(4 * (self._depth + 1), np.int64),
             scores=aligned_empty(TILE * BLOCK, np.int32),
-            hit_panels=np.empty(TILE * BLOCK, np.int32),
+            hit_panels=np.empty(TILE * 64, np.int32),
+            hit_bits=np.empty(64, np.int64),
             folded=aligned_empty(room + BLOCK, np.int32),
             pending=aligned_empty(3 * room * capacity, np.int32),
             room=room,
-            exact=np.empty(room + tree.width),
-            visit=visit,
+            listed_rows=np.empty(room + RANKED_ROOM, np.int32),
+            listed_distances=np.empty(room + RANKED_ROOM + tree.width),
             scan=self._scan,
-            collect=candidates.collect,
-            narrow=candidates.narrow,
-            settle=candidates.settle,
+            **_STEPS,
         )
 
 
 def _room(k: int) -> int:
-    """Half of it holds what the bounds cannot tell apart; two panels are for new rows and for padding."""
-    return (k + 16) // 4 * 16 + 2 * PANEL
+    """Half of it holds what the bounds cannot tell apart; the last panel is for padding."""
+    return (k + 16) // 4 * 16 + PANEL

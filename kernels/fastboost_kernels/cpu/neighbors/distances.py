@@ -29,12 +29,16 @@ def smaller(a: Any, b: Any) -> Any:
 
 
 @helper
-def eight_of(matrix: Matrix, row: int, column: int) -> Any:
-    """The values from this column on, and zeros past the row's end."""
-    at, count = row * matrix.n_columns + column, matrix.n_columns - column
+def _some_of(matrix: Matrix, at: int, count: int) -> Any:
     if matrix.is_float32:
         return load_floats(pointer_to(matrix.start, np.float32), at, count)
     return load_floats(pointer_to(matrix.start, np.float64), at, count)
+
+
+@helper
+def eight_of(matrix: Matrix, row: int, column: int) -> Any:
+    """The values from this column on, and zeros past the row's end."""
+    return _some_of(matrix, row * matrix.n_columns + column, matrix.n_columns - column)
 
 
 @helper
@@ -61,7 +65,7 @@ def _sum(rows: Matrix, point: Pointer[np.float64], row: int, n_columns: int, squ
     """The lane sum of the differences' squares or sizes."""
     lanes, whole = splat(0.0, 8), n_columns & -8
     for j in range(0, whole, 8):
-        gaps = load(point, j, 8) - eight_of(rows, row, j)
+        gaps = load(point, j, 8) - _some_of(rows, row * rows.n_columns + j, 8)
         lanes = lanes + (gaps * gaps if squared else larger(gaps, 0.0 - gaps))
     total = lane_sum(lanes) if whole else 0.0
     for j in range(whole, n_columns):

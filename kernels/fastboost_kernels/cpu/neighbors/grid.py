@@ -114,7 +114,7 @@ def _place_clamped(tree: Tree, scale: float, centre: Any, point: Any, codes: Any
 def place(tree: Tree, number: int, point: Any, codes: Any, query: Query) -> None:
     """Put a query on a leaf's grid."""
     scale, centre = tree.cells[number].scale, tree.frames + (3 * number + 2) * tree.width
-    query.shift, query.gain, query.spread = 0, 1.0, 0.0
+    query.unit, query.shift, query.gain, query.spread = 1 / scale, 0, 1.0, 0.0
     if tree.norm == EUCLIDEAN:
         remoteness = _place_euclidean(tree, scale, centre, point, codes, query)
     else:
@@ -125,7 +125,7 @@ def place(tree: Tree, number: int, point: Any, codes: Any, query: Query) -> None
 
 
 @helper
-def bounds(tree: Tree, cell: Cell, query: Query, score: int) -> tuple[float, float]:
+def bounds(tree: Tree, query: Query, score: int) -> tuple[float, float]:
     """Between these lies the length from a query to a row with this score."""
     if query.error == math.inf:
         return 0.0, math.inf
@@ -133,8 +133,7 @@ def bounds(tree: Tree, cell: Cell, query: Query, score: int) -> tuple[float, flo
     high = low + query.spread
     if tree.norm == EUCLIDEAN:
         low, high = math.sqrt(max(low - query.spread, 0.0)), math.sqrt(high)
-    unit = 1 / cell.scale
-    return max(low - query.error, 0.0) * unit, (high + query.error) * unit
+    return max(low - query.error, 0.0) * query.unit, (high + query.error) * query.unit
 
 
 @helper

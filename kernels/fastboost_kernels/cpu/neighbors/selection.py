@@ -6,11 +6,14 @@ import numpy as np
 
 from ...records import Pointer
 from ..compiler import helper, kernel
-from ..simd import bits_of, count_true, float_from_bits, load, splat, store, where
+from ..memory import pointer_to
+from ..simd import LANES, bits_of, count_true, float_from_bits, lane, load, splat, store, where
 from .distances import larger, smaller
 from .state import TOP, Answers
-from .vectors import PANEL, extremes
+from .vectors import PANEL, extremes, widened
 
+RANKED_ROOM = 128 * LANES  # a longer list is sorted sooner by a heap
+_RANKED = 2 * LANES
 _INFINITY_KEY = 0x7FF00000
 
 
@@ -50,18 +53,19 @@ def kth_bound(values: Pointer[np.int32], n_panels: int, k: int, folded: Pointer[
     n_folded = min(n_panels, (4 * k + PANEL - 1) // PANEL)
     lows, highs = splat(np.int32(TOP), PANEL), splat(np.int32(-TOP), PANEL)
     for first in range(n_folded):
-        least, panel = load(values, first * PANEL, PANEL), first + n_folded
+        minima, panel = load(values, first * PANEL, PANEL), first + n_folded
         while panel < n_panels:
-            least = smaller(least, load(values, panel * PANEL, PANEL))
+            minima = smaller(minima, load(values, panel * PANEL, PANEL))
             panel += n_folded
-        store(folded, first * PANEL, least)
-        lows, highs = smaller(lows, least), larger(highs, where(least == TOP, highs, least))
+        store(folded, first * PANEL, minima)
+        lows, highs = smaller(lows, minima), larger(highs, where(minima == TOP, highs, minima))
     low, high = extremes(lows, highs)
     if k == 1:
         return low
     if count_at_most(folded, n_folded, high) < k:
         return TOP
-    while low < high:
+    least = low
+    while (high - low) << 5 > high - least:
         middle = (low + high) >> 1
         count = count_at_most(folded, n_folded, middle)
         if k <= count <= k + (k >> 3):
@@ -89,19 +93,7 @@ def _replace_worst(distances: Pointer, rows: Pointer, size: int, distance: float
 
 
 @helper
-def begin(answers: Answers, query: int) -> None:
-    for at in range(query * answers.k, (query + 1) * answers.k):
-        answers.distances[at], answers.rows[at] = math.inf, TOP
-
-
-@helper
-def worst(answers: Answers, query: int) -> float:
-    """No row at a greater distance can be in the answer."""
-    return answers.distances[query * answers.k] if answers.k else answers.radii[query]
-
-
-@helper
-def offer(answers: Answers, query: int, distance: float, row: int) -> None:
+def _offer(answers: Answers, query: int, distance: float, row: int) -> None:
     """Add a row and its copies to an answer, as far as they belong there."""
     k = answers.k
     distances, rows = answers.distances + query * k, answers.rows + query * k
@@ -120,10 +112,59 @@ def offer(answers: Answers, query: int, distance: float, row: int) -> None:
 
 
 @helper
-def finish(answers: Answers, query: int) -> None:
-    """Sort a heap."""
-    distances, rows = answers.distances + query * answers.k, answers.rows + query * answers.k
-    for size in range(answers.k - 1, 0, -1):
-        distance, row = distances[size], rows[size]
-        distances[size], rows[size] = distances[0], rows[0]
-        _replace_worst(distances, rows, size, distance, row)
+def _add_copies(answers: Answers, distances: Pointer, rows: Pointer, count: int, most: int) -> int:
+    """Extend a list by its rows' copies. Returns its length, or more than `most` if they do not fit."""
+    total = count
+    for i in range(count if answers.next_copy else 0):
+        row, stop = answers.next_copy[rows[i]], total + answers.k - 1
+        while row >= 0 and total < stop:
+            if total >= most:
+                return most + 1
+            distances[total], rows[total] = distances[i], row
+            total, row = total + 1, answers.next_copy[row]
+    return total
+
+
+@helper
+def _rank(answers: Answers, query: int, distances: Pointer, rows: Pointer, count: int) -> None:
+    """Sort a list into an answer by counting what precedes each row. Unlike a heap, this never branches."""
+    k, bits = answers.k, pointer_to(distances, np.int64)
+    for first in range(0, count, _RANKED):
+        own_bits, own_rows = load(bits, first, _RANKED), widened(load(rows, first, _RANKED))
+        ranks = splat(0, _RANKED)
+        for j in range(count):
+            ranks = where(own_bits + ((rows[j] - own_rows) >> 63) > bits[j], ranks + 1, ranks)
+        for i in range(first, min(first + _RANKED, count)):
+            rank = lane(ranks, i - first)
+            if rank < k:
+                answers.distances[query * k + rank], answers.rows[query * k + rank] = distances[i], rows[i]
+
+
+@kernel
+def offer(
+    answers: Answers,
+    query: int,
+    distances: Pointer[np.float64],
+    rows: Pointer[np.int32],
+    count: int,
+    is_first: int,
+    is_last: int,
+) -> int:
+    """Add a list of rows to a query's answer. The list has room for at least RANKED_ROOM rows."""
+    k = answers.k
+    if k and is_first and is_last:
+        most = min(8 * k + 32, RANKED_ROOM - _RANKED)
+        total = _add_copies(answers, distances, rows, count, most)
+        if total <= most:
+            _rank(answers, query, distances, rows, total)
+            return 0
+    heap_distances, heap_rows = answers.distances + query * k, answers.rows + query * k
+    for i in range(k if is_first else 0):
+        heap_distances[i], heap_rows[i] = math.inf, TOP
+    for i in range(count):
+        _offer(answers, query, distances[i], rows[i])
+    for size in range(k - 1 if is_last else 0, 0, -1):
+        distance, row = heap_distances[size], heap_rows[size]
+        heap_distances[size], heap_rows[size] = heap_distances[0], heap_rows[0]
+        _replace_worst(heap_distances, heap_rows, size, distance, row)
+    return 0

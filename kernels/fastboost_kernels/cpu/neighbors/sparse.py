@@ -11,11 +11,10 @@ from ...records import Pointer, Record, Step, record
 from ..compiler import helper, kernel
 from ..memory import fill_bytes
 from ..simd import load, lowest_bit
-from ..team import Team
-from .batches import Found, in_batches, joined, listed
+from .batches import Found, in_batches, joined, listed, team_for
 from .copies import distinct_rows
 from .distances import is_safe, make_unit
-from .selection import above, begin, finish, key_of, kth_bound, offer, pad, worst
+from .selection import RANKED_ROOM, above, key_of, kth_bound, offer, pad
 from .state import TOP, Answers
 from .vectors import PANEL, lane_sum, mask_bits
 
@@ -44,6 +43,7 @@ class Postings(Record):
     rounding: float
     kth_bound: Step
     squared_gaps: Step
+    offer: Step
 
 
 @kernel
@@ -118,7 +118,7 @@ def _search(
         index.columns.values,
     )
     lowers, uppers, squares = keys, keys + (n_rows + PANEL), index.rows.squares
-    rounding, is_cosine = index.rounding, index.is_cosine
+    rounding, is_cosine, distances = index.rounding, index.is_cosine, products + n_rows
     for query in range(first, stop):
         fill_bytes(products, n_rows, 0)
         for i in range(queries.starts[query], queries.starts[query + 1]):
@@ -142,19 +142,19 @@ def _search(
             is_sound = size < 1e300
             lowers[row] = key_of(estimate - error if is_sound & (estimate > error) else 0.0)
             uppers[row] = key_of(estimate + error if is_sound else math.inf)
-        begin(answers, query)
         if answers.k:
             reach = above(index.kth_bound(uppers, pad(uppers, n_rows), answers.k, uppers + (n_rows + PANEL)))
         else:
-            reach = max(worst(answers, query), 0.0) ** (2 - is_cosine) * (1 + rounding) + _UNDERFLOW
+            reach = answers.radii[query] ** (2 - is_cosine) * (1 + rounding) + _UNDERFLOW
+        count = 0
         for panel in range(pad(lowers, n_rows)):
             bits = mask_bits(load(lowers, panel * PANEL, PANEL) <= key_of(reach))
             while bits:
                 row = panel * PANEL + lowest_bit(bits)
-                distance = _distance(index, queries, query, row, products[row], products + n_rows)
-                offer(answers, query, distance, index.numbers[row])
-                bits &= bits - 1
-        finish(answers, query)
+                distances[count] = _distance(index, queries, query, row, products[row], distances + count)
+                uppers[count] = index.numbers[row]
+                count, bits = count + 1, bits & (bits - 1)
+        index.offer(answers, query, distances, uppers, count, 1, 1)
 
 
 def _lists(matrix: Any) -> Lists:
@@ -188,6 +188,7 @@ class SparseIndex:
             rounding=(shape[1] + 32) * 2.0**-49,
             kth_bound=kth_bound,
             squared_gaps=_squared_gaps,
+            offer=offer,
         )
         # For a query like the rows.
         self._nanoseconds = (
@@ -228,13 +229,11 @@ class SparseIndex:
 
     def _in_batches(self, task: Any, queries: Any, n_threads: int) -> list[Any]:
         lists, most = self._prepared(queries), int(_LONGEST_BATCH / self._nanoseconds) + 1
-        with Team(n_threads) as team:
-            return in_batches(
-                lambda *ends: task(lists, *ends), team, queries.shape[0], self._nanoseconds, most
-            )
+        with team_for(queries.shape[0] * self._nanoseconds, n_threads) as team:
+            return in_batches(lambda *ends: task(lists, *ends), team, queries.shape[0], most)
 
     def _run(self, answers: Answers, queries: Lists, first: int, stop: int) -> None:
-        room = self._postings.n_rows + PANEL
+        room = self._postings.n_rows + PANEL + RANKED_ROOM
         _search(
-            self._postings, queries, answers, first, stop, np.empty(room + 16), np.empty(3 * room, np.int32)
+            self._postings, queries, answers, first, stop, np.empty(2 * room), np.empty(3 * room, np.int32)
         )

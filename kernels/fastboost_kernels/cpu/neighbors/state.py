@@ -4,11 +4,14 @@ import numpy as np
 
 from ...neighbors import Metric
 from ...records import Pointer, Record, Step, record
+from .vectors import PANEL
 
 EUCLIDEAN, MANHATTAN, CHEBYSHEV, MINKOWSKI, COSINE = map(int, Metric)
 TOP = 2**31 - 1  # above every score, key and row number
 TILE = 6  # queries that share each load of a panel
-BLOCK = 2048  # the most rows scanned before the queries' limits are renewed
+BLOCK = min(
+    2048, 64 * PANEL
+)  # the most rows scanned before the limits are renewed. A panel has a bit of a word
 
 
 @record
@@ -79,13 +82,16 @@ class Answers(Record):
 @record
 class Query(Record):
     number: int
-    home_start: int  # the rows that are searched first
+    home: int  # the cell that is searched first
+    home_start: int  # its rows, once they have been
     home_stop: int
     reach: float  # no row further than this, in the norm, can be in the answer
     per_reach: float
     n_pending: int
+    n_settled: int  # times that its pending rows were measured
     due: int  # how many pending rows make it worth renewing the reach
     # How scores in the current leaf turn into lengths; see `grid.bounds`.
+    unit: float
     shift: int
     base: float
     gain: float
@@ -109,13 +115,17 @@ class Search(Record):
     stack: Pointer[np.int64]
     scores: Pointer[np.int32]  # BLOCK for each query of a tile: the panels that were hit
     hit_panels: Pointer[np.int32]
+    hit_bits: Pointer[np.int64]
     folded: Pointer[np.int32]
     # For each query, `room` rows that may be in the answer, then keys of their lower and upper bounds.
     pending: Pointer[np.int32]
     room: int
-    exact: Pointer[np.float64]
+    listed_rows: Pointer[np.int32]
+    listed_distances: Pointer[np.float64]
+    walk: Step
     visit: Step
     scan: Step
     collect: Step
     narrow: Step
     settle: Step
+    offer: Step

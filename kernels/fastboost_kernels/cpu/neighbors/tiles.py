@@ -33,7 +33,7 @@ def _keep(norm: int, search: Search, slot: int, query: Query, number: int, score
         scores = larger(scores & 0xFFFF, scores >> 16)
     if any_at_most(scores, query.limit):
         store(search.scores + slot * BLOCK, query.n_hits * PANEL, scores)
-        search.hit_panels[slot * BLOCK + query.n_hits] = number
+        search.hit_panels[slot * 64 + query.n_hits] = number
         query.n_hits += 1
 
 

@@ -6,15 +6,16 @@ import numpy as np
 
 from ...records import Pointer, Record, record
 from ..compiler import helper, kernel
-from ..memory import load_acquire
-from ..simd import splat, store
-from .candidates import shorten_to_answer
+from ..memory import load_acquire, prefetch
+from ..simd import lowest_bit, splat, store
+from .candidates import shorten_to_distance
 from .cells import pick
-from .distances import eight_of, value_of
+from .distances import AHEAD, eight_of, fetch, value_of
 from .grid import may_reach, place, score_limit
-from .selection import begin, finish
 from .state import TILE, TOP, Cell, Matrix, Search, Tree
 from .vectors import PANEL, lane_sum
+
+_AHEAD = 2  # queries between the prefetch of their rows and the use
 
 
 @record
@@ -22,7 +23,7 @@ class Call(Record):
     search: Search
     queries: int  # a `Matrix`, but for its width
     is_float32: int
-    order: Pointer[np.int64]  # the numbers of the queries, or null for all
+    order: Pointer[np.int64]  # what `find_homes` wrote, sorted; or null for one query
     first: int
     stop: int
     distances: Pointer[np.float64]
@@ -30,22 +31,23 @@ class Call(Record):
 
 
 @helper
-def _home(tree: Tree, source: Matrix, row: int, k: int) -> Cell:
+def _home(tree: Tree, source: Matrix, row: int, k: int) -> int:
     """The smallest cell on the query's side of each plane that has some rows to spare."""
-    cell = tree.cells[0]
+    number, cell = 0, tree.cells[0]
     while cell.left and cell.column >= 0:
-        child = tree.cells[cell.left + (value_of(source, row, cell.column) > cell.threshold)]
-        if child.stop - child.start < 2 * k:
+        child = cell.left + (value_of(source, row, cell.column) > cell.threshold)
+        cell = tree.cells[child]
+        if cell.stop - cell.start < 2 * k:
             break
-        cell = child
-    return cell
+        number = child
+    return number
 
 
 @kernel
-def find_homes(tree: Tree, source: Matrix, first: int, stop: int, out: Pointer[np.int64]) -> None:
-    """Keys that sort queries by leaf, with their numbers in the low half."""
+def find_homes(tree: Tree, source: Matrix, k: int, first: int, stop: int, out: Pointer[np.int64]) -> None:
+    """Keys that sort queries by home, with their numbers in the low half."""
     for row in range(first, stop):
-        out[row] = _home(tree, source, row, 0).start << 32 | row
+        out[row] = tree.cells[_home(tree, source, row, k)].start << 32 | row
 
 
 @kernel
@@ -71,47 +73,52 @@ def visit(search: Search, number: int, active: Pointer[np.int32], count: int) ->
 
 
 @helper
-def _admit(search: Search, number: int, is_home: bool, parents: Pointer, count: int, out: Pointer) -> int:
-    """The queries that go on into a cell: those at home there, or else those that reach it from outside."""
-    tree, n_admitted = search.tree, 0
-    start, stop, box = (
-        tree.cells[number].start,
-        tree.cells[number].stop,
-        tree.frames + 3 * number * tree.width,
-    )
+def _admit(search: Search, number: int, parent: Cell, members: Pointer, count: int, out: Pointer) -> int:
+    """Of the queries in a cell's parent, those that can reach it and have not searched it yet."""
+    tree, queries, width, n_admitted = search.tree, search.queries, search.tree.width, 0
+    start, stop, box = tree.cells[number].start, tree.cells[number].stop, tree.frames + 3 * number * width
+    column, threshold = max(parent.column, 0), parent.threshold
+    side = 0.0 if parent.column < 0 or stop - start == parent.stop - parent.start else 1.0
+    side = side if start == parent.start else -side
     for first in range(0, count, 64):
-        bits = 0
-        for i in range(min(count - first, 64)):
-            member = parents[first + i]
-            query = search.queries[member]
-            if is_home:
-                bits |= ((query.home_start < stop) & (start < query.home_stop)) << i
-            else:
-                is_done = (query.home_start <= start) & (stop <= query.home_stop)
-                bits |= (may_reach(tree, box, search.points + member * tree.width, query) > is_done) << i
-        n_admitted = pick(parents + first, bits, out, n_admitted)
+        bits = unsure = 0
+        for i in range(min(count - first, 64)):  # the parent's plane settles most, at less cost than the box
+            query, value = queries[members[first + i]], search.points[members[first + i] * width + column]
+            is_done = (query.home_start <= start) & (stop <= query.home_stop)
+            holds_home = (start < query.home_stop) & (query.home_start < stop)
+            bits |= (holds_home > is_done) << i
+            unsure |= (not (holds_home | ((value - threshold) * side > query.reach))) << i
+        while unsure:
+            i = lowest_bit(unsure)
+            member = members[first + i]
+            bits |= may_reach(tree, box, search.points + member * width, queries[member]) << i
+            unsure &= unsure - 1
+        n_admitted = pick(members + first, bits, out, n_admitted)
     return n_admitted
 
 
-@helper
-def _walk(search: Search, count: int, is_home: bool) -> None:
-    """A stack entry is a cell, its depth, and how many queries went into its parent."""
-    tree, stack, top = search.tree, search.stack, 3
-    stack[0], stack[1], stack[2] = 0, 0, count
+@kernel
+def walk(search: Search, root: int, first: int, stop: int) -> int:
+    """Search a cell for some of the batch. The stack holds cells, parents, depths and the parents' counts."""
+    tree, stack, top = search.tree, search.stack, 4
+    stack[0], stack[1], stack[2], stack[3] = root, root, 0, stop - first
+    for member in range(first, stop):
+        search.active[member - first] = member
     while top and not load_acquire(search.stop, 0):
-        top -= 3
-        number, depth = stack[top], stack[top + 1]
-        cell, parents = tree.cells[number], search.active + depth * search.capacity
-        active = parents + search.capacity
-        count = _admit(search, number, is_home, parents, stack[top + 2], active)
+        top -= 4
+        number, depth = stack[top], stack[top + 2]
+        cell, members = tree.cells[number], search.active + depth * search.capacity
+        active = members + search.capacity
+        count = _admit(search, number, tree.cells[stack[top + 1]], members, stack[top + 3], active)
         if count and cell.left:
             point = search.points + active[count >> 1] * tree.width
-            side = cell.column >= 0 and point[cell.column] > cell.threshold
-            stack[top], stack[top + 1], stack[top + 2] = cell.left + 1 - side, depth + 1, count
-            stack[top + 3], stack[top + 4], stack[top + 5] = cell.left + side, depth + 1, count
-            top += 6
+            is_right = cell.column >= 0 and point[cell.column] > cell.threshold
+            for child in cell.left + 1 - is_right, cell.left + is_right:
+                stack[top], stack[top + 1], stack[top + 2], stack[top + 3] = child, number, depth + 1, count
+                top += 4
         elif count:
             search.visit(search, number, active, count)
+    return 0
 
 
 @kernel
@@ -123,25 +130,48 @@ def answer(call: Call) -> int:
     answers.distances, answers.rows = call.distances, call.rows
     zeros = splat(0.0, 8)
     for member in range(count):
+        number = search.queries[member].number = call.order[call.first + member] & TOP if call.order else 0
+        fetch(source, number)
+        prefetch(call.distances, number * k)
+        prefetch(call.rows, number * k)
+    for member in range(count):
         query = search.queries[member]
-        query.number = call.order[call.first + member] if call.order else call.first + member
         for j in range(0, tree.width, 8):
             values = eight_of(source, query.number, j)
             store(search.points + member * tree.width, j, values)
             zeros = zeros + values * 0.0
-        home = _home(tree, source, query.number, k)
-        query.home_start, query.home_stop = home.start, home.stop if k else home.start
-        query.reach, query.per_reach, query.n_pending, query.due = math.inf, 0.0, 0, k if k else TOP
-        begin(answers, query.number)
-        shorten_to_answer(search, query)
-        search.active[member] = member
+        if member and call.order[call.first + member] >> 32 == call.order[call.first + member - 1] >> 32:
+            query.home = search.queries[member - 1].home
+        else:
+            query.home = _home(tree, source, query.number, k)
+        query.home_start = query.home_stop = query.n_pending = query.n_settled = 0
+        query.reach, query.per_reach, query.due = math.inf, 0.0, k if k else TOP
+        if not k:
+            shorten_to_distance(tree, query, answers.radii[query.number])
     if lane_sum(zeros) != 0:
         return 1
-    for is_home in range(k > 0, -1, -1):
-        _walk(search, count, is_home > 0)
-    for member in range(count):
-        if search.queries[member].n_pending > k + 1:
-            search.narrow(search, member)
-        search.settle(search, member)
-        finish(answers, search.queries[member].number)
+    first = 0
+    for stop in range(1, count + 1 if k else 0):
+        home = search.queries[first].home
+        if stop == count or search.queries[stop].home != home:
+            search.walk(search, home, first, stop)
+            for member in range(first, stop):
+                query = search.queries[member]
+                query.home_start, query.home_stop = tree.cells[home].start, tree.cells[home].stop
+            first = stop
+    search.walk(search, 0, 0, count)
+    if load_acquire(search.stop, 0):
+        return 0
+    for member in range(-_AHEAD, count):
+        if member + _AHEAD < count:
+            query, rows = (
+                search.queries[member + _AHEAD],
+                search.pending + 3 * (member + _AHEAD) * search.room,
+            )
+            if query.n_pending > k + 2:
+                search.narrow(search, member + _AHEAD)
+            for i in range(min(query.n_pending, AHEAD)):
+                fetch(tree.rows, rows[i])
+        if member >= 0:
+            search.settle(search, member, 1)
     return 0

@@ -140,6 +140,16 @@ def load_floats(typingctx: Any, pointer: Any, index: Any, count: Any) -> Any:
     return Vector(types.float64, 8)(pointer, types.int64, types.int64), codegen
 
 
+@intrinsic
+def widened(typingctx: Any, vector: Any) -> Any:
+    """Signed lanes as int64."""
+
+    def codegen(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+        return builder.sext(args[0], ir.VectorType(I64, vector.lanes))
+
+    return Vector(types.int64, vector.lanes)(vector), codegen
+
+
 def aligned_empty(n_items: int, dtype: Any) -> np.ndarray:
     """Starts on a cache line."""
     memory = np.empty(n_items * np.dtype(dtype).itemsize + 64, np.uint8)

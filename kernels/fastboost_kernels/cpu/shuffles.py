@@ -122,3 +122,19 @@ def look_up_held(typingctx: Any, table: Any, indices: Any) -> Any:
         return builder.bitcast(whole, context.get_value_type(result))
 
     return result(table, indices), codegen
+
+
+@intrinsic
+def square_quarters(typingctx: Any, vector: Any) -> Any:
+    """Each half of an int64 lane becomes the sum of the squares of its two signed 16-bit quarters."""
+
+    def codegen(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+        count = 4 * vector.lanes
+        wide = builder.sext(
+            builder.bitcast(args[0], ir.VectorType(ir.IntType(16), count)), ir.VectorType(I32, count)
+        )
+        squares = builder.mul(wide, wide)
+        even, odd = (_shuffled(builder, squares, squares, range(first, count, 2)) for first in range(2))
+        return builder.bitcast(builder.add(even, odd), args[0].type)
+
+    return vector(vector), codegen

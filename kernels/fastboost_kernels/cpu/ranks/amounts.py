@@ -6,26 +6,32 @@ from ...packed import Criterion
 from ..arithmetic import ROUNDER, order_key, scale_below, to_fixed, to_float
 from ..compiler import helper, kernel
 from ..memory import as_int, pointer_to
+from ..shuffles import square_quarters
 from ..simd import (
     LANES,
     bit_length,
     bits_of,
     float_from_bits,
+    lane,
     lane_numbers,
     lane_sum,
     load,
     lowest_bit,
     mask_bits,
+    running_sum,
     splat,
+    store,
     where,
 )
-from .gains import x_log_x
+from .gains import sum_halves, sum_quarters, x_log_x
 from .state import (
     ENTROPY_RUNS,
     ENTROPY_WORDS,
+    GINI_QUADS,
     GINI_RUNS,
     PACKED,
     POISSON_WORDS,
+    QUAD_LIMIT,
     Branch,
     Floats,
     Ints,
@@ -182,6 +188,34 @@ def _add_plane(sample: Sample, start: int, stop: int, words: Ints) -> int:
 
 
 @helper
+def _group_classes(sample: Sample, words: Ints, quads: Ints) -> None:
+    branch, n, lanes, start, i = sample.branch, sample.n_rows, lane_numbers(LANES), 0, 0
+    count, before = as_int(branch.count_bits > 0), splat(0, LANES)
+    sample.layout, sample.count_bits, sample.n_planes = GINI_QUADS, branch.count_bits, 0
+    sample.mass_mask = 2**48 - 1 if count else -1
+    while i < n:
+        x = load(words, i, LANES)
+        is_new = ((x ^ load(words, i - 1, LANES)) >> branch.mass_bits > 0) & (lanes > -i) & (lanes < n - i)
+        classes = running_sum(where(is_new, 1, splat(0, LANES))) + before
+        fields = classes - (classes * 21846 >> 16) * 3 if count else classes & 3
+        weights = (x & ((1 << branch.mass_bits) - 1)) >> branch.count_bits
+        store(quads, i, (weights << (fields << 4)) + (count << 48))
+        firsts = mask_bits(is_new & (fields == 0))
+        while firsts:
+            stop, firsts = i + lowest_bit(firsts), firsts & (firsts - 1)
+            _add_plane(sample, start, stop, quads)
+            start = stop
+        before, i = splat(lane(classes, LANES - 1), LANES), i + LANES
+    _add_plane(sample, start, n, quads)
+    weight = squares = 0
+    for number in range(sample.n_planes):
+        totals = sample.planes[number].word_sum & sample.mass_mask
+        weight += sum_quarters(totals)
+        squares += sum_halves(lane(square_quarters(splat(totals, 2)), 0))
+    sample.weight, sample.parent_score = weight, squares / weight
+
+
+@helper
 def _sum_planes(task: Task, sample: Sample, words: Ints) -> None:
     branch, n, planes = sample.branch, sample.n_rows, sample.planes
     layout, count_bits, mass_bits = branch.layout, branch.count_bits, branch.mass_bits
@@ -230,6 +264,9 @@ def prepare(worker: Worker, branch: Branch) -> int:
     sample.branch, sample.start, sample.n_rows, sample.n_items = branch, start, n, n
     is_stale = spread <= branch.finest
     while True:
+        if task.may_group & tree.is_whole and node.weight < QUAD_LIMIT:
+            _group_classes(sample, tree.words + start, worker.quads)
+            break
         if is_stale:
             task.quantise(worker, branch)
         _sum_planes(task, sample, tree.words + start)

@@ -7,7 +7,8 @@ from ...records import Pointer, Record, record
 from ..arithmetic import clip, draw, uniform
 from ..compiler import helper, kernel
 from ..memory import as_int, copy_items, pointer_to
-from .measure import weight_of
+from ..simd import lowest_bit
+from .growth import threshold_of
 from .state import Floats, Ints, Node, Ranks, Worker
 
 
@@ -26,6 +27,7 @@ class Batch(Record):
     starts: Ints  # for each tree and the end: the nodes, details and sets before it
     n_nodes: int
     n_leaves: int
+    n_inner: int
     n_details: int
     n_sets: int
     n_points: int
@@ -59,51 +61,68 @@ def _measure_within_bounds(worker: Worker, number: int) -> bool:
 
 
 @helper
-def _write_leaf(worker: Worker, number: int, batch: Batch, first_detail: int, key: int) -> tuple[float, int]:
-    task, tree, values, node = worker.task, worker.tree, worker.values, worker.tree.nodes[number]
-    is_simple = task.n_outputs == 1
-    if node.is_pure and is_simple and not tree.bounds:
-        weight = 0.0
-        for place in range(node.start, node.stop):
-            weight += weight_of(tree, tree.rows[place])
-    else:
-        is_simple &= _measure_within_bounds(worker, number)
+def _write_node(batch: Batch, place: int, number: float, column: int, link: int) -> None:
+    out = batch.nodes + 2 * (batch.n_nodes + place)
+    out[0], pointer_to(out, np.int32)[2], pointer_to(out, np.int32)[3] = number, column, link
+
+
+@helper
+def _write_split(worker: Worker, place: int, batch: Batch, first_set: int) -> None:
+    task, tree, node = worker.task, worker.tree, worker.tree.nodes[worker.tree.listed[place]]
+    number = threshold_of(task, node)
+    if node.column & CATEGORICAL:
+        entries = tree.sets + as_int(number)
+        copy_items(batch.sets + batch.n_sets, entries, 1 + abs(entries[0]))
+        number, batch.n_sets = float(batch.n_sets - first_set), batch.n_sets + 1 + abs(entries[0])
+    if batch.inner:
+        _measure_within_bounds(worker, tree.listed[place])
+        copy_items(batch.inner + batch.n_inner * (task.n_values + 1), worker.values + 1, task.n_values + 1)
+        batch.n_inner += 1
+    _write_node(batch, place, number, node.column, tree.list_place[node.left])
+
+
+@helper
+def _write_leaf(worker: Worker, place: int, batch: Batch, first_detail: int, key: int) -> None:
+    task, tree, values, node = (
+        worker.task,
+        worker.tree,
+        worker.values,
+        worker.tree.nodes[worker.tree.listed[place]],
+    )
+    is_simple, weight = task.n_outputs == 1, float(node.weight)
+    if not (node.is_pure & tree.is_whole and is_simple) or tree.bounds:
+        is_simple &= _measure_within_bounds(worker, tree.listed[place])
         weight = values[0]
     batch.weight[batch.n_leaves], batch.n_leaves = weight, batch.n_leaves + 1
-    if is_simple:
-        y = task.y[tree.rows[node.start]]
-        return (1.0 * (y == task.n_values - 1), ~as_int(y)) if task.class_start else (y, -1)
-    copy_items(batch.details + batch.n_details * batch.detail_width, values + 1, batch.detail_width)
-    if task.write_points:
-        task.write_points(worker, node, batch, key)
-    batch.n_details += 1
-    return values[task.n_values + 1], batch.n_details - 1 - first_detail
+    y = task.y[tree.rows[node.start]]
+    number, link = (1.0 * (y == task.n_values - 1), ~as_int(y)) if task.class_start else (y, -1)
+    if not is_simple:
+        copy_items(batch.details + batch.n_details * batch.detail_width, values + 1, batch.detail_width)
+        if task.write_points:
+            task.write_points(worker, node, batch, key)
+        number, link, batch.n_details = (
+            values[task.n_values + 1],
+            batch.n_details - first_detail,
+            batch.n_details + 1,
+        )
+    _write_node(batch, place, number, node.start - node.stop, link)
 
 
 @helper
 def _write_tree(worker: Worker, batch: Batch, key: int) -> None:
-    task, tree, out = worker.task, worker.tree, batch.nodes + 2 * batch.n_nodes
-    halves, first_detail, first_set, n_inner = pointer_to(out, np.int32), batch.n_details, batch.n_sets, 0
-    for place in range(1, tree.n_listed, 2):
-        tree.costs[tree.listed[place]] = place
-    inner = batch.inner + (batch.n_nodes - batch.n_leaves) * (task.n_values + 1)
-    for place in range(tree.n_listed):
-        number = tree.listed[place]
-        node = tree.nodes[number]
-        if node.left:
-            value, column, link = node.threshold, node.column, as_int(tree.costs[node.left])
-            if column & CATEGORICAL:
-                entries = tree.sets + as_int(value)
-                copy_items(batch.sets + batch.n_sets, entries, 1 + abs(entries[0]))
-                value, batch.n_sets = float(batch.n_sets - first_set), batch.n_sets + 1 + abs(entries[0])
-            if batch.inner:
-                _measure_within_bounds(worker, number)
-                copy_items(inner + n_inner * (task.n_values + 1), worker.values + 1, task.n_values + 1)
-                n_inner += 1
-        else:
-            value, link = _write_leaf(worker, number, batch, first_detail, key)
-            column = node.start - node.stop
-        out[2 * place], halves[4 * place + 2], halves[4 * place + 3] = value, column, link
+    """Splits and leaves have loops of their own, because no branch could guess which comes next."""
+    tree, first_detail, first_set = worker.tree, batch.n_details, batch.n_sets
+    for first in range(0, tree.n_listed, 63):
+        count, splits = min(tree.n_listed - first, 63), 0
+        for i in range(count):
+            splits |= (tree.nodes[tree.listed[first + i]].left != 0) << i
+        leaves = splits ^ ((1 << count) - 1)
+        while splits:
+            _write_split(worker, first + lowest_bit(splits), batch, first_set)
+            splits &= splits - 1
+        while leaves:
+            _write_leaf(worker, first + lowest_bit(leaves), batch, first_detail, key)
+            leaves &= leaves - 1
     batch.n_nodes += tree.n_listed
 
 
@@ -113,7 +132,7 @@ def grow_batch(
 ) -> int:
     """`weight` is for every tree, if there is no urn. Returns 0 if it was stopped, or the sets need more room."""
     task, tree = worker.task, worker.tree
-    batch.n_nodes = batch.n_leaves = batch.n_details = batch.n_sets = batch.n_points = 0
+    batch.n_nodes = batch.n_leaves = batch.n_inner = batch.n_details = batch.n_sets = batch.n_points = 0
     for number in range(n_trees):
         if task.count_draws:
             task.count_draws(task.urn, seeds[number], tree.counts)

@@ -6,8 +6,9 @@ import numpy as np
 
 from ..arithmetic import log, to_float
 from ..compiler import helper
-from ..simd import LANES, shift_signed, splat, where
-from .state import ENTROPY_RUNS, ENTROPY_WORDS, GINI_RUNS, PACKED, POISSON_WORDS, Sample
+from ..shuffles import square_quarters
+from ..simd import LANES, bits_of, float_from_bits, shift_signed, splat, where
+from .state import ENTROPY_RUNS, ENTROPY_WORDS, GINI_QUADS, GINI_RUNS, PACKED, POISSON_WORDS, Sample
 
 Lanes = Any
 
@@ -46,6 +47,10 @@ def add_terms(layout: int, sample: Sample, number: int, words: Lanes, terms: Any
     Every formula treats the two sides alike, so that a split and its mirror image tie exactly.
     """
     mass, first, second = terms
+    if layout == GINI_QUADS:  # the parts are integers until `gains_of`
+        left, right = words & sample.mass_mask, (sample.planes[number].word_sum - words) & sample.mass_mask
+        first, second = bits_of(first) + square_quarters(left), bits_of(second) + square_quarters(right)
+        return mass + words, float_from_bits(first), float_from_bits(second)
     if layout <= ENTROPY_RUNS:
         mass = mass + (words & sample.mass_mask)
     elif number == 0:
@@ -74,12 +79,26 @@ def sides_suffice(sample: Sample, mass: Lanes) -> Lanes:
 
 
 @helper
+def sum_halves(words: Lanes) -> Lanes:
+    return (words & 0xFFFFFFFF) + (words >> 32)
+
+
+@helper
+def sum_quarters(words: Lanes) -> Lanes:
+    return sum_halves(words + (words >> 16) & 0xFFFF0000FFFF)
+
+
+@helper
 def gains_of(layout: int, sample: Sample, terms: Any) -> Lanes:
     """Not negative; or -1 where a cut is not allowed."""
     mass, first, second = terms
+    if layout == GINI_QUADS:
+        weights = mass & sample.mass_mask
+        mass = (sum_quarters(weights) << sample.count_bits) + ((mass ^ weights) >> 48)
+        first, second = to_float(sum_halves(bits_of(first))), to_float(sum_halves(bits_of(second)))
     left_weight, right_weight = side_weights(sample, mass)
     allowed = sides_suffice(sample, mass)
-    if layout == GINI_RUNS:
+    if layout == GINI_RUNS or layout == GINI_QUADS:
         gain = (first * right_weight + second * left_weight) / (
             left_weight * right_weight
         ) - sample.parent_score

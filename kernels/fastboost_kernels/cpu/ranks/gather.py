@@ -19,7 +19,7 @@ from ..simd import (
     where,
 )
 from .features import Feature
-from .state import ENTROPY_RUNS, GINI_RUNS, NO_RANK, RANK_LANES, Ranks, Sample, Worker
+from .state import ENTROPY_RUNS, NO_RANK, RANK_LANES, Ranks, Sample, Worker
 
 
 @helper
@@ -108,7 +108,7 @@ def digest(worker: Worker, feature: Feature, sample: Sample, out: Ranks) -> int:
     short, words, item, i = worker.samples[1], worker.digest_words, 0, 0
     short.planes = worker.digest_planes
     for number in range(sample.n_planes):
-        if sample.layout != GINI_RUNS and sample.layout != ENTROPY_RUNS:
+        if sample.layout > ENTROPY_RUNS:
             words, item, i = words + item, 0, 0
         short.planes[number] = whole = sample.planes[number]
         plane, rest = short.planes[number], whole.word_sum

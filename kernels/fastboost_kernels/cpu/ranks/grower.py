@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ...boosting import MAX_ROWS, Rows
-from ...growing import Bags, TreeRules
+from ...growing import Bags, Search, TreeRules
 from ...packed import MAX_COLUMNS, NODE, Criterion, PackedForest, has_vectors, join_packed
 from ...tables import matrix_table
 from ..team import Team
@@ -33,10 +33,11 @@ class Grower:
                 f"X has {rows.table.shape[1]:,} columns, but trees take fewer than {MAX_COLUMNS:,}."
             )
         self._rows, self._n_levels, self._team = rows, n_levels, Team(n_threads)
-        self._ranked: dict[bool, Ranked] = {}
+        self._ranked: dict[tuple[bool, bool], Ranked] = {}
 
-    def ranked(self, by_class: bool) -> Ranked:
-        if by_class not in self._ranked:
+    def ranked(self, rules: TreeRules) -> Ranked:
+        by_class, needs_order = key = len(rules.n_classes) == 1, rules.search != Search.RANDOM
+        if key not in self._ranked:
             rows, origin = self._rows, None
             if by_class:
                 labels = rows.y[0].astype(np.min_scalar_type(int(rows.y.max())))
@@ -44,14 +45,14 @@ class Grower:
                 index = origin if rows.index is None else rows.index.take(origin)
                 weight = None if rows.weight is None else rows.weight.take(origin)
                 rows = Rows(rows.table, index, rows.y.take(origin, axis=1), weight)
-            features, memory = rank_columns(rows, self._n_levels, self._team)
+            features, memory = rank_columns(rows, self._n_levels, self._team, needs_order)
             y = np.ascontiguousarray(rows.y, np.float64)
-            self._ranked[by_class] = Ranked(features, y, rows.weight, origin, rows.table.is_sparse, memory)
-        return self._ranked[by_class]
+            self._ranked[key] = Ranked(features, y, rows.weight, origin, rows.table.is_sparse, memory)
+        return self._ranked[key]
 
     def grow(self, rules: TreeRules, bags: Bags) -> PackedForest:
         ranked, n_trees, n_threads = (
-            self.ranked(len(rules.n_classes) == 1),
+            self.ranked(rules),
             len(bags.seeds),
             self._team.n_threads,
         )
@@ -79,14 +80,14 @@ class Grower:
         # A crew is slower than a tree for each thread, unless that would leave many idle.
         if n_threads > 1 and n_trees < 0.7 * n_threads * -(-n_trees // n_threads):
             add_sharing(task)
-            self.with_crew(make_crew(task, ranked, n_columns, bool(rules.max_leaves), n_threads), lead)
+            self.with_crew(make_crew(task, ranked, n_columns, n_threads), lead)
         elif n_threads > 1 or task.n_rows * n_columns * n_trees > 100 * _LEAST_THREADED_WORK:
             self._team.together(
-                lambda _: lead(*make_crew(task, ranked, n_columns, bool(rules.max_leaves), 1)),
+                lambda _: lead(*make_crew(task, ranked, n_columns, 1)),
                 min(n_threads, n_trees),
             )
         else:
-            lead(*make_crew(task, ranked, n_columns, bool(rules.max_leaves), 1))
+            lead(*make_crew(task, ranked, n_columns, 1))
         return _without_unused_targets(join_packed([forests[first] for first in sorted(forests)]))
 
     def with_crew(self, workers: list[Worker], lead: Callable[[Worker], None]) -> None:
@@ -185,7 +186,6 @@ def _filled(batch: Any, n_trees: int, rules: TreeRules, n_values: int, targets: 
     narrow = weight.astype(
         np.min_scalar_type(int(heaviest)) if (heaviest := weight.max()) < 2**32 else np.float64
     )
-    n_inner = batch.n_nodes - batch.n_leaves
     return PackedForest(
         rules.criterion,
         rules.n_classes,
@@ -195,7 +195,7 @@ def _filled(batch: Any, n_trees: int, rules: TreeRules, n_values: int, targets: 
         narrow if (narrow == weight).all() else weight.copy(),
         batch.details[: batch.n_details].copy(),
         batch.sets[: batch.n_sets].copy(),
-        np.zeros((0, 1 + n_values)) if batch.inner is None else batch.inner[:n_inner].copy(),
+        np.zeros((0, 1 + n_values)) if batch.inner is None else batch.inner[: batch.n_inner].copy(),
         batch.point_counts[: batch.n_details].copy(),
         batch.points[: batch.n_points].astype(np.min_scalar_type(len(targets))),
         targets,

@@ -6,11 +6,10 @@ from ...packed import CATEGORICAL, COLUMN_SHIFT, MISSING_LEFT, Criterion
 from ...records import Pointer
 from ..arithmetic import clip, draw
 from ..compiler import helper, kernel
-from ..memory import copy_items, load_acquire
-from ..simd import LANES, lane_numbers, lane_sum, load, splat, where
+from ..memory import as_int, copy_items, load_acquire
 from .partition import mark_sides
 from .search import RANDOM
-from .state import ENTROPY_RUNS, ENTROPY_WORDS, NO_RANK, PACKED, Branch, Node, Sample, Task, Tree, Worker
+from .state import ENTROPY_RUNS, ENTROPY_WORDS, NO_RANK, PACKED, Branch, Node, Task, Tree, Worker
 
 _SQUARED, _GINI = int(Criterion.SQUARED), int(Criterion.GINI)
 _GAIN_SLACK = 1 - 2.0**-40  # a gain that equals its limit but for rounding passes
@@ -19,8 +18,8 @@ _LN2 = 0.6931471805599453
 
 
 @helper
-def _set_leaf(node: Node, start: int, stop: int) -> None:
-    node.start, node.stop, node.left, node.is_pure = start, stop, 0, stop - start == 1
+def _set_leaf(node: Node, start: int, stop: int, weight: int) -> None:
+    node.start, node.stop, node.weight, node.left, node.is_pure = start, stop, weight, 0, stop - start == 1
 
 
 @helper
@@ -37,16 +36,6 @@ def _impurity_fall(task: Task, tree: Tree, branch: Branch, gain: float) -> float
     if branch.layout == ENTROPY_RUNS or branch.layout == ENTROPY_WORDS:
         return gain / _LN2
     return 2 * gain if task.criterion == _GINI and branch.layout == PACKED else gain
-
-
-@helper
-def _left_is_heavier(tree: Tree, sample: Sample, n_left: int) -> bool:
-    masses, i = splat(0, LANES), 0
-    while i < n_left and tree.weight:
-        words = load(tree.words, sample.start + i, LANES)
-        masses, i = masses + where(lane_numbers(LANES) < n_left - i, words, 0), i + LANES
-    weight = (lane_sum(masses) & sample.mass_mask) >> sample.count_bits if tree.weight else n_left
-    return 2 * weight > sample.weight
 
 
 @helper
@@ -80,18 +69,21 @@ def split_branch(worker: Worker, branch: Branch, children: Pointer[Branch]) -> i
         task.mark_members(worker, node, feature)
         missing, flags = NO_RANK, flags | CATEGORICAL
     also_left = missing if best.missing_left else NO_RANK
-    n_left, below, above, top = mark_sides(best.ranks, n, best.cut, also_left, worker.sides)
+    n_left, mass, below, above, top = mark_sides(
+        best.ranks, tree.words + start, n, best.cut, also_left, worker.sides
+    )
+    weight, left_weight = as_int(sample.weight), (mass & ((1 << branch.mass_bits) - 1)) >> branch.count_bits
     n_words = 1 if sample.layout <= ENTROPY_RUNS else 1 + task.n_values
     task.divide(tree.rows + start, tree.words + start, n_words, task.stride, n, worker.sides, worker.spare)
     for i in range(start, start + n if tree.place else start):
         tree.place[tree.rows[i]] = i
     node.neighbours = 0 if task.search == RANDOM or not feature.values else above << 32 | below
     if feature.values and top != missing:
-        flags = _left_is_heavier(tree, sample, n_left) * MISSING_LEFT
+        flags = (2 * left_weight > weight) * MISSING_LEFT
     left, key = worker.next_node, branch.key
     node.left, node.column, worker.next_node = left, column << COLUMN_SHIFT | flags, left + 2
-    _set_leaf(tree.nodes[left], start, start + n_left)
-    _set_leaf(tree.nodes[left + 1], start + n_left, start + n)
+    _set_leaf(tree.nodes[left], start, start + n_left, left_weight)
+    _set_leaf(tree.nodes[left + 1], start + n_left, start + n, weight - left_weight)
     depth = branch.depth + 1
     for side in 1, 0:
         children[side] = branch
@@ -144,7 +136,8 @@ def grow_deferred(worker: Worker, leader: Worker, number: int) -> int:
 @helper
 def _plant(worker: Worker, root: Branch, key: int) -> None:
     root.node, root.depth, root.key, root.lower, root.upper = 0, 0, key, -np.inf, np.inf
-    worker.tree.total_weight = worker.task.quantise(worker, root) / root.weight_scale
+    worker.tree.nodes[0].weight = weight = worker.task.quantise(worker, root)
+    worker.tree.total_weight = weight / root.weight_scale
     worker.next_node, worker.is_sharing = 1, worker.crew.n_seats > 1
 
 
@@ -199,25 +192,30 @@ def grow_best_first(worker: Worker, key: int) -> int:
 
 @kernel
 def list_nodes(worker: Worker) -> int:
-    """List the nodes that the root reaches, depth first but siblings together, and settle their thresholds."""
-    tree, features, stack = worker.tree, worker.task.features, worker.ranks
+    """List the nodes that the root reaches, in the order that one thread makes them depth first."""
+    tree, stack = worker.tree, worker.ranks
     nodes, listed, n_listed, top = tree.nodes, tree.listed, 1, 0
     listed[0] = stack[0] = 0
     while top >= 0:
         left = nodes[stack[top]].left
         if left:
-            listed[n_listed], listed[n_listed + 1], n_listed = left, left + 1, n_listed + 2
-            stack[top], stack[top + 1] = left + 1, left
+            listed[n_listed], listed[n_listed + 1], tree.list_place[left] = left, left + 1, n_listed
+            swaps = 2 * nodes[left].stop < nodes[left].start + nodes[left + 1].stop
+            stack[top], stack[top + 1], n_listed = left + swaps, left + 1 - swaps, n_listed + 2
         top += 1 if left else -1
     tree.n_listed = n_listed
-    for i in range(n_listed):
-        node = nodes[listed[i]]
-        if node.left and node.neighbours:
-            values = features[node.column >> COLUMN_SHIFT].values
-            low, high = values[node.neighbours & NO_RANK], values[node.neighbours >> 32]
-            middle = 0.5 * low + 0.5 * high
-            node.threshold = np.inf if high != high else middle if low <= middle < high else low
     return 0
+
+
+@helper
+def threshold_of(task: Task, node: Node) -> float:
+    """Looked up once the tree is grown, when the cache misses can overlap."""
+    if not node.neighbours:
+        return node.threshold
+    values = task.features[node.column >> COLUMN_SHIFT].values
+    low, high = values[node.neighbours & NO_RANK], values[node.neighbours >> 32]
+    middle = 0.5 * low + 0.5 * high
+    return np.inf if high != high else middle if low <= middle < high else low
 
 
 @kernel
@@ -244,11 +242,16 @@ def grow_tree(worker: Worker, key: int, columns: Pointer[np.int32]) -> int:
         copy_items(worker.crew.seats[seat].worker.columns, columns, tree.n_columns)
     if tree.bounds:
         tree.bounds[0], tree.bounds[1] = -np.inf, np.inf
-    _set_leaf(tree.nodes[0], 0, n_active)
+    _set_leaf(tree.nodes[0], 0, n_active, 0)
     task.grow(worker, key)
     if tree.set_size[0] > tree.set_room or load_acquire(task.stop, 0):
         return 0
-    task.list_nodes(worker)
+    if task.is_best_first or worker.crew.n_seats > 1:
+        task.list_nodes(worker)
+    else:
+        tree.n_listed, listed, list_place = worker.next_node, tree.listed, tree.list_place
+        for number in range(tree.n_listed):
+            listed[number] = list_place[number] = number
     if task.route:
         task.route(worker)
     for prune in task.prune_by_complexity, task.prune_out_of_bag:

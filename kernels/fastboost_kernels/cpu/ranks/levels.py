@@ -8,7 +8,7 @@ from ..arithmetic import draw, order_key, to_float
 from ..compiler import helper, kernel
 from ..level_order import charged, sort_keys
 from ..memory import as_int, fetch_add, fill_bytes
-from ..simd import LANES, bit_length, bits_of, lane, lane_numbers, load, splat, where
+from ..simd import bit_length, bits_of, lane, lane_numbers, load, splat, where
 from .features import Feature
 from .gains import plane_sums
 from .search import RANDOM, assess_cuts, set_cuts

@@ -1,4 +1,4 @@
-"""Absolute error, which no sum can score: rows join a side one by one, and a Fenwick tree finds its median."""
+"""Absolute error, which no sum can score: rows join a side in turn, and a Fenwick tree finds its median."""
 
 from ..arithmetic import to_float
 from ..compiler import helper, kernel

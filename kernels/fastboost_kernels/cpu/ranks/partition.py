@@ -8,6 +8,8 @@ from ..simd import (
     VECTOR_BYTES,
     compress,
     count_bits,
+    count_true,
+    lane_sum,
     largest,
     load,
     mask_bits,
@@ -24,19 +26,22 @@ _HAS_COMPRESS = VECTOR_BYTES == 64
 
 
 @helper
-def mark_sides(ranks: Ranks, n: int, cut: int, also_left: int, sides: Ints) -> tuple[int, int, int, int]:
-    """Set a bit for each row on the left. Returns their number, the ranks beside the cut, and the highest."""
+def mark_sides(ranks: Ranks, words: Ints, n: int, cut: int, also_left: int, sides: Ints) -> tuple[int, ...]:
+    """Set a bit for each row on the left.
+
+    Returns their number and their words' sum, the ranks on either side of the cut, and the highest rank.
+    """
     below, above = splat(np.int32(0), RANK_LANES), splat(np.int32(NO_RANK), RANK_LANES)
-    top, n_left, bits, i = below, 0, 0, 0
+    top, sums, n_left, bits, i = below, splat(0, RANK_LANES), 0, 0, 0
     while i < n:
         is_row = rank_lane_numbers() < n - i
         x = where(is_row, load(ranks, i, RANK_LANES), ranks[0])
         below, top = where((x <= cut) & (x > below), x, below), where(x > top, x, top)
-        above = where((x > cut) & (x < above), x, above)
-        more = mask_bits(((x <= cut) | (x == also_left)) & is_row)
-        sides[i >> 6] = bits = (bits if i & 63 else 0) | more << (i & 63)
-        n_left, i = n_left + count_bits(more), i + RANK_LANES
-    return n_left, largest(below), smallest(above), largest(top)
+        above, is_left = where((x > cut) & (x < above), x, above), ((x <= cut) | (x == also_left)) & is_row
+        sums = where(is_left, sums + load(words, i, RANK_LANES), sums)
+        sides[i >> 6] = bits = (bits if i & 63 else 0) | mask_bits(is_left) << (i & 63)
+        n_left, i = n_left + count_true(is_left), i + RANK_LANES
+    return n_left, lane_sum(sums), largest(below), smallest(above), largest(top)
 
 
 if _HAS_COMPRESS:

@@ -5,9 +5,11 @@ import numpy as np
 from ...packed import COLUMN_SHIFT, MISSING_LEFT
 from ..compiler import helper, kernel
 from .gather import count_below
+from .growth import threshold_of
 from .partition import mark_sides
 from .search import cut_at
 from .state import NO_RANK, Ranks, Worker
+from .unranked import gather_numbers, rank_about
 
 
 @helper
@@ -31,17 +33,21 @@ def route(worker: Worker) -> int:
             continue
         if start < stop:
             feature, rows, n = task.features[node.column >> COLUMN_SHIFT], tree.passive + start, stop - start
-            task.gather(worker, feature, rows, n, ranks)
             cut, also_left = 0, feature.n_values if node.column & MISSING_LEFT else NO_RANK
-            if feature.values:
-                cut = cut_at(feature, 0, feature.n_values - 1, node.threshold)
+            if feature.is_unranked:
+                gather_numbers(feature, rows, n, worker.units, 1)
+                rank_about(worker.units, n, node.threshold, ranks)
+            elif feature.values:
+                task.gather(worker, feature, rows, n, ranks)
+                cut = cut_at(feature, 0, feature.n_values - 1, threshold_of(task, node))
             else:
+                task.gather(worker, feature, rows, n, ranks)
                 for i in range(n):
                     ranks[i] = not (
                         ranks[i] == also_left or _is_in_set(tree.sets + np.int64(node.threshold), ranks[i])
                     )
                 also_left = NO_RANK
-            n_left = mark_sides(ranks, n, cut, also_left, worker.sides)[0]
+            n_left = mark_sides(ranks, tree.words, n, cut, also_left, worker.sides)[0]
             task.divide(rows, tree.words, 0, 0, n, worker.sides, worker.spare)
         children = spans + 2 * node.left
         children[0], children[1], children[2], children[3] = start, start + n_left, start + n_left, stop

@@ -8,17 +8,20 @@ import numpy as np
 from ...boosting import Rows
 from ...growing import InfiniteValueError
 from ...records import dtype_of, start_of
+from ...tables import FLOAT32, INT8, INT16, UINT8, UINT16
 from ..binning import BYTE_CODES, Binner, read_sample
 from ..reading import read_column
 from ..team import Team
 from . import dictionary, sorting
 from .features import PADDING, Feature
 from .sorting import SORTED_AT_ONCE, Sorter
+from .unranked import COPIED_ROWS, copy_numbers
 
 _LEAST_HASHED_ROWS = 2048  # fewer sort about as quickly
 _HASHED_TOGETHER, _READ_TOGETHER = 64, 8  # columns: neighbours in a row-major table share cache lines
 _READ_AT_ONCE = 2**23  # values, unless one column is longer
 _LEAST_THREADED = 60_000  # values
+_FITS_FLOAT32 = np.isin(range(UINT8 + 1), [FLOAT32, INT16, INT8, UINT16, UINT8])
 
 
 class Ranks(NamedTuple):
@@ -53,12 +56,34 @@ class _Ranking:
         cuts = [len(columns) * piece // n_pieces for piece in range(n_pieces + 1)]
         return self._team.each(task, [columns[a:b] for a, b in pairwise(cuts)], n_threads > 1)
 
-    def rank_dense(self) -> None:
+    def rank_dense(self, needs_order: bool) -> None:
         reader = Binner(table=self._rows.table.view, index=self._rows.index, read=read_column)
         self.features["n_stored"] = self._n_rows
         if self._n_rows >= _LEAST_HASHED_ROWS:
             self._hash(reader, np.flatnonzero(self.features["n_values"] < BYTE_CODES))
+        if not needs_order:
+            self._copy(reader, np.flatnonzero((self.features["rank_bytes"] | self.features["n_values"]) == 0))
         self._sort(reader, np.flatnonzero(self.features["rank_bytes"] == 0))
+
+    def _copy(self, reader: Binner, numeric: np.ndarray) -> None:
+        """Keeps columns as they are, in the narrowest floats that hold them."""
+        view, features = self._rows.table.view, self.features
+        kinds = view.columns["kind"] if view.columns_address else np.full(len(features), view.kind)
+        is_narrow = _FITS_FLOAT32[kinds]
+        if view.columns_address:
+            is_narrow &= view.columns["lookup_address"] == 0
+
+        def copy(columns: np.ndarray) -> None:
+            self.first_infinite.append(
+                copy_numbers(reader, features, columns, len(columns), self._n_rows, np.empty(COPIED_ROWS))
+            )
+
+        copy_numbers.compile()
+        for n_bytes, columns in (4, numeric[is_narrow[numeric]]), (8, numeric[~is_narrow[numeric]]):
+            if len(columns):
+                features["rank_bytes"][columns] = n_bytes
+                self._make_room(columns, n_bytes * self._n_rows)
+                self._share_out(copy, columns, len(columns) * self._n_rows // 4, _HASHED_TOGETHER // 4)
 
     def _hash(self, reader: Binner, candidates: np.ndarray) -> None:
         """Ranks the distinct values of the columns that have few, and leaves the other columns alone."""
@@ -129,11 +154,15 @@ class _Ranking:
         self._team.each_range(rank, int(work[-1]), 6.0)
 
 
-def rank_columns(rows: Rows, n_levels: np.ndarray, team: Team) -> Ranks:
+def rank_columns(rows: Rows, n_levels: np.ndarray, team: Team, needs_order: bool = True) -> Ranks:
+    """Random thresholds do not need the values' order, so columns of many values can go unranked."""
     for kernel in sorting.KERNELS:
         kernel.compile()
     ranking = _Ranking(rows, n_levels, team)
-    (ranking.rank_sparse if rows.table.is_sparse else ranking.rank_dense)()
+    if rows.table.is_sparse:
+        ranking.rank_sparse()
+    else:
+        ranking.rank_dense(needs_order)
     if (column := min(ranking.first_infinite)) < len(n_levels):
         raise InfiniteValueError(column)
     return Ranks(ranking.features, ranking.memory)

@@ -10,8 +10,9 @@ from ..simd import LANES, bit_length, lane, lowest_bit, splat
 from .features import Feature
 from .gather import count_below, span_of
 from .small import BATCH, SMALL_ROWS, beats, random_threshold
-from .state import NO_RANK, PACKED, Cuts, Ranks, Sample, Worker
+from .state import GINI_QUADS, NO_RANK, Cuts, Ranks, Sample, Worker
 from .sums import prefers_pairs
+from .unranked import extremes_of, gather_numbers, rank_about
 
 RANDOM = int(Search.RANDOM)
 _FIRST_COLUMN_DRAW = 2  # a node's draws 0 and 1 are its children's keys
@@ -21,7 +22,7 @@ _SMALLEST_REFINED = 256
 
 @helper
 def assess_cuts(worker: Worker, sample: Sample, ranks: Ranks) -> None:
-    (worker.task.assess_packed if sample.layout == PACKED else worker.task.assess)(worker, sample, ranks)
+    (worker.task.assess_narrow if sample.layout <= GINI_QUADS else worker.task.assess)(worker, sample, ranks)
 
 
 @helper
@@ -63,13 +64,32 @@ def _try_every_cut(worker: Worker, sample: Sample, ranks: Ranks, low: int, high:
         cuts.cut = worker.originals[cuts.cut]
 
 
+@helper
+def _threshold_between(least: float, most: float, luck: int) -> float:
+    threshold = lane(random_threshold(splat(least, LANES), splat(most, LANES), float(luck)), 0)
+    return threshold if least < most else np.inf
+
+
+@kernel
+def draw_threshold(worker: Worker, feature: Feature, sample: Sample, order: int) -> int:
+    """Rank an unranked column's rows about a random threshold."""
+    x, n = worker.units, sample.n_rows
+    gather_numbers(feature, worker.tree.rows + sample.start, n, x, 1)
+    least, most = extremes_of(x, n)
+    worker.cuts.threshold = _threshold_between(least, most, sample.luck[order])
+    rank_about(x, n, worker.cuts.threshold, worker.ranks)
+    return 0
+
+
 @kernel
 def search_column(worker: Worker, whole: Sample, order: int) -> int:
     """Let the column drawn in this place challenge the worker's best split."""
     task, cuts, ranks, column, sample = worker.task, worker.cuts, worker.ranks, whole.drawn[order], whole
-    feature, best, threshold = task.features[column], worker.best[0], 0.0
+    feature, best = task.features[column], worker.best[0]
     low = high = top = 0
-    if not task.digest:
+    if feature.is_unranked:
+        task.draw_threshold(worker, feature, sample, order)
+    elif not task.digest:
         task.gather(worker, feature, worker.tree.rows + sample.start, sample.n_rows, ranks)
     if not task.digest or task.digest(worker, feature, whole, ranks):
         sample = worker.samples[1] if task.digest else whole
@@ -82,18 +102,17 @@ def search_column(worker: Worker, whole: Sample, order: int) -> int:
     if not feature.values:
         task.search_levels(worker, sample, feature, order, low, top)
     elif task.search == RANDOM:
-        least, most = splat(feature.values[low], LANES), splat(feature.values[high], LANES)
-        threshold = (
-            lane(random_threshold(least, most, float(sample.luck[order])), 0) if low < high else np.inf
-        )
-        cut = cut_at(feature, low, high, threshold)
+        cut = 0
+        if not feature.is_unranked:
+            cuts.threshold = _threshold_between(feature.values[low], feature.values[high], sample.luck[order])
+            cut = cut_at(feature, low, high, cuts.threshold)
         set_cuts(cuts, cut, cut, 0)
         assess_cuts(worker, sample, ranks)
     else:
         _try_every_cut(worker, sample, ranks, low, high, top)
     if cuts.gain >= 0 and beats(cuts.gain, order, worker):
         best.gain, best.order, best.cut, best.missing_left = cuts.gain, order, cuts.cut, cuts.missing_left
-        best.shift, best.low, best.high, best.threshold = cuts.shift, cuts.low, cuts.high, threshold
+        best.shift, best.low, best.high, best.threshold = cuts.shift, cuts.low, cuts.high, cuts.threshold
         best.ranks = pointer_to(0, np.int32) if task.digest else ranks
         worker.ranks, worker.kept_ranks = worker.kept_ranks, ranks
     return 0
@@ -127,7 +146,7 @@ def _search_alone(worker: Worker, sample: Sample, first: int, count: int) -> Non
         wanted |= (not _is_known_constant(worker, sample, column)) << slot
         plain |= task.is_plain[column] << slot
     if wanted & plain and sample.n_rows <= SMALL_ROWS and sample.n_buckets == 0:
-        search = task.search_small_packed if sample.layout == PACKED else task.search_small
+        search = task.search_small_narrow if sample.layout <= GINI_QUADS else task.search_small
         wanted = wanted & ~plain | search(worker, sample, first, wanted & plain)
     while wanted:
         task.search_column(worker, sample, first + lowest_bit(wanted))
@@ -185,11 +204,6 @@ def find_split(worker: Worker) -> int:
     if not best.ranks:
         best.ranks = worker.ranks
         task.gather(worker, feature, worker.tree.rows + sample.start, n, best.ranks)
-    if best.cut < 0:
-        cut = 0
-        for i in range(n):
-            cut = max(cut, best.ranks[i] * (feature.values[best.ranks[i]] <= best.threshold))
-        best.cut = cut
     if best.shift and sample.size > _SMALLEST_REFINED:
         _refine(worker, sample, column)
     return column

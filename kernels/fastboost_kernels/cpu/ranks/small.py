@@ -10,11 +10,12 @@ import numpy as np
 from ..compiler import helper, kernel_family
 from ..memory import pointer_to
 from ..shuffles import convert
-from ..simd import LANES, lane, lane_numbers, load, lowest_bit, mask_bits, splat, where
+from ..simd import LANES, lane, lane_numbers, load, lowest_bit, mask_bits, splat, store, where
 from .assess import challenge, no_leaders, winner
 from .gains import Lanes, add_terms, gains_of, no_terms
 from .gather import rank_at
 from .state import NO_RANK, PACKED, Sample, Worker
+from .unranked import gather_numbers
 
 SMALL_ROWS = 32
 BATCH = 32  # of columns
@@ -76,7 +77,8 @@ def search_every_cut(layout: int) -> Callable[..., int]:
         if gain >= 0 and beats(gain, first + (code >> 32), worker):
             best = worker.best[0]
             best.gain, best.order, best.cut = gain, first + (code >> 32), code & NO_RANK
-            best.shift, best.missing_left, best.ranks = 0, 0, pointer_to(0, np.int32)
+            best.shift, best.missing_left, best.ranks = 0, 0, worker.kept_ranks
+            store(best.ranks, 0, load(table, (code >> 32) * SMALL_ROWS, SMALL_ROWS))
         return refused
 
     return body
@@ -84,7 +86,7 @@ def search_every_cut(layout: int) -> Callable[..., int]:
 
 @kernel_family
 def search_random_cuts(layout: int) -> Callable[..., int]:
-    """Lanes hold columns. The winner's cut is left as -1, to be found from its threshold."""
+    """Lanes hold columns. The winner's rows are ranked 0 and 1 about its threshold."""
 
     def body(worker: Worker, sample: Sample, first: int, wanted: int) -> int:
         features, drawn, rows, n = (
@@ -100,6 +102,9 @@ def search_random_cuts(layout: int) -> Callable[..., int]:
                 slot, wanted = lowest_bit(wanted), wanted & (wanted - 1)
                 feature, is_mine = features[drawn[slot]], lane_numbers(LANES) == n_lanes
                 column, width, values, i = feature.ranks, feature.rank_bytes, feature.values, 0
+                if feature.is_unranked:
+                    gather_numbers(feature, rows, n, table + n_lanes, LANES)
+                    i = n
                 while i < n:
                     a, b = (
                         values[rank_at(column, width, rows[i])],
@@ -128,7 +133,10 @@ def search_random_cuts(layout: int) -> Callable[..., int]:
                     first + lane(slots, code),
                     lane(thresholds, code),
                 )
-                best.cut, best.shift, best.missing_left, best.ranks = -1, 0, 0, pointer_to(0, np.int32)
+                best.cut, best.shift, best.missing_left, best.ranks = 0, 0, 0, worker.kept_ranks
+                ranks, threshold = best.ranks, best.threshold
+                for i in range(n):
+                    ranks[i] = table[i * LANES + code] > threshold
             unknown = mask_bits(is_known ^ is_used)
             while unknown:
                 refused, unknown = refused | 1 << lane(slots, lowest_bit(unknown)), unknown & (unknown - 1)

@@ -7,7 +7,9 @@ from ..simd import LANES
 from .bootstrap import Urn
 from .features import Feature
 
-Ints, Floats, Ranks = Pointer[np.int64], Pointer[np.float64], Pointer[np.int32]
+Ints = Pointer[np.int64]
+Floats = Pointer[np.float64]
+Ranks = Pointer[np.int32]
 RANK_LANES = 2 * LANES
 NO_RANK = 2**31 - 1
 
@@ -16,7 +18,9 @@ NO_RANK = 2**31 - 1
 #   PACKED  one word: the weighted target above the mass
 #   RUNS    one word: the class above the mass. Rows are in class order, so each class is a run of words
 #   WORDS   the mass, then a word for each weighted target, or for each class of each output
-PACKED, GINI_RUNS, ENTROPY_RUNS, SQUARED_WORDS, ENTROPY_WORDS, POISSON_WORDS = range(6)
+#   QUADS   a light node's copy of its runs: 16 bits each for four classes, or for three and the count
+PACKED, GINI_QUADS, GINI_RUNS, ENTROPY_RUNS, SQUARED_WORDS, ENTROPY_WORDS, POISSON_WORDS = range(7)
+QUAD_LIMIT = 2**15
 
 
 @record
@@ -38,6 +42,7 @@ class Task(Record):
     criterion: int
     layout: int  # where PACKED will not do
     may_pack: int
+    may_group: int  # in QUADS
     stride: int  # between a row's words
     search: int
     exact_size: int  # a node this small tries every cut
@@ -46,6 +51,7 @@ class Task(Record):
     max_features: int
     max_depth: int
     max_leaves: int
+    is_best_first: int
     min_split_rows: int
     min_leaf_rows: int
     min_leaf_share: float
@@ -66,9 +72,10 @@ class Task(Record):
     sum_by_buckets: Step
     plan_sums: Step
     assess: Step
-    assess_packed: Step
+    assess_narrow: Step  # for PACKED or QUADS
+    draw_threshold: Step
     search_small: Step
-    search_small_packed: Step
+    search_small_narrow: Step
     search_column: Step
     search_levels: Step
     mark_members: Step
@@ -102,6 +109,7 @@ class Node(Record):
     neighbours: int  # the ranks on either side of a threshold that is yet to be looked up, or 0
     gain: float  # the fall in the tree's weighted mean impurity
     is_pure: int
+    weight: int  # if the tree's weights are whole
 
 
 @record
@@ -141,6 +149,7 @@ class Tree(Record):
     bounds: Floats  # two for each node, under monotonic constraints
     listed: Ranks  # the nodes, in the order of a packed tree
     n_listed: int
+    list_place: Ranks  # of each left child
     costs: Floats  # for each node
     branches: Pointer[Branch]  # deferred, or one for each node of a tree that grows best first
     heap: Ranks
@@ -213,6 +222,7 @@ class Cuts(Record):
     gain: float  # of the best, or -1
     cut: int
     missing_left: int
+    threshold: float  # if it was drawn
 
 
 @record
@@ -257,6 +267,7 @@ class Worker(Record):
     planes: Pointer[Plane]
     digest_planes: Pointer[Plane]
     digest_words: Ints
+    quads: Ints
     cuts: Cuts
     best: Pointer[Split]
     stack: Pointer[Branch]

@@ -23,7 +23,17 @@ from . import (
     small,
     sums,
 )
-from .state import ENTROPY_RUNS, ENTROPY_WORDS, GINI_RUNS, PACKED, POISSON_WORDS, SQUARED_WORDS, Task
+from .state import (
+    ENTROPY_RUNS,
+    ENTROPY_WORDS,
+    GINI_QUADS,
+    GINI_RUNS,
+    PACKED,
+    POISSON_WORDS,
+    QUAD_LIMIT,
+    SQUARED_WORDS,
+    Task,
+)
 
 # The largest node that tries every cut, and the fewest and the most buckets of a larger one.
 _RESOLUTIONS = {Search.COARSE: (64, 64, 256), Search.FINE: (160, 1024, 1024)}
@@ -76,6 +86,8 @@ def make_task(ranked: Ranked, rules: TreeRules, stop: np.ndarray) -> Task:
         criterion=rules.criterion,
         layout=layout,
         may_pack=is_binary_gini or (rules.criterion == Criterion.SQUARED and n_outputs == 1),
+        may_group=layout == GINI_RUNS and not is_binary_gini and not ranked.has_categories,
+        is_best_first=bool(rules.max_leaves),
         stride=(n_rows + 127) & -64 | 8,
         search=rules.search,
         exact_size=exact_size,
@@ -119,6 +131,8 @@ def make_task(ranked: Ranked, rules: TreeRules, stop: np.ndarray) -> Task:
             task.find_noise = levels.find_noise
     if is_median or rules.n_points:
         task.weigh_targets = measure.weigh_targets
+    if rules.search == Search.RANDOM and not ranked.is_sparse:
+        task.draw_threshold = search.draw_threshold
     if rules.n_points:
         task.write_points = export.write_points
     if rules.ccp_alpha:
@@ -139,13 +153,14 @@ def add_scoring(task: Task, least_total: float, most_total: float) -> None:
     if task.criterion == Criterion.ABSOLUTE:
         return
     search_small = small.search_random_cuts if task.search == Search.RANDOM else small.search_every_cut
-    if task.may_pack and least_total < whole_limit(task):
-        task.set(assess_packed=assess.assess(PACKED), search_small_packed=search_small(PACKED))
-    n_bits = (
-        2 * int(min(most_total, 2**62)).bit_length() + (task.min_leaf_rows > 1) * task.n_rows.bit_length()
-    )
-    is_always_packed = task.may_pack and n_bits + (0 if task.class_bits else amounts.FEWEST_PACKED_BITS) <= 62
-    if not is_always_packed or most_total >= whole_limit(task):
+    if (task.may_pack or task.may_group) and least_total < whole_limit(task):
+        narrow = PACKED if task.may_pack else GINI_QUADS
+        task.set(assess_narrow=assess.assess(narrow), search_small_narrow=search_small(narrow))
+    is_always_narrow = task.may_group and most_total < QUAD_LIMIT
+    if task.may_pack and most_total < whole_limit(task):
+        n_bits = 2 * int(most_total).bit_length() + (task.min_leaf_rows > 1) * task.n_rows.bit_length()
+        is_always_narrow = n_bits + (0 if task.class_bits else amounts.FEWEST_PACKED_BITS) <= 62
+    if not is_always_narrow:
         task.set(assess=assess.assess(task.layout), search_small=search_small(task.layout))
 
 

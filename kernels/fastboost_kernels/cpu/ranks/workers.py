@@ -12,7 +12,7 @@ from ...records import Record, fields_of, start_of
 from .crew import DISMISSED
 from .growth import MOST_DEFERRED
 from .small import BATCH, SMALL_ROWS
-from .state import ENTROPY_RUNS, Crew, Cuts, Sample, Seat, Task, Tree, Worker
+from .state import ENTROPY_RUNS, QUAD_LIMIT, Crew, Cuts, Sample, Seat, Task, Tree, Worker
 from .sums import MOST_COPIED_CUTS
 from .task import Ranked
 
@@ -47,7 +47,7 @@ def make_room_for_sets(tree: Tree, n_entries: int) -> None:
     furnish(tree, sets=n_entries)
 
 
-def _make_tree(task: Task, ranked: Ranked, n_columns: int, is_best_first: bool, n_seats: int) -> Tree:
+def _make_tree(task: Task, ranked: Ranked, n_columns: int, n_seats: int) -> Tree:
     n = task.n_rows
     n_nodes = min(2 * n, 2 ** min(task.max_depth + 1, 32), 4 * task.max_leaves)
     tree = Tree(n_columns=n_columns, deferred_rows=max(n // (8 * n_seats), 256) if task.max_depth > 5 else 0)
@@ -61,9 +61,10 @@ def _make_tree(task: Task, ranked: Ranked, n_columns: int, is_best_first: bool, 
         nodes=n_nodes,
         bounds=2 * n_nodes * bool(task.monotonic_address),
         listed=n_nodes,
+        list_place=n_nodes,
         costs=n_nodes,
-        branches=n_nodes if is_best_first else min(MOST_DEFERRED, n) * (n_seats > 1),
-        heap=n_nodes * is_best_first,
+        branches=n_nodes if task.is_best_first else min(MOST_DEFERRED, n) * (n_seats > 1),
+        heap=n_nodes * task.is_best_first,
         set_size=1,
         counts=n,
         ordered_counts=n * (ranked.origin is not None),
@@ -100,6 +101,7 @@ def _make_worker(task: Task, ranked: Ranked, tree: Tree, crew: Crew) -> Worker:
         planes=n_planes,
         digest_planes=n_planes,
         digest_words=ranked.is_sparse * n * (1 if task.layout <= ENTROPY_RUNS else n_planes),
+        quads=task.may_group * min(n, QUAD_LIMIT),
         best=1,
         stack=40,
         drawn=tree.n_columns,
@@ -135,9 +137,9 @@ def _make_worker(task: Task, ranked: Ranked, tree: Tree, crew: Crew) -> Worker:
     return worker
 
 
-def make_crew(task: Task, ranked: Ranked, n_columns: int, is_best_first: bool, n_seats: int) -> list[Worker]:
+def make_crew(task: Task, ranked: Ranked, n_columns: int, n_seats: int) -> list[Worker]:
     """Workers that share one tree."""
-    tree = _make_tree(task, ranked, n_columns, is_best_first, n_seats)
+    tree = _make_tree(task, ranked, n_columns, n_seats)
     crew = Crew(n_seats=n_seats, counters=np.zeros(DISMISSED + 16, np.int64))
     workers = [_make_worker(task, ranked, tree, crew) for _ in range(n_seats)]
     crew.seats = np.array([(worker.address,) for worker in workers], Seat)

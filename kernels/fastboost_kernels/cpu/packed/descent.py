@@ -130,6 +130,13 @@ def _find_leaves(walk: Walk, blocks: Pointer[Block], first_tree: int, n_rows: in
     n_trees = min(max(_GROUP_PAIRS >> shift, 1), walk.most_trees, walk.trees.n_trees - first_tree)
     fewest = n_rows + 1 if blocks[0].kind == LOOKED_UP else _FEWEST_TO_SPLIT
     leaves, stack, n_pairs = lists + _LEAVES, lists + _STACK, 0
+    if n_rows == 1:
+        n_trees = min(n_trees, MAX_PAIRS)
+        for tree in range(n_trees):
+            lists[NODE + tree] = lists[ROOT + tree] = 2 * (tree_start[tree] - tree_start[0])
+            lists[PAIR + tree] = tree
+        walk.walk_pairs(walk, blocks, first_tree, 0, n_trees, 0, leaves)
+        return n_trees
     for tree in range(n_trees):
         nodes, root = nodes_of(walk.trees, first_tree + tree), 2 * (tree_start[tree] - tree_start[0])
         n_nodes = tree_start[tree + 1] - tree_start[tree]

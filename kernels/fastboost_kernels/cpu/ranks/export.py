@@ -130,7 +130,7 @@ def _write_tree(worker: Worker, batch: Batch, key: int) -> None:
 def grow_batch(
     worker: Worker, seeds: Ints, columns: Ranks, weight: Floats, n_trees: int, batch: Batch
 ) -> int:
-    """`weight` is for every tree, if there is no urn. Returns 0 if it was stopped, or the sets need more room."""
+    """`weight` is for every tree, if there is no urn. Returns 0 if stopped, or if the sets need room."""
     task, tree = worker.task, worker.tree
     batch.n_nodes = batch.n_leaves = batch.n_inner = batch.n_details = batch.n_sets = batch.n_points = 0
     for number in range(n_trees):

@@ -182,6 +182,7 @@ def _grow_batches(
 
 
 def _filled(batch: Any, n_trees: int, rules: TreeRules, n_values: int, targets: np.ndarray) -> PackedForest:
+    tree_start, detail_start, set_start = batch.starts[: n_trees + 1].T.copy()
     weight = batch.weight[: batch.n_leaves]
     narrow = weight.astype(
         np.min_scalar_type(int(heaviest)) if (heaviest := weight.max()) < 2**32 else np.float64
@@ -190,7 +191,9 @@ def _filled(batch: Any, n_trees: int, rules: TreeRules, n_values: int, targets: 
         rules.criterion,
         rules.n_classes,
         n_values,
-        *batch.starts[: n_trees + 1].T.copy(),
+        tree_start,
+        detail_start,
+        set_start,
         batch.nodes[: 2 * batch.n_nodes].copy().view(NODE),
         narrow if (narrow == weight).all() else weight.copy(),
         batch.details[: batch.n_details].copy(),

@@ -5,7 +5,7 @@ import numpy as np
 from ...packed import Criterion
 from ..arithmetic import log
 from ..compiler import helper, kernel
-from ..memory import fill_bytes
+from ..memory import as_int, fill_bytes
 from .gather import span_of
 from .state import NO_RANK, Floats, Node, Ranks, Tree, Worker
 
@@ -20,7 +20,7 @@ def weight_of(tree: Tree, row: int) -> float:
 
 @kernel
 def weigh_targets(worker: Worker, node: Node, output: int) -> int:
-    """List a node's distinct targets' ranks in `originals`, and their weights in `units`. Returns how many."""
+    """Count a node's distinct targets. List their ranks in `originals` and their weights in `units`."""
     task, rows, n = worker.task, worker.tree.rows + node.start, node.stop - node.start
     task.gather(worker, task.targets[output], rows, n, worker.ranks)
     low, _, top = span_of(worker.ranks, n, NO_RANK)
@@ -47,7 +47,7 @@ def _class_shares(
 ) -> float:
     fill_bytes(shares, count, 0)
     for i in range(n):
-        shares[np.int64(y[rows[i]])] += weight_of(tree, rows[i])
+        shares[as_int(y[rows[i]])] += weight_of(tree, rows[i])
     impurity = 0.0
     for label in range(count):
         shares[label] = share = shares[label] / total

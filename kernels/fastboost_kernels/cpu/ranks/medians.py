@@ -51,7 +51,7 @@ def _sort_rows(worker: Worker, ranks: Ranks, n: int) -> int:
 def _sweep(
     worker: Worker, sample: Sample, output: int, group: int, step: int, n_groups: int, out: Floats
 ) -> None:
-    """Add groups from this one on, round the end. After each, add to `out` the loss; set the median and mass."""
+    """Add groups from this one on, round the end. After each, `out` gets the loss, median, weight, count."""
     n, ends, masses, amounts = (
         sample.n_rows,
         worker.cuts.mass,

@@ -1,9 +1,8 @@
 """Sends the rows that a tree has not seen down it, and cuts back what is not worth keeping."""
 
-import numpy as np
-
 from ...packed import COLUMN_SHIFT, MISSING_LEFT
 from ..compiler import helper, kernel
+from ..memory import as_int
 from .gather import count_below
 from .growth import threshold_of
 from .partition import mark_sides
@@ -44,7 +43,7 @@ def route(worker: Worker) -> int:
                 task.gather(worker, feature, rows, n, ranks)
                 for i in range(n):
                     ranks[i] = not (
-                        ranks[i] == also_left or _is_in_set(tree.sets + np.int64(node.threshold), ranks[i])
+                        ranks[i] == also_left or _is_in_set(tree.sets + as_int(node.threshold), ranks[i])
                     )
                 also_left = NO_RANK
             n_left = mark_sides(ranks, tree.words, n, cut, also_left, worker.sides)[0]
@@ -68,7 +67,7 @@ def _unseen_loss(worker: Worker, number: int) -> float:
         for output in range(task.n_outputs):
             y = task.y[output * task.n_rows + row]
             if task.class_start:
-                row_loss += 1 - 2 * values[task.class_start[output] + np.int64(y)]
+                row_loss += 1 - 2 * values[task.class_start[output] + as_int(y)]
             else:
                 row_loss += (y - values[output]) * (y - values[output])
         loss += row_loss * (task.row_weight[row] if task.row_weight else 1.0)

@@ -67,7 +67,8 @@ class _Ranking:
 
     def _copy(self, reader: Binner, numeric: np.ndarray) -> None:
         """Keeps columns as they are, in the narrowest floats that hold them."""
-        view, features = self._rows.table.view, self.features
+        view: Any = self._rows.table.view
+        features = self.features
         kinds = view.columns["kind"] if view.columns_address else np.full(len(features), view.kind)
         is_narrow = _FITS_FLOAT32[kinds]
         if view.columns_address:

@@ -28,7 +28,7 @@ def _item_size(record_class: type, name: str) -> int:
 def furnish(record: Any, **lengths: int) -> None:
     """Point fields at zeroed, aligned arrays of these lengths. Pages that are never touched cost nothing."""
     sizes = {
-        name: n * _item_size(type(record), name) + _MARGIN + 63 & -64 for name, n in lengths.items() if n
+        name: n * _item_size(record.__class__, name) + _MARGIN + 63 & -64 for name, n in lengths.items() if n
     }
     memory = np.zeros(sum(sizes.values()) + _MARGIN, np.uint8)
     vars(record).setdefault("memory", []).append(memory)

@@ -9,6 +9,7 @@ from sklearn.metrics import DistanceMetric, pairwise_distances
 from sklearn.metrics.pairwise import PAIRWISE_BOOLEAN_FUNCTIONS
 
 from fastboost_kernels.cpu.team import Team
+from fastboost_kernels.neighbors import ragged
 
 _BATCH_DISTANCES = 2**21
 
@@ -46,16 +47,17 @@ class PairwiseIndex:
         distances, rows = self._reduce(queries, shortlist, first_k, n_threads)
         return distances, rows
 
-    def within(self, queries: Any, radii: np.ndarray, n_threads: int) -> Entries:
+    def within(self, queries: Any, radii: np.ndarray, n_threads: int) -> tuple[np.ndarray, np.ndarray]:
         def by_row(entries: Entries, batch: slice) -> tuple[np.ndarray, ...]:
             members, distances, rows = (part[entries[1] <= radii[batch][entries[0]]] for part in entries)
             order = np.argsort(members << 32 | rows, kind="stable")
-            return np.bincount(members, minlength=batch.stop - batch.start), distances[order], rows[order]
+            stops = np.bincount(members, minlength=batch.stop - batch.start).cumsum()
+            return ragged(distances[order], stops), ragged(rows[order], stops)
 
-        counts, distances, rows = self._reduce(
+        distances, rows = self._reduce(
             queries, lambda distances, batch: distances <= radii[batch, None], by_row, n_threads
         )
-        return counts, distances, rows
+        return distances, rows
 
     def _reduce(
         self, queries: Any, shortlist: Callable[..., Any], reduce: Callable[..., Any], n_threads: int

@@ -1,7 +1,6 @@
 """The fitted rows and their index: turns any X into queries, and answers them."""
 
 import copy
-import functools
 from typing import Any, Self
 
 import numpy as np
@@ -25,18 +24,18 @@ _FLOATS = np.dtype(np.float32), np.dtype(np.float64)
 _CHUNK_VALUES = 2**16  # are copied, then checked while still in the cache
 
 
+def _check_finite(rows: Any, estimator: Any) -> None:
+    allows_nan, name = estimator.metric == "nan_euclidean", type(estimator).__name__
+    with config_context(assume_finite=False):  # the kernels rely on it
+        assert_all_finite(rows, allow_nan=allows_nan, estimator_name=name, input_name="X")
+
+
 def _own_rows(table: Table, estimator: Any, n_threads: int) -> Any:
     """A finite copy: CSR, or a matrix in C order, of float32 if that loses nothing."""
     source, (n_rows, n_columns) = table.source, table.shape
-    check = functools.partial(
-        assert_all_finite,
-        allow_nan=estimator.metric == "nan_euclidean",
-        estimator_name=type(estimator).__name__,
-        input_name="X",
-    )
     if table.is_sparse:
         rows = sparse.csr_array(source).astype(np.float64)
-        check(rows)
+        _check_finite(rows, estimator)
         return rows
     parts = [source] if isinstance(source, np.ndarray) else [v if by is None else by[v] for v, by in source]
     rows = np.empty(table.shape, np.result_type(np.float32, *{part.dtype for part in parts}))
@@ -55,8 +54,7 @@ def _own_rows(table: Table, estimator: Any, n_threads: int) -> Any:
 
     with Team(n_threads) as team:
         if not all(team.each_range(fill, n_rows, n_columns / 12)):
-            with config_context(assume_finite=False):
-                check(rows)
+            _check_finite(rows, estimator)
     return rows
 
 
@@ -79,7 +77,7 @@ class Search:
                 )
         else:
             self.rows = _own_rows(self._schema.encode(source), estimator, n_threads)
-        self.n_rows = source.shape[0]  # that can be found
+        self.n_rows = source.shape[0]
         self._among: np.ndarray | None = None
         self._index: Index | None = None
 
@@ -89,7 +87,7 @@ class Search:
     def among(self, rows: np.ndarray) -> Self:
         """A search that finds only these rows."""
         other = copy.copy(self)
-        other._among, other.n_rows = rows.astype(np.int32), len(rows)
+        other._among = rows.astype(np.int32)
         return other
 
     def index(self, n_threads: int) -> Index:
@@ -104,25 +102,30 @@ class Search:
         return self._index
 
     def nearest(self, estimator: Any, X: Any, k: int) -> tuple[np.ndarray, np.ndarray]:
-        """With X None, each fitted row's neighbours apart from itself."""
+        """With X None, each fitted row's neighbours apart from itself. Fewer than k if `among` has few."""
         n_threads = recent_thread_count(estimator.n_jobs)
+        queries = self.rows if X is None else self._queries(estimator, X, n_threads)
+        n_wanted = k + (X is None)
+        if n_wanted > self.n_rows:
+            raise ValueError(
+                f"Expected n_neighbors {'<' if X is None else '<='} n_samples_fit, but n_neighbors = {k}, "
+                f"n_samples_fit = {self.n_rows}, n_samples = {queries.shape[0]}"
+            )
+        if self._among is not None:
+            n_wanted = min(n_wanted, len(self._among))
+        try:
+            found = (self._index or self.index(n_threads)).nearest(queries, n_wanted, n_threads)
+        except NotFiniteError:
+            _check_finite(queries, estimator)  # says what the value is
+            raise
         if X is not None:
-            queries = self._queries(estimator, X, n_threads)
-            if k > self.n_rows:
-                raise self._too_many(k, "<=", queries)
-            try:
-                return (self._index or self.index(n_threads)).nearest(queries, k, n_threads)
-            except NotFiniteError:
-                _own_rows(self._schema.table(X, estimator, CPU), estimator, n_threads)  # names the fault
-                raise
-        if k >= self.n_rows:
-            raise self._too_many(k, "<", self.rows)
-        distances, rows = self.index(n_threads).nearest(self.rows, k + 1, n_threads)
-        is_other = rows != np.arange(len(rows))[:, None]
+            return found
+        is_other = found[1] != np.arange(self.n_rows)[:, None]
         is_other[:, -1] &= ~is_other.all(axis=1)
-        return distances[is_other].reshape(-1, k), rows[is_other].reshape(-1, k)
+        shape = self.n_rows, n_wanted - 1
+        return found[0][is_other].reshape(shape), found[1][is_other].reshape(shape)
 
-    def within(self, estimator: Any, X: Any, radius: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def within(self, estimator: Any, X: Any, radius: Any) -> tuple[np.ndarray, np.ndarray]:
         """As `Index.within`. With X None, a fitted row does not find itself."""
         n_threads = recent_thread_count(estimator.n_jobs)
         queries = self.rows if X is None else self._queries(estimator, X, n_threads, checks=True)
@@ -132,12 +135,11 @@ class Search:
                 f"radius must be a number from 0 up, or one for each query. Got {radius!r} instead."
             )
         radii = np.broadcast_to(radii.ravel(), n_queries).copy()
-        counts, distances, rows = self.index(n_threads).within(queries, radii, n_threads)
-        if X is not None:
-            return counts, distances, rows
-        is_other = rows != np.repeat(np.arange(n_queries), counts)
-        counts[rows[~is_other]] -= 1
-        return counts, distances[is_other], rows[is_other]
+        distances, rows = self.index(n_threads).within(queries, radii, n_threads)
+        for query in range(n_queries) if X is None else ():
+            is_other = rows[query] != query
+            distances[query], rows[query] = distances[query][is_other], rows[query][is_other]
+        return distances, rows
 
     def _queries(self, estimator: Any, X: Any, n_threads: int, checks: bool = False) -> Any:
         """Stored as the rows are. Without `checks`, an array may be left for the kernels to find NaN in."""
@@ -147,14 +149,11 @@ class Search:
         if self.metric == "precomputed":
             self._schema.check(open_source(X, CPU), X, estimator)
             return checked_distances(X)
-        queries = _own_rows(self._schema.table(X, estimator, CPU), estimator, n_threads)
-        if sparse.issparse(self.rows):
-            return sparse.csr_array(queries)
-        return queries.toarray() if sparse.issparse(queries) else queries
-
-    def _too_many(self, k: int, relation: str, queries: Any) -> ValueError:
-        return ValueError(
-            f"Expected n_neighbors {relation} n_samples_fit, but n_neighbors = {k}, "
-            f"n_samples_fit = {self.n_rows}, n_samples = {queries.shape[0]}"
-            + ("" if self._among is None else ". Rows of weight zero are left out.")
-        )
+        if sparse.issparse(X):  # `Schema.table` would make a lone row dense
+            self._schema.check(source := open_source(X, CPU), X, estimator)
+            queries = _own_rows(self._schema.encode(source), estimator, n_threads)
+        else:
+            queries = _own_rows(self._schema.table(X, estimator, CPU), estimator, n_threads)
+        if sparse.issparse(queries) == sparse.issparse(self.rows):
+            return queries
+        return queries.toarray() if sparse.issparse(queries) else sparse.csr_array(queries)

@@ -95,19 +95,15 @@ class Voting(Neighbors):
         if callable(weights):
             says = np.ascontiguousarray(np.broadcast_to(weights(distances), rows.shape), np.float64)
         vote, size = electorate.voter().vote, _BATCH_VALUES // electorate.ballots.n_columns + 1
+
+        def count(batch: slice) -> np.ndarray:
+            means = vote(rows[batch], says if says is None else says[batch], weights == "distance", n_threads)
+            return finish(means) if finish else means
+
         try:
             if finish is None or len(rows) <= size:
-                means = vote(rows, says, weights == "distance", n_threads)
-                return finish(means) if finish else means
-            batches = (slice(first, first + size) for first in range(0, len(rows), size))
-            return np.concatenate(
-                [
-                    finish(
-                        vote(rows[at], says if says is None else says[at], weights == "distance", n_threads)
-                    )
-                    for at in batches
-                ]
-            )
+                return count(slice(None))
+            return np.concatenate([count(slice(at, at + size)) for at in range(0, len(rows), size)])
         except ZeroDivisionError:
             raise ValueError(
                 "All neighbors of some sample is getting zero weights. Change the function given as weights."

@@ -2,7 +2,6 @@
 
 from typing import Any, ClassVar, Self
 
-import numpy as np
 from sklearn import neighbors
 
 from ..fitting import drafted, store_parameters
@@ -63,14 +62,8 @@ class NearestNeighbors(Neighbors, neighbors.NearestNeighbors):
         search = self._fitted_search(X)
         if sort_results and not return_distance:
             raise ValueError("return_distance must be True if sort_results is True.")
-        counts, distances, rows = search.within(self, X, self.radius if radius is None else radius)
-        stops = counts.cumsum()
-        spans = list(map(slice, (stops - counts).tolist(), stops.tolist()))
-        for span in spans if sort_results else ():
-            order = distances[span].argsort(kind="stable")
-            distances[span], rows[span] = distances[span][order], rows[span][order]
-
-        def ragged(values: np.ndarray) -> np.ndarray:
-            return np.fromiter(map(values.__getitem__, spans), object, len(spans))
-
-        return (ragged(distances), ragged(rows)) if return_distance else ragged(rows)
+        distances, rows = search.within(self, X, self.radius if radius is None else radius)
+        for query in range(len(rows)) if sort_results else ():
+            order = distances[query].argsort(kind="stable")
+            distances[query], rows[query] = distances[query][order], rows[query][order]
+        return (distances, rows) if return_distance else rows

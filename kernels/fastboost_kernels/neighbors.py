@@ -13,13 +13,18 @@ A distance is float64 arithmetic on the values as given, with no fused multiply-
   column order. The distance is 1 less their products summed in column order, and at most 2. Where that is
   below `NEAR_COSINE`, it is half the lane sum of their squared differences. A row of zeros is at 1 from all.
 
-A zero term changes no sum, so sparse rows give the bits of dense ones. Only Minkowski's last bits may depend
-on the host, through its root. Rows are ranked by distance, then by number. Nothing else, such as the batch,
-the threads or the shape of an index, has a say in the answer.
+A zero term changes no sum, so sparse rows give the bits of dense ones, with one exception. Where two sparse
+rows' products sum to 0, as when they share no column, the Euclidean sum is that of each one's squares in
+column order, added together. Only Minkowski's last bits may depend on the host, through its root.
+
+Rows are ranked by distance, then by number. Nothing else, such as the batch, the threads or the shape of an
+index, has a say in the answer.
 """
 
 from enum import IntEnum
 from typing import Any, NamedTuple, Protocol
+
+import numpy as np
 
 SMALLEST_SUM = 2.0**-900
 NEAR_COSINE = 2.0**-10
@@ -54,10 +59,16 @@ class Index(Protocol):
     def nearest(self, queries: Any, k: int, n_threads: int) -> tuple[Any, Any]:
         """float64 distances and int64 rows, (n_queries, k), nearest first. k is 1 to `len(among)`."""
 
-    def within(self, queries: Any, radii: Any, n_threads: int) -> tuple[Any, Any, Any]:
-        """Each query's count of rows at most its float64 radius away; then their distances and numbers,
-        query after query, by ascending number.
+    def within(self, queries: Any, radii: Any, n_threads: int) -> tuple[Any, Any]:
+        """The distances and numbers of the rows at most each query's float64 radius away, by ascending
+        number: two object arrays with an array for each query.
         """
+
+
+def ragged(values: np.ndarray, stops: np.ndarray) -> np.ndarray:
+    """An object array of the consecutive pieces of `values` that end at `stops`."""
+    ends = stops.tolist()
+    return np.fromiter(map(values.__getitem__, map(slice, [0, *ends], ends)), object, len(ends))
 
 
 class Ballots(NamedTuple):

@@ -5,45 +5,43 @@ from typing import Any
 
 import numpy as np
 
+from ...neighbors import ragged
 from ..team import Team
+from .state import TOP
 
 _SHORTEST_SHARED = 700e3  # nanoseconds: starting threads takes a good part of this
-_FIRST_CAPACITY = 2**14
-
-Found = tuple[np.ndarray, np.ndarray]  # distances, and rows under their queries' numbers
+_FIRST_CAPACITY = 2**16
 
 
 def team_for(nanoseconds: float, n_threads: int) -> Team:
     return Team(n_threads if nanoseconds > _SHORTEST_SHARED else 1)
 
 
-def in_batches(task: Callable[[int, int], Any], team: Team, n_queries: int, most: int) -> list[Any]:
+def in_batches(task: Callable[[int, int], Any], team: Team, n_queries: int, most: int) -> None:
     """`task(first, stop)` over batches of like size, as many for each thread."""
     n_batches = -(-n_queries // (most * team.n_threads)) * team.n_threads
     size = -(-n_queries // n_batches)
-    return team.each(lambda first: task(first, min(first + size, n_queries)), range(0, n_queries, size))
+    team.each(lambda first: task(first, min(first + size, n_queries)), range(0, n_queries, size))
 
 
-def listed(search: Callable[[np.ndarray, np.ndarray], int], sizes: list[int]) -> Found:
-    """`search(distances, rows)` returns how many it found, and runs again if they did not fit.
+class Findings:
+    """The result of one `Index.within`, which batches fill."""
 
-    `sizes` gathers the counts of one call's batches.
-    """
-    capacity = _FIRST_CAPACITY + 2 * max(sizes[-8:], default=0)
-    while True:
-        distances, rows = np.empty(capacity), np.empty(capacity, np.int64)
-        if (count := search(distances, rows)) <= capacity:
-            sizes.append(count)
-            order = np.argsort(rows[:count])
-            return distances[order], rows[order]
-        capacity = count
+    def __init__(self, n_queries: int) -> None:
+        self.distances, self.rows = np.full(n_queries, None), np.full(n_queries, None)
+        self._latest_count = 0
 
-
-def joined(parts: list[Found], n_queries: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The result of `Index.within`."""
-    distances, rows = map(np.concatenate, zip(*parts, strict=True))
-    queries = rows >> 32
-    if (queries[1:] < queries[:-1]).any():
-        order = np.argsort(queries, kind="stable")
-        distances, rows = distances[order], rows[order]
-    return np.bincount(queries, minlength=n_queries), distances, rows & 0xFFFFFFFF
+    def add(self, search: Callable[[np.ndarray, np.ndarray], int], queries: np.ndarray) -> None:
+        """`search(distances, rows)` lists what these queries find. It runs again if that does not fit."""
+        capacity, count = 0, _FIRST_CAPACITY + 3 * self._latest_count
+        while count > capacity:
+            distances, keys = np.empty(capacity := count), np.empty(count, np.int64)
+            count = self._latest_count = search(distances, keys)
+        order, queries = keys[:count].argsort(), np.sort(queries)
+        keys = keys.take(order)
+        stops = keys.searchsorted(queries + 1 << 32)
+        keys &= TOP
+        self.distances[queries], self.rows[queries] = (
+            ragged(distances.take(order), stops),
+            ragged(keys, stops),
+        )

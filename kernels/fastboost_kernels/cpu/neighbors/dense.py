@@ -10,12 +10,12 @@ from ...neighbors import Metric, NotFiniteError, Plan
 from ...records import dtype_of, packer, start_of
 from ..team import Team
 from . import candidates, distances, tiles
-from .batches import Found, in_batches, joined, listed, team_for
+from .batches import Findings, in_batches, team_for
 from .cells import add_children, cut_cells, join_boxes
 from .copies import distinct_rows
 from .grid import pack_leaves
 from .selection import RANKED_ROOM, kth_bound, offer
-from .state import BLOCK, TILE, Answers, Cell, Matrix, Query, Search, Tree
+from .state import BLOCK, TILE, TOP, Answers, Cell, Matrix, Query, Search, Tree
 from .traversal import Call, answer, find_homes, visit, walk
 from .vectors import PANEL, aligned_empty
 
@@ -40,7 +40,7 @@ _STEPS = {
     "offer": offer,
 }
 _pack_call = packer(Call)
-_NEVER = np.zeros(1, np.int64)
+_ZERO = np.zeros(1, np.int64)  # the key of a lone query, and a flag that never says stop
 
 
 def _matrix(array: np.ndarray) -> Matrix:
@@ -61,6 +61,8 @@ def _new_tree(rows: np.ndarray, order: np.ndarray, plan: Plan) -> Tree:
     rounding = 1 + (n_columns + 32) * 2.0**-40
     # A Minkowski length lies between the Euclidean one and this many times it.
     ratio = n_columns ** (1 / plan.p - 0.5) if plan.metric == Metric.MINKOWSKI else 1.0
+    # No score may overflow: Manhattan sums in int32, and Chebyshev subtracts in int16.
+    levels = {Metric.MANHATTAN: min(2**14 - 1, 2**28 // n_columns), Metric.CHEBYSHEV: 2**13 - 1}
     return Tree(
         rows=_matrix(rows),
         width=-(-n_columns // 8) * 8,
@@ -72,7 +74,7 @@ def _new_tree(rows: np.ndarray, order: np.ndarray, plan: Plan) -> Tree:
         metric=plan.metric,
         norm=norm,
         p=plan.p,
-        levels=min(2**14 - 1, 2**28 // n_columns),
+        levels=levels.get(norm, 2**14 - 1),
         root_columns=math.sqrt(n_columns),
         per_distance=rounding * max(1 / ratio, 1),
         stretch=rounding * max(1 / ratio, ratio),
@@ -139,35 +141,32 @@ class DenseIndex:
         count = len(queries)
         found = np.empty((count, k)), np.empty((count, k), np.int64)
         if count == 1:
-            self._run(queries, 0, 0, 1, k, found)
+            self._run(queries, _ZERO, k, found, _ZERO)
         else:
-            self._in_batches(lambda *batch: self._run(*batch[:-1], found, batch[-1]), queries, k, n_threads)
+            self._in_batches(
+                lambda keys, stop: self._run(queries, keys, k, found, stop), queries, k, n_threads
+            )
         return found
 
-    def within(
-        self, queries: np.ndarray, radii: np.ndarray, n_threads: int
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def within(self, queries: np.ndarray, radii: np.ndarray, n_threads: int) -> tuple[np.ndarray, np.ndarray]:
         if self._is_cosine:
             queries = _unit_rows(queries, 1, n_threads)
-        sizes: list[int] = []
+        findings = Findings(len(queries))
 
-        def search(*batch: Any) -> Found:
-            return listed(lambda *found: self._run(*batch[:-1], found, batch[-1], radii), sizes)
+        def search(keys: np.ndarray, stop: np.ndarray) -> None:
+            findings.add(lambda *found: self._run(queries, keys, 0, found, stop, radii), keys & TOP)
 
-        return joined(self._in_batches(search, queries, 0, n_threads), len(queries))
+        self._in_batches(search, queries, 0, n_threads)
+        return findings.distances, findings.rows
 
-    def _in_batches(self, task: Any, queries: np.ndarray, k: int, n_threads: int) -> list[Any]:
+    def _in_batches(self, task: Any, queries: np.ndarray, k: int, n_threads: int) -> None:
         """The queries are sorted by their homes, so that each batch keeps to few leaves."""
-        source, count, order = _matrix(queries), len(queries), np.empty(len(queries), np.int64)
-        nanoseconds = self._nanoseconds + 200 + 30 * (k or 30)
-        with team_for(count * nanoseconds, n_threads) as team:
-            team.each_range(lambda *ends: find_homes(self._tree, source, k, *ends, order), count, 20)
-            order.sort()
-            return in_batches(
-                lambda *ends: task(queries, start_of(order), *ends, k, team.stop),
-                team,
-                count,
-                self._largest_batch(k),
+        source, count, keys = _matrix(queries), len(queries), np.empty(len(queries), np.int64)
+        with team_for(count * (self._nanoseconds + 200 + 30 * (k or 30)), n_threads) as team:
+            team.each_range(lambda *ends: find_homes(self._tree, source, k, *ends, keys), count, 20)
+            keys.sort()
+            in_batches(
+                lambda first, stop: task(keys[first:stop], team.stop), team, count, self._largest_batch(k)
             )
 
     def _largest_batch(self, k: int) -> int:
@@ -177,12 +176,10 @@ class DenseIndex:
     def _run(
         self,
         queries: np.ndarray,
-        order: int,
-        first: int,
-        stop: int,
+        keys: np.ndarray,
         k: int,
         found: tuple[np.ndarray, ...],
-        halt: np.ndarray = _NEVER,
+        stop: np.ndarray,
         radii: np.ndarray | None = None,
     ) -> int:
         """One batch. Returns the number of rows within `radii`."""
@@ -190,16 +187,16 @@ class DenseIndex:
             idle = self._idle.pop()
         except IndexError:
             idle = None
-        if idle is None or idle[0] != k or idle[1] < stop - first:
-            search = self._new_search(k, stop - first)
-            idle = k, stop - first, search.address, search
+        if idle is None or idle[0] != k or idle[1] < len(keys):
+            search = self._new_search(k, len(keys))
+            idle = k, len(keys), search.address, search
         search = idle[3]
-        if search.stop is not halt:
-            search.stop = halt
-        if radii is not None:
+        if search.stop is not stop:
+            search.stop = stop
+        if not k:
             search.answers.set(radii=radii, capacity=len(found[0]), n_found=0)
-        source, outputs = (start_of(queries), queries.itemsize == 4), (start_of(found[0]), start_of(found[1]))
-        if self._answer(_pack_call(idle[2], *source, order, first, stop, *outputs)):
+        batch = start_of(queries), queries.itemsize == 4, start_of(keys), len(keys)
+        if self._answer(_pack_call(idle[2], *batch, start_of(found[0]), start_of(found[1]))):
             raise NotFiniteError
         n_found = 0 if k else search.answers.n_found
         self._idle.append(idle)
@@ -211,7 +208,7 @@ class DenseIndex:
             tree=tree,
             answers=Answers(k=k, next_copy=self._next_copy),
             source=Matrix(n_columns=tree.rows.n_columns),
-            stop=_NEVER,
+            stop=_ZERO,
             capacity=capacity,
             queries=np.zeros(capacity, dtype_of(Query)),
             points=aligned_empty(capacity * tree.width, np.float64),

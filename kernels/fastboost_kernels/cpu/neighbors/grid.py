@@ -95,18 +95,26 @@ def _place_euclidean(tree: Tree, scale: float, centre: Any, point: Any, codes: A
 
 
 @helper
-def _place_clamped(tree: Tree, scale: float, centre: Any, point: Any, codes: Any, query: Query) -> float:
-    """The query moves into the cube that holds the rows. Manhattan lengths all shrink by that move."""
+def _clamped(steps: Any, bound: float) -> Any:
+    return smaller(larger(steps, splat(-bound, 8)), splat(bound, 8))
+
+
+@helper
+def _place_nearer(tree: Tree, scale: float, centre: Any, point: Any, codes: Any, query: Query) -> float:
+    """A far query moves in, in a way that shortens its Manhattan or Chebyshev length to every row alike."""
     sums = moves = widest = splat(0.0, 8)
+    for j in range(0, tree.width if tree.norm == CHEBYSHEV else 0, 8):
+        steps = (load(point, j, 8) - load(centre, j, 8)) * scale
+        widest = larger(larger(steps, 0.0 - steps), widest)
+    excess = max(lane_max(widest) - 3 * tree.levels, 0.0)
     for j in range(0, tree.width, 8):
         steps = (load(point, j, 8) - load(centre, j, 8)) * scale
-        inside = smaller(larger(steps, splat(-tree.levels, 8)), splat(tree.levels, 8))
-        move = larger(steps - inside, inside - steps)
-        sums, moves, widest = sums + _put(codes, j, inside), moves + move, larger(move, widest)
+        inside = _clamped(steps, tree.levels) if tree.norm == MANHATTAN else steps - _clamped(steps, excess)
+        sums, moves = sums + _put(codes, j, inside), moves + larger(steps - inside, inside - steps)
     if tree.norm == MANHATTAN:
         query.base, query.error = lane_sum(moves) - lane_sum(sums), tree.rows.n_columns * (1 + _SLACK)
     else:
-        query.base, query.spread, query.error = 0.0, lane_max(widest), 1 + _SLACK
+        query.base, query.error = excess, 1 + _SLACK
     return lane_sum(moves) / _FURTHEST_QUERY
 
 
@@ -118,7 +126,7 @@ def place(tree: Tree, number: int, point: Any, codes: Any, query: Query) -> None
     if tree.norm == EUCLIDEAN:
         remoteness = _place_euclidean(tree, scale, centre, point, codes, query)
     else:
-        remoteness = _place_clamped(tree, scale, centre, point, codes, query)
+        remoteness = _place_nearer(tree, scale, centre, point, codes, query)
     if not (remoteness < 1 and scale):  # the scores will prove nothing
         fill_bytes(codes, tree.width, 0)
         query.base, query.spread, query.error = 0.0, 0.0, math.inf
@@ -129,10 +137,9 @@ def bounds(tree: Tree, query: Query, score: int) -> tuple[float, float]:
     """Between these lies the length from a query to a row with this score."""
     if query.error == math.inf:
         return 0.0, math.inf
-    low = query.base + query.gain * score
-    high = low + query.spread
+    low = high = query.base + query.gain * score
     if tree.norm == EUCLIDEAN:
-        low, high = math.sqrt(max(low - query.spread, 0.0)), math.sqrt(high)
+        low, high = math.sqrt(max(low - query.spread, 0.0)), math.sqrt(high + query.spread)
     return max(low - query.error, 0.0) * query.unit, (high + query.error) * query.unit
 
 

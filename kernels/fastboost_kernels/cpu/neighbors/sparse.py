@@ -11,7 +11,7 @@ from ...records import Pointer, Record, Step, record
 from ..compiler import helper, kernel
 from ..memory import fill_bytes
 from ..simd import load, lowest_bit
-from .batches import Found, in_batches, joined, listed, team_for
+from .batches import Findings, in_batches, team_for
 from .copies import distinct_rows
 from .distances import is_safe, make_unit
 from .selection import RANKED_ROOM, above, key_of, kth_bound, offer, pad
@@ -88,6 +88,9 @@ def _squared_gaps(
 def _distance(index: Postings, queries: Lists, query: int, row: int, product: float, sums: Pointer) -> float:
     if index.is_cosine and 1 - product >= NEAR_COSINE:
         return min(1 - product, 2.0)
+    total = queries.squares[query] + index.rows.squares[row]
+    if product == 0 and is_safe(total):
+        return math.sqrt(total)  # in text, thousands of such rows may tie
     index.squared_gaps(index, queries, query, row, 1.0, sums)
     total, unit = sums[0], sums[1]
     if index.is_cosine:
@@ -203,21 +206,20 @@ class SparseIndex:
         self._in_batches(lambda *batch: self._run(answers, *batch), queries, n_threads)
         return distances, rows
 
-    def within(
-        self, queries: Any, radii: np.ndarray, n_threads: int
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        sizes: list[int] = []
+    def within(self, queries: Any, radii: np.ndarray, n_threads: int) -> tuple[np.ndarray, np.ndarray]:
+        findings = Findings(queries.shape[0])
 
-        def search(*batch: Any) -> Found:
+        def search(lists: Lists, first: int, stop: int) -> None:
             def fill(distances: np.ndarray, rows: np.ndarray) -> int:
                 answers = Answers(distances=distances, rows=rows, radii=radii, capacity=len(rows))
                 answers.next_copy = self._next_copy
-                self._run(answers, *batch)
+                self._run(answers, lists, first, stop)
                 return answers.n_found
 
-            return listed(fill, sizes)
+            findings.add(fill, np.arange(first, stop))
 
-        return joined(self._in_batches(search, queries, n_threads), queries.shape[0])
+        self._in_batches(search, queries, n_threads)
+        return findings.distances, findings.rows
 
     def _prepared(self, matrix: Any) -> Lists:
         if not np.isfinite(matrix.data).all():
@@ -227,10 +229,10 @@ class SparseIndex:
         _prepare(lists, matrix.shape[0], self._is_cosine)
         return lists
 
-    def _in_batches(self, task: Any, queries: Any, n_threads: int) -> list[Any]:
+    def _in_batches(self, task: Any, queries: Any, n_threads: int) -> None:
         lists, most = self._prepared(queries), int(_LONGEST_BATCH / self._nanoseconds) + 1
         with team_for(queries.shape[0] * self._nanoseconds, n_threads) as team:
-            return in_batches(lambda *ends: task(lists, *ends), team, queries.shape[0], most)
+            in_batches(lambda *ends: task(lists, *ends), team, queries.shape[0], most)
 
     def _run(self, answers: Answers, queries: Lists, first: int, stop: int) -> None:
         room = self._postings.n_rows + PANEL + RANKED_ROOM

@@ -23,9 +23,8 @@ class Call(Record):
     search: Search
     queries: int  # a `Matrix`, but for its width
     is_float32: int
-    order: Pointer[np.int64]  # what `find_homes` wrote, sorted; or null for one query
-    first: int
-    stop: int
+    keys: Pointer[np.int64]  # from `find_homes`
+    count: int
     distances: Pointer[np.float64]
     rows: Pointer[np.int64]
 
@@ -124,13 +123,13 @@ def walk(search: Search, root: int, first: int, stop: int) -> int:
 @kernel
 def answer(call: Call) -> int:
     """Search for a batch of queries. Returns 1 if one of them is not finite."""
-    search, count = call.search, call.stop - call.first
+    search, count = call.search, call.count
     tree, source, answers, k = search.tree, search.source, search.answers, search.answers.k
     source.start, source.is_float32 = call.queries, call.is_float32
     answers.distances, answers.rows = call.distances, call.rows
     zeros = splat(0.0, 8)
     for member in range(count):
-        number = search.queries[member].number = call.order[call.first + member] & TOP if call.order else 0
+        number = search.queries[member].number = call.keys[member] & TOP
         fetch(source, number)
         prefetch(call.distances, number * k)
         prefetch(call.rows, number * k)
@@ -140,7 +139,7 @@ def answer(call: Call) -> int:
             values = eight_of(source, query.number, j)
             store(search.points + member * tree.width, j, values)
             zeros = zeros + values * 0.0
-        if member and call.order[call.first + member] >> 32 == call.order[call.first + member - 1] >> 32:
+        if member and call.keys[member] >> 32 == call.keys[member - 1] >> 32:
             query.home = search.queries[member - 1].home
         else:
             query.home = _home(tree, source, query.number, k)

@@ -36,6 +36,7 @@ class LossKind(IntEnum):
     BINOMIAL = 5  # log(1 + exp(raw)) - y raw
     MULTINOMIAL = 6  # logsumexp(raw) - raw[y]
     GIVEN = 7  # the caller supplies the gradients of each round
+    EXPONENTIAL = 8  # exp(-raw) for class 1, exp(raw) for class 0
 
 
 class Loss(NamedTuple):

@@ -137,6 +137,24 @@ def binomial_losses(shard: Shard, part: Part, output: int, start: int, stop: int
 
 
 @kernel
+def exponential_derivatives(shard: Shard, output: int, start: int, stop: int, out: Floats) -> int:
+    y, raw = targets_and_scores(shard, shard.training, output)
+    for i in range(start, stop):
+        sign = 1.0 - 2.0 * y[i]
+        out[2 * i + 1] = loss = exp(sign * raw[i])
+        out[2 * i] = sign * loss
+    return 0
+
+
+@kernel
+def exponential_losses(shard: Shard, part: Part, output: int, start: int, stop: int, out: Floats) -> int:
+    y, raw = targets_and_scores(shard, part, output)
+    for i in range(start, stop):
+        out[i] += exp((1.0 - 2.0 * y[i]) * raw[i])
+    return 0
+
+
+@kernel
 def normalise_softmax(shard: Shard, part: Part) -> int:
     """Each row's logsumexp, taken before any of a round's trees changes the scores."""
     start = part.start
@@ -201,5 +219,6 @@ LOSS_KERNELS = {
     LossKind.GAMMA: LossKernels(gamma_derivatives, gamma_losses),
     LossKind.BINOMIAL: LossKernels(binomial_derivatives, binomial_losses),
     LossKind.MULTINOMIAL: LossKernels(multinomial_derivatives, multinomial_losses),
+    LossKind.EXPONENTIAL: LossKernels(exponential_derivatives, exponential_losses),
     LossKind.GIVEN: LossKernels(given_derivatives, None),
 }

@@ -4,6 +4,8 @@ from .bagging.estimators import BaggingClassifier, BaggingRegressor
 from .boosting.hist_classifier import HistGradientBoostingClassifier
 from .boosting.hist_regressor import HistGradientBoostingRegressor
 from .devices import get_config, set_config
+from .neighbors.supervised import KNeighborsClassifier, KNeighborsRegressor
+from .neighbors.unsupervised import NearestNeighbors
 from .trees.decision_trees import (
     DecisionTreeClassifier,
     DecisionTreeRegressor,
@@ -28,6 +30,9 @@ __all__ = [
     "ExtraTreesRegressor",
     "HistGradientBoostingClassifier",
     "HistGradientBoostingRegressor",
+    "KNeighborsClassifier",
+    "KNeighborsRegressor",
+    "NearestNeighbors",
     "RandomForestClassifier",
     "RandomForestRegressor",
     "get_config",

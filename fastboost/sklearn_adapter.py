@@ -8,12 +8,13 @@ from types import SimpleNamespace
 from typing import Any, ClassVar, NamedTuple, TypeVar
 
 import numpy as np
-from sklearn import ensemble
+from sklearn import ensemble, neighbors
 from sklearn._loss import link as links
 from sklearn._loss import loss as losses
 from sklearn.ensemble._base import _set_random_states
 from sklearn.ensemble._hist_gradient_boosting.common import PREDICTOR_RECORD_DTYPE
 from sklearn.ensemble._hist_gradient_boosting.predictor import TreePredictor
+from sklearn.neighbors._base import NeighborsBase, _check_precomputed
 from sklearn.tree._tree import NODE_DTYPE, Tree
 from sklearn.utils import _safe_indexing
 from sklearn.utils._param_validation import Hidden, Interval, validate_parameter_constraints
@@ -263,3 +264,47 @@ def plain_copy(tree: Tree) -> Tree:
     copy = kind(*arguments)
     copy.__setstate__(state)
     return copy
+
+
+def checked_distances(X: Any) -> Any:
+    """A precomputed matrix or graph."""
+    return _check_precomputed(X)
+
+
+def searched_rows(X: Any) -> Any:
+    """The rows of a fitted search or tree, which scikit-learn takes in place of X. Else X itself."""
+    if isinstance(X, neighbors.KDTree | neighbors.BallTree):
+        return np.asarray(X.data)
+    return X._fit_X if isinstance(X, NeighborsBase) else X
+
+
+def check_algorithm_and_metric(estimator: Any) -> None:
+    estimator._check_algorithm_metric()
+
+
+def neighbor_constraints(replaced: Any) -> dict[str, Any]:
+    return replaced._parameter_constraints | {"device": [str]}
+
+
+class NeighborPrivates:
+    """What scikit-learn's other estimators and model converters read from a fitted search."""
+
+    _search: Any
+    _electorate: Any
+    _tree: ClassVar = None
+    fit: Any
+
+    def _fit(self, X: Any, y: Any = None) -> Any:
+        return self.fit(X, y)
+
+    @property
+    def _fit_X(self) -> Any:
+        return self._search.rows
+
+    @property
+    def _fit_method(self) -> str:
+        return self._search and "brute"
+
+    @property
+    def _y(self) -> np.ndarray:
+        return self._electorate.y

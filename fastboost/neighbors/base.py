@@ -6,9 +6,8 @@ from typing import Any
 from sklearn.utils.validation import check_is_fitted
 
 from ..devices import require_cpu
-from ..sklearn_adapter import check_parameters
+from ..sklearn_adapter import NeighborPrivates, check_algorithm_and_metric, check_parameters, searched_rows
 from ..threads import recent_thread_count
-from .privates import NeighborPrivates, check_algorithm_and_metric, searched_rows
 from .search import Search
 
 

@@ -15,10 +15,10 @@ from fastboost_kernels.tables import Table
 from ..devices import CPU
 from ..inputs.schema import Schema, record_columns
 from ..inputs.source import open_source
+from ..sklearn_adapter import checked_distances
 from ..threads import recent_thread_count
 from .metrics import effective_metric, kernel_plan
 from .pairwise import PairwiseIndex
-from .privates import checked_distances
 
 _FLOATS = np.dtype(np.float32), np.dtype(np.float64)
 _CHUNK_VALUES = 2**16  # are copied, then checked while still in the cache
@@ -147,8 +147,9 @@ class Search:
         if is_plain and len(X) and not checks:
             return np.ascontiguousarray(X)
         if self.metric == "precomputed":
+            distances = checked_distances(X)
             self._schema.check(open_source(X, CPU), X, estimator)
-            return checked_distances(X)
+            return distances
         if sparse.issparse(X):  # `Schema.table` would make a lone row dense
             self._schema.check(source := open_source(X, CPU), X, estimator)
             queries = _own_rows(self._schema.encode(source), estimator, n_threads)

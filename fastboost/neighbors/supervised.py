@@ -13,12 +13,12 @@ from ..devices import CPU
 from ..fitting import drafted, store_parameters
 from ..inputs.source import as_array
 from ..inputs.targets import per_row, read_labels, read_targets, read_weights
+from ..sklearn_adapter import neighbor_constraints
 from ..threads import recent_thread_count
 from ..trees.docstrings import documented
 from ..trees.outputs import as_labels, as_probabilities
 from .base import Neighbors
 from .docstrings import ATTRIBUTES, CLASSES, PARAMETERS
-from .privates import neighbor_constraints
 from .search import Search
 
 _BATCH_VALUES = 2**22  # of class shares, where only the labels are wanted

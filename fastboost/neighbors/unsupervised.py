@@ -5,10 +5,10 @@ from typing import Any, ClassVar, Self
 from sklearn import neighbors
 
 from ..fitting import drafted, store_parameters
+from ..sklearn_adapter import neighbor_constraints
 from ..trees.docstrings import documented
 from .base import Neighbors
 from .docstrings import ATTRIBUTES, PARAMETERS
-from .privates import neighbor_constraints
 
 
 @documented(PARAMETERS, ATTRIBUTES)

@@ -79,7 +79,6 @@ def test_names_and_parameters_are_scikit_learns(kind):
         {"metric": "mahalanobis", "metric_params": {"VI": np.diag([1.0, 2, 3, 4])}},
         {"metric": "pyfunc", "metric_params": {"func": lambda a, b: abs(a - b).sum()}},
         {"metric": lambda a, b, power: abs(a - b).max() ** power, "metric_params": {"power": 1}},
-        {"metric": DistanceMetric.get_metric("manhattan"), "algorithm": "brute"},
     ],
 )
 def test_each_metric_finds_what_scikit_learn_does(parameters):
@@ -93,6 +92,11 @@ def test_each_metric_finds_what_scikit_learn_does(parameters):
         assert_same_neighbors(
             *(m.radius_neighbors(queries, radius, sort_results=True) for m in (model, peer))
         )
+
+
+def test_a_distance_metric_object():
+    models = KNeighborsRegressor(metric=DistanceMetric.get_metric("manhattan")), KNeighborsRegressor(p=1)
+    assert_allclose(*(model.fit(X, Y).predict(QUERIES) for model in models))
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "cosine", "manhattan"])
@@ -122,6 +126,7 @@ def test_each_query_may_have_its_own_radius():
     assert_array_equal(np.concatenate(found), (cdist(QUERIES, X) <= radii[:, None]).nonzero()[1])
 
 
+@pytest.mark.filterwarnings("ignore:Precomputed sparse input was not sorted")
 @pytest.mark.parametrize("is_graph", [False, True])
 def test_precomputed_distances_tie_to_the_lower_row(monkeypatch, is_graph):
     monkeypatch.setattr("fastboost.neighbors.pairwise._BATCH_DISTANCES", 1000)
@@ -265,7 +270,7 @@ def test_ctrl_c_ends_a_long_search_and_leaves_the_model_sound(request, n_jobs):
         (lambda model: model.kneighbors(QUERIES[:, :3]), "3 features"),
         (lambda model: model.kneighbors(QUERIES[:0]), "0 sample"),
         (lambda model: model.kneighbors(QUERIES * np.nan), "contains NaN"),
-        (lambda model: model.radius_neighbors(QUERIES * np.inf), "contains infinity"),
+        (lambda model: model.radius_neighbors(QUERIES + np.inf), "contains infinity"),
         (lambda model: model.radius_neighbors(QUERIES, -1), "radius must be"),
         (lambda model: model.radius_neighbors(QUERIES, [1, 2]), "radius must be"),
         (lambda model: model.fit(X[:, :2] * np.nan), "contains NaN"),

@@ -6,7 +6,9 @@ from ..memory import fill_bytes
 from ..simd import bit_length
 from .assess import keeps_order
 from .gather import span_of
-from .state import NO_RANK, Floats, Ranks, Sample, Worker
+from .state import NO_RANK, Floats, Ints, Ranks, Sample, Worker
+
+TIE_BITS = 40  # weights that agree this far balance, and their median lies halfway between them
 
 
 @kernel
@@ -48,6 +50,17 @@ def _sort_rows(worker: Worker, ranks: Ranks, n: int) -> int:
 
 
 @helper
+def _below_half(sums: Ints, size: int, limit: int) -> tuple[int, int, int]:
+    """The most targets, from the lowest up, that weigh less than half of `limit`; their weight and sum."""
+    at = weight = total = 0
+    for back in range(bit_length(size)):
+        ahead = at + (1 << (bit_length(size) - 1 - back))
+        if ahead <= size and 2 * (weight + sums[2 * ahead]) < limit:
+            at, weight, total = ahead, weight + sums[2 * ahead], total + sums[2 * ahead + 1]
+    return at, weight, total
+
+
+@helper
 def _sweep(
     worker: Worker, sample: Sample, output: int, group: int, step: int, n_groups: int, out: Floats
 ) -> None:
@@ -73,18 +86,16 @@ def _sweep(
                 sums[2 * at] += weight
                 sums[2 * at + 1] += amount
                 at += at & -at
-        at = weight_below = total_below = 0
-        for back in range(bit_length(size)):
-            ahead = at + (1 << (bit_length(size) - 1 - back))
-            if ahead <= size and 2 * (weight_below + sums[2 * ahead]) < mass >> bits:
-                at, weight_below, total_below = (
-                    ahead,
-                    weight_below + sums[2 * ahead],
-                    total_below + sums[2 * ahead + 1],
-                )
+        weight = mass >> bits
+        at, weight_below, total_below = _below_half(sums, size, weight)
         median = own[2 * at + 1] / own[2 * at]
-        out[4 * done] += (total - 2 * total_below) - median * ((mass >> bits) - 2 * weight_below)
-        out[4 * done + 1], out[4 * done + 2] = median, to_float(mass >> bits)
+        out[4 * done] += (total - 2 * total_below) - median * (weight - 2 * weight_below)
+        if worker.cuts.direction:  # any median has that loss, but a constraint holds of the one in the node
+            median, slack = 0.0, weight >> TIE_BITS
+            for limit in weight - slack, weight + slack + 1:
+                at = _below_half(sums, size, limit)[0]
+                median += 0.5 * own[2 * at + 1] / own[2 * at]
+        out[4 * done + 1], out[4 * done + 2] = median, to_float(weight)
         out[4 * done + 3] = to_float(mass & ((1 << bits) - 1))
         group = group + step if 0 <= group + step < n_groups else (0 if step > 0 else n_groups - 1)
 

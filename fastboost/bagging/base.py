@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import ClassifierMixin
+from sklearn.utils import get_tags
 from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import validate_data
 
@@ -22,7 +23,7 @@ from ..trees.out_of_bag import OUT_OF_BAG_ATTRIBUTES, absent_rows, score_out_of_
 from ..trees.outputs import as_targets
 from ..trees.training import learn_rows, read_examples
 from .members import Lists, Members, features_of
-from .of_any import answers, fit_member, indexable, is_frame
+from .of_any import answers, fit_member, indexable, is_frame, on_own_rows
 from .of_trees import as_our_tree, grow_bagged
 
 
@@ -129,6 +130,11 @@ class Bagging:
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_members")
 
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()  # type: ignore[misc]
+        tags.input_tags.pairwise = get_tags(self._get_estimator()).input_tags.pairwise
+        return tags
+
     def _get_estimator(self) -> Any:
         return self._default_kind() if self.estimator is None else self.estimator
 
@@ -213,6 +219,10 @@ class Bagging:
         origins = earlier.origins() if earlier else []
         weight = read_weights(weight, n_rows, CPU, "sample_weight")
         if new := self._draw(type(template), {}, X.shape, weight, len(origins)):
+            if get_tags(template).input_tags.pairwise:
+                if n_rows != X.shape[1]:
+                    raise ValueError(f"A precomputed matrix must be square, but X has shape {X.shape}.")
+                new = [on_own_rows(template, origin) for origin in new]
             tasks = (delayed(fit_member)(template, origin, X, y, has_classes, parameters) for origin in new)
             fitted = Parallel(self.n_jobs, verbose=self.verbose)(tasks)
             estimators, features = earlier.lists() if earlier else ([], [])

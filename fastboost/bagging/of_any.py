@@ -9,6 +9,7 @@ from joblib import effective_n_jobs
 from narwhals import dependencies
 from sklearn.base import clone
 from sklearn.dummy import DummyClassifier
+from sklearn.naive_bayes import CategoricalNB
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.utils import check_array
 from sklearn.utils.parallel import Parallel, delayed
@@ -19,6 +20,7 @@ from ..trees.members import Origin
 Pair = tuple[Any, np.ndarray | None]  # a member and its columns
 Ask = Callable[[Any, Any], Any]  # of a member and its part of X
 _COUNT_ROWS = KNeighborsClassifier, KNeighborsRegressor  # a repeated row is several of the k neighbours
+_SIZED_BY_ROWS = CategoricalNB  # it must see every category, if only at weight zero
 
 
 def is_frame(X: Any) -> bool:
@@ -32,20 +34,25 @@ def indexable(X: Any, keeps_frame: bool) -> Any:
     return check_array(X, accept_sparse=["csr", "csc"], dtype=None, ensure_all_finite=False, input_name="X")
 
 
+def on_own_rows(template: Any, origin: Origin) -> Origin:
+    """For a member of precomputed kernels or distances, whose columns stand for its training rows."""
+    if origin.columns is not None:
+        raise ValueError(
+            "The columns of a precomputed matrix follow the rows drawn, so max_features must be 1.0 and "
+            "bootstrap_features False."
+        )
+    return origin._replace(columns=_drawn(template, origin)[0])
+
+
 def fit_member(
     template: Any, origin: Origin, X: Any, y: np.ndarray, has_classes: bool, parameters: Any
 ) -> Any:
-    """It sees only the rows drawn: once each with their counts as weights or, if it takes none, repeated."""
-    assert origin.recipe.sampling
-    counts = origin.recipe.sampling.all_counts(origin.seed).astype(np.intp)
-    rows, member = np.flatnonzero(counts), clone(template)
+    (rows, counts), member = _drawn(template, origin), clone(template)
     seed_everything(member, origin.seed)
     if has_classes and np.ptp(y[rows]) == 0:  # which most classifiers refuse
         member, parameters = DummyClassifier(), {}
-    elif takes_sample_weight(template) and not isinstance(template, _COUNT_ROWS):
+    elif counts is not None:
         parameters = {**parameters, "sample_weight": counts}
-    else:
-        rows = rows.repeat(counts[rows])
     member.fit(_part(X, rows, origin.columns), y[rows], **take_parameters(X, parameters, rows))
     return member
 
@@ -101,6 +108,16 @@ def mean_decision(
         known = ~np.isnan(scores)
         sums, counts = sums + np.where(known, scores, 0.0), counts + known
     return np.divide(sums, counts, out=np.full_like(sums, -np.inf), where=counts > 0)
+
+
+def _drawn(template: Any, origin: Origin) -> tuple[np.ndarray, np.ndarray | None]:
+    """A member's rows: once each, with all rows' counts as weights or, if it takes none, repeated."""
+    sampling = origin.recipe.sampling
+    assert sampling
+    if not takes_sample_weight(template) or isinstance(template, _COUNT_ROWS):
+        return sampling.rows(origin.seed), None
+    counts = sampling.all_counts(origin.seed).astype(np.intp)
+    return np.arange(len(counts)) if isinstance(template, _SIZED_BY_ROWS) else np.flatnonzero(counts), counts
 
 
 def _given(member: Any, parameters: dict[str, Any]) -> dict[str, Any]:

@@ -14,7 +14,13 @@ from .bags import Sampling, count_draws
 from .base import TreeModel, raise_not_fitted
 from .members import Members, Origin, Recipe, drawn_rows, members_to_add
 from .model import Trees, join_trees
-from .out_of_bag import OUT_OF_BAG_ATTRIBUTES, absent_rows, score_out_of_bag
+from .out_of_bag import (
+    OUT_OF_BAG_ATTRIBUTES,
+    absent_rows,
+    checksum,
+    score_out_of_bag,
+    weight_for_each_absence,
+)
 from .outputs import as_labels, as_logarithms, as_probabilities, as_targets, describe_outputs
 from .rules import tree_rules
 from .training import (
@@ -99,11 +105,11 @@ class ForestModel(TreeModel):
             raise ValueError(
                 "The type of target cannot be used to compute OOB estimates: it is multiclass-multioutput."
             )
-        weighted = self._weighted(examples)
-        training = learn_rows(weighted, self.categorical_features, earlier)
+        examples = self._weighted(examples)
+        training = learn_rows(examples, self.categorical_features, earlier)
         if new := members_to_add(len(origins), self.n_estimators):
             forget(self, *OUT_OF_BAG_ATTRIBUTES)
-            trees, new_origins = self._grow(training, weighted, new, n_threads)
+            trees, new_origins = self._grow(training, examples, new, n_threads)
             self._members = Members(join_trees([earlier, trees]) if earlier else trees, origins + new_origins)
         self._look_out_of_bag(training, examples, n_threads)
         if self.verbose:
@@ -160,7 +166,8 @@ class ForestModel(TreeModel):
             n_points=max(_FEWEST_POINTS, _POINTS_IN_ALL // new.stop) * keeps_points,
         )
         parameters = {name: getattr(self, name) for name in self.estimator_params if name != "random_state"}
-        recipe = Recipe(self._member_kind, parameters, sampling, rules.prunes_out_of_bag)
+        y_checksum = checksum(examples.y) if self.bootstrap and not self.oob_pruning else None
+        recipe = Recipe(self._member_kind, parameters, sampling, y_checksum)
         return grow_trees(training, rules, bags, n_threads), [Origin(recipe, seed) for seed in seeds.tolist()]
 
     def _look_out_of_bag(self, training: Training, examples: Examples, n_threads: int) -> None:
@@ -169,13 +176,14 @@ class ForestModel(TreeModel):
         if not scores and not permutes:
             return
         table, predictor, weight = training.rows.table, self._members.trees().predictor, examples.weight
-        absent = absent_rows(self._members.origins(), table.shape[0], n_threads)
+        absent = absent_rows(self._members.origins(), table.shape[0], n_threads, checksum(examples.y))
         if scores:
             metric = self.oob_score if callable(self.oob_score) else None
             score_out_of_bag(self, examples.y, *predictor.out_of_bag(table, absent, n_threads), metric)
         if permutes:
             if weight is not None:
                 absent &= np.packbits(weight > 0, bitorder="little")
+                weight = weight_for_each_absence(weight, absent)
             y, seed = examples.y.astype(np.float64), draw_seed(self.random_state)
             self.oob_importances_ = predictor.permutation_losses(table, y, weight, absent, seed, n_threads)
 

@@ -1,6 +1,7 @@
 """Each row's prediction by the members that were not fitted on it."""
 
 import warnings
+import zlib
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -13,15 +14,27 @@ from .outputs import as_probabilities, as_targets
 
 OUT_OF_BAG_ATTRIBUTES = "oob_score_", "oob_prediction_", "oob_decision_function_", "oob_importances_"
 _NANOSECONDS_A_ROW = 4
+_MOST_WEIGHT_UNJUDGED = 0.1
+_ADVICE = (
+    "Use more members or, since heavy rows are nearly always drawn, a smaller max_samples. A forest's "
+    'class_weight="balanced_subsample" draws all rows alike.'
+)
 
 
-def absent_rows(origins: Sequence[Origin], n_rows: int, n_threads: int) -> np.ndarray:
+def checksum(y: np.ndarray) -> int:
+    """Tells a later fit whether its rows are the same ones, in the same order."""
+    return zlib.crc32(np.ascontiguousarray(y, np.float64).data)
+
+
+def absent_rows(
+    origins: Sequence[Origin], n_rows: int, n_threads: int, y_checksum: int | None = None
+) -> np.ndarray:
     """As a `PackedPredictor` takes them. A tree that may have learned from any of these rows lacks none."""
     absent = np.zeros((len(origins), -(-n_rows // 8)), np.uint8)
 
     def mark(first: int, stop: int) -> None:
         for number, (recipe, seed, _) in enumerate(origins[first:stop], first):
-            if recipe.sampling and recipe.sampling.n_rows == n_rows and not recipe.prunes_out_of_bag:
+            if recipe.sampling and recipe.sampling.n_rows == n_rows and recipe.y_checksum == y_checksum:
                 absent[number] = np.packbits(recipe.sampling.all_counts(seed) == 0, bitorder="little")
 
     with CPU.kernels("team").Team(n_threads) as team:
@@ -29,12 +42,23 @@ def absent_rows(origins: Sequence[Origin], n_rows: int, n_threads: int) -> np.nd
     return absent
 
 
+def weight_for_each_absence(weight: np.ndarray, absent: np.ndarray) -> np.ndarray:
+    """Heavy rows are seldom left out, so each row's weight is shared among the trees that lack it."""
+    counts = np.zeros(len(weight), np.int32)
+    for bits in absent:
+        counts += np.unpackbits(bits, count=len(weight), bitorder="little")
+    if (share := np.average(counts == 0, weights=weight)) > _MOST_WEIGHT_UNJUDGED:
+        message = f"oob_importances_ ignores rows with {share:.0%} of the weight, which every tree drew. "
+        warnings.warn(message + _ADVICE, UserWarning, stacklevel=2)
+    return weight / np.maximum(counts, 1)
+
+
 def score_out_of_bag(
     estimator: Any, y: np.ndarray, sums: np.ndarray, counts: np.ndarray, metric: Callable[..., Any] | None
 ) -> None:
     """`y` is as in `Examples`. As in scikit-learn, a row that every member saw is predicted as zeros."""
     if not counts.all():
-        message = "Some inputs do not have OOB scores. Every member was fitted on them. Use more members."
+        message = f"Some inputs do not have OOB scores. Every member was fitted on them. {_ADVICE}"
         warnings.warn(message, UserWarning, stacklevel=2)
     values = sums / np.maximum(counts, 1)[:, None]
     if not hasattr(estimator, "classes_"):

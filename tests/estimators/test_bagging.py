@@ -13,7 +13,9 @@ from sklearn import tree
 from sklearn.base import BaseEstimator, RegressorMixin, clone
 from sklearn.compose import make_column_transformer
 from sklearn.linear_model import LogisticRegression, Ridge, RidgeClassifier
-from sklearn.naive_bayes import GaussianNB
+from sklearn.metrics import pairwise_distances
+from sklearn.model_selection import cross_val_predict
+from sklearn.naive_bayes import CategoricalNB, GaussianNB
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
@@ -154,3 +156,28 @@ def test_metadata_follows_the_rows():
         model = BaggingRegressor(member, 3).fit(X, Y, tag=Y)
         assert all(one.matches_ for one in model)
         assert_allclose(model.predict(X, offset=Y), Y)
+
+
+@pytest.mark.parametrize(
+    ("member", "precomputed", "matrix"),
+    [
+        (SVC(kernel="linear"), {"kernel": "precomputed"}, X @ X.T),
+        (KNeighborsClassifier(), {"metric": "precomputed"}, pairwise_distances(X)),
+    ],
+)
+def test_a_precomputed_matrix_gives_the_same_model_as_its_rows(member, precomputed, matrix):
+    plain, y = BaggingClassifier(member, 25, oob_score=True, random_state=0), Y > 0
+    model = clone(plain).set_params(estimator=clone(member).set_params(**precomputed))
+    assert_allclose(model.fit(matrix, y).oob_decision_function_, plain.fit(X, y).oob_decision_function_)
+    assert_array_equal(cross_val_predict(model, matrix, y, cv=2), cross_val_predict(plain, X, y, cv=2))
+    with pytest.raises(ValueError, match="must be square"):
+        model.fit(matrix[:, :50], y)
+    with pytest.raises(ValueError, match="follow the rows drawn"):
+        model.set_params(max_features=0.5).fit(matrix, y)
+
+
+def test_naive_bayes_knows_a_category_that_its_bag_lacks():
+    codes, y = np.append(np.arange(199) % 2, 2)[:, None], np.arange(200) % 2
+    model = BaggingClassifier(CategoricalNB(), max_samples=40, random_state=0).fit(codes, y)
+    assert_array_equal(model.predict(codes)[:-1], y[:-1])
+    assert [member.class_count_.sum() for member in model] == [40] * 10

@@ -173,6 +173,34 @@ def test_out_of_bag_importances_and_pruning():
     assert pruned.decision_path(X)[1][-1] < whole.decision_path(X)[1][-1] / 4
 
 
+@pytest.mark.parametrize("earlier", ["reordered", "pruned"])
+def test_trees_that_may_know_a_row_do_not_score_it(earlier):
+    noise, order = np.random.default_rng(1).normal(size=400), np.arange(400)
+    model = forest(40, warm_start=True, oob_pruning=earlier == "pruned").fit(X, noise)
+    order = order[::-1] if earlier == "reordered" else order
+    model.set_params(n_estimators=80, oob_score=True, oob_pruning=False).fit(X[order], noise[order])
+    lacks = [~np.isin(np.arange(400), rows) for rows in model.estimators_samples_[40:]]
+    later = [member.predict(X[order]) for member in model[40:]]
+    assert_allclose(model.oob_prediction_, np.average(later, axis=0, weights=lacks))
+    assert model.oob_score_ < 0
+
+
+def test_a_warm_start_on_the_same_rows_scores_with_every_tree():
+    whole = RandomForestClassifier(40, oob_score=True, random_state=0)
+    warm = clone(whole).set_params(n_estimators=30, warm_start=True).fit(X, LABELS)
+    warm.set_params(n_estimators=40).fit(X, LABELS.tolist())
+    assert_array_equal(warm.oob_decision_function_, whole.fit(X, LABELS).oob_decision_function_)
+
+
+def test_heavy_rows_have_their_full_say_in_out_of_bag_importances():
+    is_heavy = np.arange(400) < 100
+    table, y = np.column_stack([X[:, :2], is_heavy]), np.where(is_heavy, X[:, 0], X[:, 1])
+    model = forest(200, oob_importance=True).fit(table, y, np.where(is_heavy, 3, 1))
+    assert model.oob_importances_[0] / model.oob_importances_[1] == pytest.approx(1, abs=0.35)
+    with pytest.warns(UserWarning, match="ignores rows with 50% of the weight"):
+        RandomForestClassifier(40, class_weight="balanced", oob_importance=True).fit(X, np.arange(400) < 5)
+
+
 def test_quantiles_cover_new_targets():
     model = forest(40, min_samples_leaf=10).fit(X[:250], Y[:250])
     high, low = model.predict_quantiles(X[250:], [0.9, 0.1]).T

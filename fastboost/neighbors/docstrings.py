@@ -1,6 +1,8 @@
 """The parameters and attributes that the three estimators document alike."""
 
-PARAMETERS = {
+from ..trees import docstrings
+
+_PARAMETERS = {
     "n_neighbors": ("int", "How many neighbours `kneighbors` finds, and how many vote."),
     "radius": ("float", "How far `radius_neighbors` looks."),
     "weights": (
@@ -19,17 +21,28 @@ PARAMETERS = {
     ),
     "metric_params": ("dict or None", "Further arguments of the metric."),
 }
-ATTRIBUTES = """\
+_ATTRIBUTES = """\
 effective_metric_ : str or callable
     The metric, with Minkowski's powers 1, 2 and infinity under their own names.
 effective_metric_params_ : dict
     Its arguments.
+n_features_in_ : int
+    The width of X in fit.
+feature_names_in_ : ndarray of shape (n_features,)
+    The column names in fit, if they were all strings.
 n_samples_fit_ : int
     The rows of X in fit.
 """
-CLASSES = """\
+_CLASSES = """\
 classes_ : ndarray of shape (n_classes,), or a list of one for each output
     The sorted labels.
 outputs_2d_ : bool
     Whether y had several columns.
 """
+
+
+def documented(kind: docstrings.Kind) -> docstrings.Kind:
+    """With the trees' section on parameters, but none of their attributes."""
+    head = str(docstrings.documented(_PARAMETERS, "\0")(kind).__doc__).partition("\0")[0]
+    kind.__doc__ = head + _CLASSES * hasattr(kind, "predict_proba") + _ATTRIBUTES
+    return kind

@@ -2,7 +2,6 @@
 
 import math
 import warnings
-from numbers import Real
 from typing import Any
 
 from sklearn.metrics import DistanceMetric
@@ -26,7 +25,7 @@ def effective_metric(estimator: Any, is_sparse: bool) -> tuple[Any, dict[str, An
     wants_tree = algorithm in ("kd_tree", "ball_tree")
     if metric == "minkowski":
         p, w = parameters.pop("p", estimator.p), parameters.pop("w", None)
-        if not isinstance(p, Real) or not p > 0:
+        if p is None or not p > 0:
             raise ValueError(f"The Minkowski metric needs a power p above 0. Got {p!r} instead.")
         if w is None and p in _NAME_OF_POWER:
             metric = _NAME_OF_POWER[p]

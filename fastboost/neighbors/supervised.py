@@ -15,10 +15,9 @@ from ..inputs.source import as_array
 from ..inputs.targets import per_row, read_labels, read_targets, read_weights
 from ..sklearn_adapter import neighbor_constraints
 from ..threads import recent_thread_count
-from ..trees.docstrings import documented
 from ..trees.outputs import as_labels, as_probabilities
 from .base import Neighbors
-from .docstrings import ATTRIBUTES, CLASSES, PARAMETERS
+from .docstrings import documented
 from .search import Search
 
 _BATCH_VALUES = 2**22  # of class shares, where only the labels are wanted
@@ -44,6 +43,7 @@ class Voting(Neighbors):
     """Subclasses supply `_read_y`, which returns `Electorate.y`, `Ballots.values` and `Ballots.n_columns`."""
 
     _electorate: Electorate
+    weights: Any
 
     def __init__(
         self,
@@ -110,7 +110,7 @@ class Voting(Neighbors):
             ) from None
 
 
-@documented(PARAMETERS, CLASSES + ATTRIBUTES)
+@documented
 class KNeighborsClassifier(Voting, neighbors.KNeighborsClassifier):
     """A vote of the exact nearest neighbours. A swap-in for scikit-learn's class of this name."""
 
@@ -127,16 +127,16 @@ class KNeighborsClassifier(Voting, neighbors.KNeighborsClassifier):
     def _read_y(self, y: Any, n_rows: int) -> tuple[np.ndarray, np.ndarray, int]:
         y = per_row(y, n_rows, "y")
         outputs = [read_labels(column, n_rows, CPU, "y") for column in y.reshape(n_rows, -1).T]
-        classes, numbers = map(list, zip(*outputs, strict=True))
+        classes = [labels for labels, _ in outputs]
         self.outputs_2d_ = y.ndim == 2
         self.classes_ = classes if self.outputs_2d_ else classes[0]
-        numbers = np.stack(numbers, axis=1, dtype=np.int32, casting="unsafe")
+        numbers = np.stack([numbers for _, numbers in outputs], axis=1, dtype=np.int32, casting="unsafe")
         starts = np.cumsum([0, *map(len, classes)], dtype=np.int32)
         columns = numbers + starts[:-1] if self.outputs_2d_ else numbers
         return numbers.reshape(y.shape), np.ascontiguousarray(columns), int(starts[-1])
 
 
-@documented(PARAMETERS, ATTRIBUTES)
+@documented
 class KNeighborsRegressor(Voting, neighbors.KNeighborsRegressor):
     """The mean target of the exact nearest neighbours. A swap-in for scikit-learn's class of this name."""
 

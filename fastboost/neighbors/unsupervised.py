@@ -6,12 +6,11 @@ from sklearn import neighbors
 
 from ..fitting import drafted, store_parameters
 from ..sklearn_adapter import neighbor_constraints
-from ..trees.docstrings import documented
 from .base import Neighbors
-from .docstrings import ATTRIBUTES, PARAMETERS
+from .docstrings import documented
 
 
-@documented(PARAMETERS, ATTRIBUTES)
+@documented
 class NearestNeighbors(Neighbors, neighbors.NearestNeighbors):
     """Exact nearest-neighbour and radius searches. A swap-in for scikit-learn's class of this name."""
 

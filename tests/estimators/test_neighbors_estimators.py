@@ -24,6 +24,8 @@ from sklearn.utils import estimator_checks
 from fastboost import KNeighborsClassifier, KNeighborsRegressor, NearestNeighbors
 from fastboost.devices import DeviceError
 
+pytestmark = pytest.mark.filterwarnings("ignore:Precomputed sparse input was not sorted")
+
 KINDS = [KNeighborsClassifier, KNeighborsRegressor, NearestNeighbors]
 _RNG = np.random.default_rng(0)
 X, QUERIES = _RNG.normal(size=(300, 4)), _RNG.normal(size=(40, 4))
@@ -126,7 +128,6 @@ def test_each_query_may_have_its_own_radius():
     assert_array_equal(np.concatenate(found), (cdist(QUERIES, X) <= radii[:, None]).nonzero()[1])
 
 
-@pytest.mark.filterwarnings("ignore:Precomputed sparse input was not sorted")
 @pytest.mark.parametrize("is_graph", [False, True])
 def test_precomputed_distances_tie_to_the_lower_row(monkeypatch, is_graph):
     monkeypatch.setattr("fastboost.neighbors.pairwise._BATCH_DISTANCES", 1000)

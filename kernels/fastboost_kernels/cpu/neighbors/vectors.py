@@ -133,7 +133,12 @@ def load_floats(typingctx: Any, pointer: Any, index: Any, count: Any) -> Any:
         ends = builder.insert_element(ir.Constant(lanes, None), builder.trunc(args[2], I32), I32(0))
         ends = _shuffled(builder, ends, ends, [0] * 8)
         mask = builder.icmp_signed("<", ir.Constant(lanes, list(range(8))), ends)
-        operands = [item_address(builder, pointer, *args[:2], kind), I32(1), mask, ir.Constant(kind, None)]
+        operands = [
+            item_address(builder, pointer, args[0], args[1], kind),
+            I32(1),
+            mask,
+            ir.Constant(kind, None),
+        ]
         values = call_symbol(builder, f"llvm.masked.load.v8f{pointer.item.bitwidth}.p0", kind, operands)
         return builder.fpext(values, ir.VectorType(ir.DoubleType(), 8))
 

@@ -13,7 +13,7 @@ _PARAMETERS = {
         '{"auto", "ball_tree", "kd_tree", "brute"}',
         'Sets the speed, never the answer. Both trees mean our own; "auto" fits its leaves to the data.',
     ),
-    "leaf_size": ("int", "The most rows in a leaf when a tree is named. It is kept between 256 and 4,096."),
+    "leaf_size": ("int", "The most rows in a leaf when a tree is named. It is kept between 512 and 4,096."),
     "p": ("float", "The power of the Minkowski metric."),
     "metric": (
         "str, callable or DistanceMetric",

@@ -16,7 +16,7 @@ _KERNEL_METRICS = {
     **dict.fromkeys(("chebyshev", "infinity"), Metric.CHEBYSHEV),
     "cosine": Metric.COSINE,
 }
-_BRUTE_CELL, _TREE_CELL = 4096, 256  # rows. A smaller leaf would leave vector lanes idle
+_BRUTE_CELL, _TREE_CELL = 4096, 512  # rows. Smaller leaves cost more to reach than they save
 
 
 def effective_metric(estimator: Any, is_sparse: bool) -> tuple[Any, dict[str, Any]]:

@@ -140,6 +140,12 @@ def test_the_kth_bound_is_a_bound(values, k):
     assert bound == TOP if k > len(values) else sorted(values)[k - 1] <= bound <= max(values)
 
 
+def test_the_kth_bound_is_tight_though_one_value_lies_far_below():
+    values = 10**9 + np.arange(256, dtype=np.int32)
+    values[0] = 0
+    assert kth_bound(values, 256 // vectors.PANEL, 64, np.empty_like(values)) < values[100]
+
+
 @pytest.mark.parametrize(("metric", "is_sparse"), FORMS)
 @pytest.mark.parametrize("value", [np.nan, np.inf])
 def test_a_query_that_is_not_finite_is_refused(metric, is_sparse, value):

@@ -20,7 +20,7 @@ _WIDEST_RATIO = 32.0
 
 
 @helper
-def pick(source: Pointer[np.int32], bits: int, out: Pointer[np.int32], count: int) -> int:
+def append_marked(source: Pointer[np.int32], bits: int, out: Pointer[np.int32], count: int) -> int:
     """Append the items whose bits are set. Unlike a store after each test, this keeps no load waiting."""
     while bits:
         out[count] = source[lowest_bit(bits)]
@@ -73,8 +73,8 @@ def _partition(tree: Tree, cell: Cell, lengths: Pointer[np.float64], spare: Poin
         for i in range(size):
             value = value_of(matrix, rows[first + i], column) if column >= 0 else lengths[first + i]
             bits |= (value > threshold) << i
-        n_right = pick(rows + first, bits, spare, n_right)
-        n_left = pick(rows + first, ~bits & ~(-2 << (size - 1)), rows, n_left)
+        n_right = append_marked(rows + first, bits, spare, n_right)
+        n_left = append_marked(rows + first, ~bits & ~(-2 << (size - 1)), rows, n_left)
     copy_items(rows + n_left, spare, n_right)
     return n_left
 
@@ -92,7 +92,7 @@ def cut_cells(
         if count > tree.fewest_rows:
             # Boxes rule out less as more columns matter, and then small leaves only cost.
             n_wide = _choose_plane(tree, cell, floats, lengths)
-            is_cut = count > tree.most_rows or count > tree.fewest_rows * (n_wide / 3) ** 2
+            is_cut = count > tree.most_rows or count > tree.fewest_rows * (n_wide / 2.5) ** 2
         if not is_cut:
             write_centre(tree, cell, floats)
             tree.euclidean(tree, floats, tree.order + cell.start, count, lengths)

@@ -19,7 +19,7 @@ from .state import BLOCK, TILE, TOP, Answers, Cell, Matrix, Query, Search, Tree
 from .traversal import Call, answer, find_homes, visit, walk
 from .vectors import PANEL, aligned_empty
 
-_SMALLEST_CELL, _LARGEST_CELL = 256, 4096
+_SMALLEST_CELL, _LARGEST_CELL = 512, 4096
 _BLOCK_BYTES = 256 * 1024  # of panels, which stay in the second-level cache
 _BATCH_BYTES = 4 * 1024 * 1024
 _LARGEST_BATCH = 64 * TILE

@@ -7,10 +7,10 @@ import numpy as np
 
 from ...neighbors import NEAR_COSINE, SMALLEST_SUM
 from ...records import Pointer
-from ..arithmetic import exp, log
+from ..arithmetic import SIZE_BITS, exp, log
 from ..compiler import helper, kernel
 from ..memory import as_int, pointer_to, prefetch
-from ..simd import load, splat, store, where
+from ..simd import bits_of, float_from_bits, load, splat, store, where
 from .state import Matrix, Tree
 from .vectors import lane_max, lane_sum, load_floats
 
@@ -170,15 +170,26 @@ def cosine(
     tree: Tree, point: Pointer[np.float64], rows: Pointer[np.int32], count: int, out: Pointer[np.float64]
 ) -> int:
     """Of what `unit_rows` makes."""
-    n_columns = tree.rows.n_columns
-    for i in range(count):
-        fetch(tree.rows, rows[min(i + AHEAD, count - 1)])
-        values, product = pointer_to(tree.rows.start, np.float64) + rows[i] * n_columns, 0.0
+    n_columns, values = tree.rows.n_columns, pointer_to(tree.rows.start, np.float64)
+    for i in range(0, count, 4):  # four sums at once, since each waits for its last addition
+        a, b = values + rows[i] * n_columns, values + rows[min(i + 1, count - 1)] * n_columns
+        c, d = (
+            values + rows[min(i + 2, count - 1)] * n_columns,
+            values + rows[min(i + 3, count - 1)] * n_columns,
+        )
+        s0 = s1 = s2 = s3 = 0.0
         for j in range(n_columns):
-            product += point[j] * values[j]
-        is_near = 1 - product < NEAR_COSINE
+            s0, s1, s2, s3 = (
+                s0 + point[j] * a[j],
+                s1 + point[j] * b[j],
+                s2 + point[j] * c[j],
+                s3 + point[j] * d[j],
+            )
+        out[i], out[i + 1], out[i + 2], out[i + 3] = s0, s1, s2, s3
+    for i in range(count):
+        is_near = 1 - out[i] < NEAR_COSINE
         out[i] = (
-            0.5 * _sum(tree.rows, point, rows[i], n_columns - 2, True) if is_near else min(1 - product, 2.0)
+            0.5 * _sum(tree.rows, point, rows[i], n_columns - 2, True) if is_near else min(1 - out[i], 2.0)
         )
     return 0
 
@@ -186,13 +197,13 @@ def cosine(
 @helper
 def make_unit(values: Pointer[np.float64], count: int) -> bool:
     """False for a row of zeros, which stays so."""
-    top, total = 0.0, 0.0
+    top_bits, total = 0, 0.0
     for j in range(count):
-        top = abs(values[j]) if abs(values[j]) > top else top
-    if top == 0:
+        top_bits = max(top_bits, bits_of(values[j]) & SIZE_BITS)
+    if top_bits == 0:
         return False
     for j in range(count):
-        values[j] /= top
+        values[j] /= float_from_bits(top_bits)
     for j in range(count):
         total += values[j] * values[j]
     length = math.sqrt(total)

@@ -7,6 +7,7 @@ import numpy as np
 from ...records import Pointer
 from ..compiler import helper, kernel
 from ..memory import pointer_to
+from ..packed.lanes import pick
 from ..simd import LANES, bits_of, count_true, float_from_bits, lane, load, splat, store, where
 from .distances import larger, smaller
 from .state import TOP, Answers
@@ -62,15 +63,18 @@ def kth_bound(values: Pointer[np.int32], n_panels: int, k: int, folded: Pointer[
     low, high = extremes(lows, highs)
     if k == 1:
         return low
-    if count_at_most(folded, n_folded, high) < k:
+    excess, n_steps = count_at_most(folded, n_folded, high) - k, 0
+    if excess < 0:
         return TOP
-    least = low
-    while (high - low) << 5 > high - least:
-        middle = (low + high) >> 1
-        count = count_at_most(folded, n_folded, middle)
-        if k <= count <= k + (k >> 3):
-            return middle
-        low, high = (middle + 1, high) if count < k else (low, middle)
+    # Ties can keep the count from ever being k, so it may be further off with each step past the first few.
+    while low < high and excess > max(k >> 3, n_steps - 6):
+        middle, n_steps = (low + high) >> 1, n_steps + 1
+        spare = count_at_most(folded, n_folded, middle) - k
+        low, high, excess = (
+            pick(spare < 0, middle + 1, low),
+            pick(spare < 0, high, middle),
+            pick(spare < 0, excess, spare),
+        )
     return high
 
 

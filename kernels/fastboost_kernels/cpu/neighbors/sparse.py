@@ -9,8 +9,9 @@ from scipy import sparse
 from ...neighbors import NEAR_COSINE, Metric, NotFiniteError, Plan
 from ...records import Pointer, Record, Step, record
 from ..compiler import helper, kernel
-from ..memory import fill_bytes
-from ..simd import load, lowest_bit
+from ..memory import fill_bytes, pointer_to
+from ..packed.lanes import pick
+from ..simd import float_from_bits, lane, lane_numbers, load, lowest_bit, shuffle, splat, where
 from .batches import Findings, in_batches, team_for
 from .copies import distinct_rows
 from .distances import is_safe, make_unit
@@ -20,11 +21,12 @@ from .vectors import PANEL, lane_sum, mask_bits
 
 _UNDERFLOW = 1e-290  # more than a sum of products can lose to it
 _LONGEST_BATCH = 30e6  # nanoseconds
+_first_eight = shuffle(*range(8))
 
 
 @record
 class Lists(Record):
-    """A compressed sparse matrix."""
+    """A compressed sparse matrix, with a spare entry at the end."""
 
     starts: Pointer[np.int64]
     indices: Pointer[np.int32]
@@ -63,23 +65,19 @@ def _squared_gaps(
     index: Postings, queries: Lists, query: int, row: int, unit: float, out: Pointer[np.float64]
 ) -> int:
     """Write the lane sum of the squared differences over `unit`, and the largest difference."""
-    rows, whole, widest = index.rows, index.n_columns & -8, 0.0
-    i, i_stop, j, j_stop = (
-        queries.starts[query],
-        queries.starts[query + 1],
-        rows.starts[row],
-        rows.starts[row + 1],
-    )
-    fill_bytes(out, 16, 0)
-    while i < i_stop or j < j_stop:
-        ours, theirs = queries.indices[i] if i < i_stop else TOP, rows.indices[j] if j < j_stop else TOP
-        column = min(ours, theirs)
-        gap = (queries.values[i] if ours == column else 0.0) - (rows.values[j] if theirs == column else 0.0)
-        out[(column & 7) + 8 * (column >= whole)] += (gap / unit) * (gap / unit)
-        i, j, widest = i + (ours == column), j + (theirs == column), max(widest, abs(gap))
-    total = lane_sum(load(out, 0, 8))
+    rows, whole, widest, lanes = index.rows, index.n_columns & -8, 0.0, splat(0.0, 16)
+    ours, theirs = pointer_to(queries.values, np.int64), pointer_to(rows.values, np.int64)
+    i, i_stop = queries.starts[query], queries.starts[query + 1]
+    j, j_stop = rows.starts[row], rows.starts[row + 1]
+    while (i < i_stop) | (j < j_stop):  # a merge with no branch. Lanes 8 to 15 hold the last columns' terms
+        a, b = pick(i < i_stop, queries.indices[i], TOP), pick(j < j_stop, rows.indices[j], TOP)
+        gap = float_from_bits(pick(a <= b, ours[i], 0)) - float_from_bits(pick(b <= a, theirs[j], 0))
+        column, term = min(a, b), (gap / unit) * (gap / unit)
+        lanes = where(lane_numbers(16) == (column & 7) + 8 * (column >= whole), lanes + term, lanes)
+        i, j, widest = i + (a <= b), j + (b <= a), max(widest, abs(gap))
+    total = lane_sum(_first_eight(lanes, lanes))
     for j in range(8, 16):
-        total += out[j]
+        total += lane(lanes, j)
     out[0], out[1] = total, widest
     return 0
 
@@ -163,8 +161,8 @@ def _search(
 def _lists(matrix: Any) -> Lists:
     return Lists(
         starts=matrix.indptr.astype(np.int64),
-        indices=matrix.indices.astype(np.int32),
-        values=matrix.data.astype(np.float64),
+        indices=np.concatenate([matrix.indices, [0]], dtype=np.int32),
+        values=np.concatenate([matrix.data, [0]], dtype=np.float64),
     )
 
 

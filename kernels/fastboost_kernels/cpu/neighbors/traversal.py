@@ -9,7 +9,7 @@ from ..compiler import helper, kernel
 from ..memory import load_acquire, prefetch
 from ..simd import lowest_bit, splat, store
 from .candidates import shorten_to_distance
-from .cells import pick
+from .cells import append_marked
 from .distances import AHEAD, eight_of, fetch, value_of
 from .grid import may_reach, place, score_limit
 from .state import TILE, TOP, Cell, Matrix, Search, Tree
@@ -92,7 +92,7 @@ def _admit(search: Search, number: int, parent: Cell, members: Pointer, count: i
             member = members[first + i]
             bits |= may_reach(tree, box, search.points + member * width, queries[member]) << i
             unsure &= unsure - 1
-        n_admitted = pick(members + first, bits, out, n_admitted)
+        n_admitted = append_marked(members + first, bits, out, n_admitted)
     return n_admitted
 
 

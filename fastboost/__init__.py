@@ -1,8 +1,10 @@
 """Ensemble learning on compiled kernels, as a swap-in for scikit-learn."""
 
 from .bagging.estimators import BaggingClassifier, BaggingRegressor
+from .boosting.classic_estimators import GradientBoostingClassifier, GradientBoostingRegressor
 from .boosting.hist_classifier import HistGradientBoostingClassifier
 from .boosting.hist_regressor import HistGradientBoostingRegressor
+from .boosting.least_squares import L2BoostRegressor, LogitBoostClassifier
 from .devices import get_config, set_config
 from .neighbors.supervised import KNeighborsClassifier, KNeighborsRegressor
 from .neighbors.unsupervised import NearestNeighbors
@@ -28,10 +30,14 @@ __all__ = [
     "ExtraTreeRegressor",
     "ExtraTreesClassifier",
     "ExtraTreesRegressor",
+    "GradientBoostingClassifier",
+    "GradientBoostingRegressor",
     "HistGradientBoostingClassifier",
     "HistGradientBoostingRegressor",
     "KNeighborsClassifier",
     "KNeighborsRegressor",
+    "L2BoostRegressor",
+    "LogitBoostClassifier",
     "NearestNeighbors",
     "RandomForestClassifier",
     "RandomForestRegressor",

@@ -1,8 +1,9 @@
 """The only module that knows scikit-learn's private names: those we use and those others read from us."""
 
 import functools
+import warnings
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from numbers import Integral, Real
 from types import SimpleNamespace
 from typing import Any, ClassVar, NamedTuple, TypeVar
@@ -17,7 +18,13 @@ from sklearn.ensemble._hist_gradient_boosting.predictor import TreePredictor
 from sklearn.neighbors._base import NeighborsBase, _check_precomputed
 from sklearn.tree._tree import NODE_DTYPE, Tree
 from sklearn.utils import _safe_indexing
-from sklearn.utils._param_validation import Hidden, Interval, validate_parameter_constraints
+from sklearn.utils._param_validation import (
+    HasMethods,
+    Hidden,
+    Interval,
+    StrOptions,
+    validate_parameter_constraints,
+)
 from sklearn.utils._sparse import _align_api_if_sparse
 from sklearn.utils.metadata_routing import (
     _raise_for_params,
@@ -29,6 +36,7 @@ from sklearn.utils.validation import (
     _check_categorical_features,
     _check_method_params,
     _check_monotonic_cst,
+    _num_samples,
     check_is_fitted,
     has_fit_parameter,
 )
@@ -160,15 +168,15 @@ def _constraints(replaced: Any, *more_losses: Any) -> dict[str, Any]:
     }
 
 
-class HistPrivates:
-    """Replaces the private members of scikit-learn's histogram boosting that reach for its trees."""
+class BoostingPrivates:
+    """Replaces the private members of scikit-learn's boosting that reach for its trees."""
 
     _model: Any
     _predict: Any
     _staged: Any
 
     def _is_fitted(self) -> bool:
-        return hasattr(self, "_model")
+        return self.__sklearn_is_fitted__()  # type: ignore[attr-defined]
 
     def _raw_predict(self, X: Any, n_threads: int | None = None) -> Any:
         return self._predict(X, Link.RAW, lambda raw: raw)
@@ -182,6 +190,8 @@ class HistPrivates:
         points = {number: model.schema.values(number, column) for number, column in columns}
         return partial_dependence(model.forest, len(model.baseline), points)
 
+
+class HistPrivates(BoostingPrivates):
     @property
     def _baseline_prediction(self) -> np.ndarray:
         check_is_fitted(self)
@@ -221,24 +231,83 @@ def _tree_predictor(tree: Forest) -> TreePredictor:
 
 
 Kind = TypeVar("Kind", bound=type)
+_ADDED_TO_TREES = {
+    "n_jobs": [Integral, None],
+    "device": [str],
+    "categorical_features": HistClassifierPrivates._parameter_constraints["categorical_features"],
+}
 
 
 def tree_privates(kind: Kind) -> Kind:
     """Gives a tree, forest or bag the constraints of what it adds. Cython criterion objects are left out."""
     inherited: Any = kind
     constraints = inherited._parameter_constraints
-    boosting = ensemble.HistGradientBoostingClassifier._parameter_constraints
-    added = {
-        "n_jobs": [Integral, None],
-        "device": [str],
-        "categorical_features": boosting["categorical_features"],
-    }
+    added = dict(_ADDED_TO_TREES)
     if "criterion" in constraints:
         added["criterion"] = [one for one in constraints["criterion"] if not isinstance(one, Hidden)]
         if "oob_score" in constraints:
             added |= {"oob_pruning": ["boolean"], "oob_importance": ["boolean"]}
     inherited._parameter_constraints = constraints | added
     return kind
+
+
+class ClassicPrivates(BoostingPrivates):
+    init: Any
+    _get_loss: Any
+    _fitted_sum: Any
+
+    @property
+    def _model(self) -> Any:
+        return self._fitted_sum().model
+
+    @property
+    def _loss(self) -> Any:
+        return self._get_loss(None)
+
+    def _raw_predict_init(self, X: Any) -> np.ndarray:
+        start = self._fitted_sum().start(self, X)
+        return np.broadcast_to(start, (_num_samples(X), start.shape[-1])).copy()
+
+    def _compute_partial_dependence_recursion(self, grid: Any, target_features: Any) -> np.ndarray:
+        if self.init is not None:
+            message = (
+                "Using recursion method with a non-constant init predictor will lead to incorrect partial "
+                f"dependence values. Got init={self.init}."
+            )
+            warnings.warn(message, UserWarning, stacklevel=2)
+        return super()._compute_partial_dependence_recursion(grid, target_features)
+
+
+def classic_privates(kind: Kind) -> Kind:
+    inherited: Any = kind
+    inherited._parameter_constraints = inherited._parameter_constraints | _ADDED_TO_TREES
+    return kind
+
+
+def least_squares_privates(*learner_names: str) -> Callable[[Kind], Kind]:
+    """The constraints of LogitBoost and L2Boost, whose `estimator` may also be one of these names."""
+
+    def constrain(kind: Any) -> Any:
+        names = [StrOptions(set(learner_names))] if learner_names else []
+        constraints = _ADDED_TO_TREES | {
+            "estimator": [HasMethods(["fit", "predict"]), *names, None],
+            "n_estimators": [Interval(Integral, 1, None, closed="left")],
+            "learning_rate": [Interval(Real, 0, None, closed="neither")],
+            "max_response": [Interval(Real, 1, None, closed="left")],
+            "random_state": ["random_state"],
+        }
+        kind._parameter_constraints = {name: constraints[name] for name in kind._get_param_names()}
+        return kind
+
+    return constrain
+
+
+def log_loss_derivatives(y: np.ndarray, raw: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The gradient and the hessian's diagonal at raw scores (n_rows, n_outputs), each in that shape."""
+    n_outputs = raw.shape[1]
+    loss = losses.HalfBinomialLoss() if n_outputs == 1 else losses.HalfMultinomialLoss(n_classes=n_outputs)
+    gradient, hessian = loss.gradient_hessian(y, raw)
+    return gradient.reshape(raw.shape), hessian.reshape(raw.shape)
 
 
 class RecursionPrivates:

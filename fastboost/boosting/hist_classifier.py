@@ -13,6 +13,7 @@ from ..fitting import store_parameters
 from ..inputs.targets import read_labels, weigh_classes
 from ..sklearn_adapter import HistClassifierPrivates
 from .hist import HistBoosting
+from .model import squeezed
 from .objectives import Objective, classification_objective
 
 
@@ -133,11 +134,11 @@ class HistGradientBoostingClassifier(
 
     def predict_proba(self, X: Any) -> Any:
         """The probabilities, (n_samples, n_classes), in the order of `classes_`."""
-        return self._predict(X, None, _squeezed)
+        return self._predict(X, None, squeezed)
 
     def decision_function(self, X: Any) -> Any:
         """The raw scores: the log-odds, (n_samples,), for two classes, else (n_samples, n_classes)."""
-        return self._predict(X, Link.RAW, _squeezed)
+        return self._predict(X, Link.RAW, squeezed)
 
     def staged_predict(self, X: Any) -> Iterator[Any]:
         """Yield what `predict` would give after each round."""
@@ -145,11 +146,11 @@ class HistGradientBoostingClassifier(
 
     def staged_predict_proba(self, X: Any) -> Iterator[Any]:
         """Yield what `predict_proba` would give after each round."""
-        return self._staged(X, None, _squeezed)
+        return self._staged(X, None, squeezed)
 
     def staged_decision_function(self, X: Any) -> Iterator[Any]:
         """Yield what `decision_function` would give after each round."""
-        return self._staged(X, Link.RAW, _squeezed)
+        return self._staged(X, Link.RAW, squeezed)
 
     def _labels(self, raw: Any) -> Any:
         classes = self.classes_
@@ -177,7 +178,3 @@ class HistGradientBoostingClassifier(
         if self.monotonic_cst is not None and len(self.classes_) > 2:
             raise ValueError("monotonic constraints are not supported for multiclass classification.")
         return classification_objective(self.loss, len(self.classes_))
-
-
-def _squeezed(scores: Any) -> Any:
-    return scores.ravel() if scores.shape[1] == 1 else scores

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -12,6 +13,22 @@ from fastboost_kernels.forest import LEAF, Forest
 # The (training, validation) scores now, given the trees so far. Higher is better.
 Judge = Callable[[Booster, list[Forest]], Sequence[float]]
 DEFAULT_TOL = 1e-7
+
+
+class Watcher(Protocol):
+    """Is given the scores before the first round and after each, and says how long to go on."""
+
+    judge: Judge | None
+
+    @property
+    def watched(self) -> list[float]: ...
+
+    def start(self, scores: Sequence[float]) -> None: ...
+
+    def record(self, scores: Sequence[float]) -> None: ...
+
+    def rounds_left(self) -> int:
+        """The most rounds for the next batch: 0 to stop now."""
 
 
 @dataclass
@@ -58,14 +75,17 @@ class EarlyStopping:
 
 
 def boost(
-    booster: Booster,
+    booster: Any,
     rounds: range,
     forests: list[Forest],
-    stopping: EarlyStopping | None,
+    stopping: Watcher | None,
     give_gradients: Callable[[Booster], None] | None,
     verbose: int,
 ) -> None:
-    """Append the rounds' trees to `forests`, in batches as long as nothing needs to come between them."""
+    """Append the rounds' trees to `forests`, in batches as long as nothing needs to come between them.
+
+    `booster` is a `Booster` or a `StageBooster`.
+    """
     one_by_one = give_gradients or verbose >= 2 or (stopping and stopping.judge)
     if stopping:
         stopping.start(

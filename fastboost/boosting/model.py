@@ -47,20 +47,20 @@ class Model:
     def n_rounds(self) -> int:
         return self.forest.n_trees // len(self.baseline)
 
-    def predict(self, estimator: Any, X: Any, link: Link, finish: Finish) -> Any:
+    def predict(self, estimator: Any, X: Any, link: Link, finish: Finish, start: Any = None) -> Any:
+        """`start`, (n_rows, n_outputs), replaces the baseline."""
+        start = self.baseline if start is None else start
         backend, predictor = self.engine(device_for(estimator.device, X))
         n_threads = recent_thread_count(estimator.n_jobs)
         if backend is CPU and not is_on_gpu(X):
-            return finish(
-                predictor.predict(self.schema.table(X, estimator, CPU), self.baseline, link, n_threads)
-            )
+            return finish(predictor.predict(self.schema.table(X, estimator, CPU), start, link, n_threads))
         with backend.active():
             table = self.schema.table(X, estimator, backend)
-            return returned_like(finish(predictor.predict(table, self.baseline, link, n_threads)), X)
+            return returned_like(finish(predictor.predict(table, start, link, n_threads)), X)
 
-    def staged(self, estimator: Any, X: Any, link: Link, finish: Finish) -> Iterator[Any]:
+    def staged(self, estimator: Any, X: Any, link: Link, finish: Finish, start: Any = None) -> Iterator[Any]:
         backend, _ = self.engine(device_for(estimator.device, X))
-        raw, n_outputs = self.baseline, len(self.baseline)
+        raw, n_outputs = self.baseline if start is None else start, len(self.baseline)
         with backend.active():
             table = self.schema.table(X, estimator, backend)
         for first in range(0, self.forest.n_trees, n_outputs):
@@ -105,3 +105,7 @@ def apply_link(raw: Any, link: Link, backend: Backend, n_threads: int) -> Any:
     unread = matrix_table(backend.xp.zeros((len(raw), 1), np.uint8))
     predictor = backend.predictor(NO_TREES, 1, raw.shape[1])
     return predictor.predict(unread, backend.xp.ascontiguousarray(raw), link, n_threads)
+
+
+def squeezed(scores: Any) -> Any:
+    return scores.ravel() if scores.shape[1] == 1 else scores

@@ -34,6 +34,13 @@ class Objective(NamedTuple):
 
 
 def classification_objective(loss: Any, n_classes: int) -> Objective:
+    if loss == "exponential":  # its raw scores are half the log-odds, which no link undoes
+        if n_classes > 2:
+            raise ValueError(
+                "loss='exponential' is only suitable for a binary classification problem, you have "
+                f"n_classes={n_classes}. Please use loss='log_loss' instead."
+            )
+        return Objective(Loss(LossKind.EXPONENTIAL), Link.RAW)
     kind, link = (LossKind.MULTINOMIAL, Link.SOFTMAX) if n_classes > 2 else (LossKind.BINOMIAL, Link.LOGISTIC)
     n_outputs = n_classes if n_classes > 2 else 1
     if loss_object := as_loss_object(loss):
@@ -100,6 +107,8 @@ def baseline(objective: Objective, rows: Rows) -> np.ndarray:
         case LossKind.QUANTILE | LossKind.HUBER:
             shares = loss.quantiles[:: len(y)] if loss.kind == LossKind.QUANTILE else (0.5,)
             return np.concatenate([exact.quantiles(target, weight, shares) for target in y])
+        case LossKind.EXPONENTIAL:
+            return baseline(classification_objective("log_loss", 2), rows) / 2
         case LossKind.BINOMIAL | LossKind.MULTINOMIAL:
             totals = exact.group_totals(y[0], max(loss.n_outputs, 2), weight)
             shares_of_all = [max(Fraction(total, sum(totals)), _LEAST_SHARE) for total in totals]

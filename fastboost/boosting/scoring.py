@@ -39,7 +39,7 @@ class _ModelSoFar(Model):
     def forest(self) -> Forest:  # type: ignore[override]
         return concatenate(self._forests)
 
-    def predict(self, estimator: Any, X: Any, link: Link, finish: Finish) -> Any:
+    def predict(self, estimator: Any, X: Any, link: Link, finish: Finish, start: Any = None) -> Any:
         if X is not self._X:
             return super().predict(estimator, X, link, finish)
         return to_host(

@@ -1,0 +1,111 @@
+"""What the estimators that add up learners round by round share: all that follows from their raw scores."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from scipy import special
+
+from fastboost_kernels.prediction import Link
+
+from ..trees.base import raise_not_fitted
+from .model import Finish, squeezed
+from .objectives import Objective
+
+
+class Additive:
+    """A fit sets `_objective`, and `_sum` to a `BoostedTrees`, a `LinearPath` or `Learners`."""
+
+    _objective: Objective
+
+    if TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any: ...
+
+    @property
+    def n_estimators_(self) -> int:
+        """The number of rounds in the model."""
+        return self._fitted_sum().n_rounds
+
+    @property
+    def feature_importances_(self) -> np.ndarray:
+        """Each feature's share of the learners' gain. It sums to 1, or is all zeros if there is none."""
+        return self._fitted_sum().importances()
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_sum")
+
+    def _fitted_sum(self) -> Any:
+        return vars(self).get("_sum") or raise_not_fitted(self)
+
+    def _predict(self, X: Any, link: Link | None, finish: Finish) -> Any:
+        """`link` is None for the loss's own."""
+        return self._fitted_sum().predict(self, X, self._objective.link if link is None else link, finish)
+
+    def _staged(self, X: Any, link: Link | None, finish: Finish) -> Iterator[Any]:
+        yield from self._fitted_sum().staged(self, X, self._objective.link if link is None else link, finish)
+
+
+class AdditiveRegressor(Additive):
+    def predict(self, X: Any) -> np.ndarray:
+        """The predicted targets, (n_samples,)."""
+        return self._predict(X, Link.RAW, np.ndarray.ravel)
+
+    def staged_predict(self, X: Any) -> Iterator[np.ndarray]:
+        """Yield what `predict` would give after each round."""
+        return self._staged(X, Link.RAW, np.ndarray.ravel)
+
+
+class AdditiveClassifier(Additive):
+    def decision_function(self, X: Any) -> np.ndarray:
+        """The raw scores: (n_samples,) for two classes, else (n_samples, n_classes)."""
+        return self._predict(X, Link.RAW, squeezed)
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The likeliest label of each row, (n_samples,)."""
+        return self._predict(X, Link.RAW, self._labels)
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """The probabilities, (n_samples, n_classes), in the order of `classes_`."""
+        return self._predict(X, None, _probabilities)
+
+    def predict_log_proba(self, X: Any) -> np.ndarray:
+        """The logarithms of `predict_proba`."""
+        with np.errstate(divide="ignore"):
+            return np.log(self.predict_proba(X))
+
+    def staged_decision_function(self, X: Any) -> Iterator[np.ndarray]:
+        """Yield what `decision_function` would give after each round."""
+        return self._staged(X, Link.RAW, squeezed)
+
+    def staged_predict(self, X: Any) -> Iterator[np.ndarray]:
+        """Yield what `predict` would give after each round."""
+        return self._staged(X, Link.RAW, self._labels)
+
+    def staged_predict_proba(self, X: Any) -> Iterator[np.ndarray]:
+        """Yield what `predict_proba` would give after each round."""
+        return self._staged(X, None, _probabilities)
+
+    def _labels(self, raw: np.ndarray) -> np.ndarray:
+        return self.classes_.take(
+            raw.argmax(axis=1) if raw.shape[1] > 1 else (raw.ravel() >= 0).view(np.uint8)
+        )
+
+    def _take_classes(self, classes: np.ndarray, numbers: np.ndarray) -> None:
+        """`numbers` are those of the rows that have any weight."""
+        if numbers.min() == numbers.max():
+            raise ValueError(
+                "y contains 1 class after sample_weight trimmed classes with zero weights, while a minimum "
+                "of 2 classes are required."
+            )
+        self.classes_, self.n_classes_ = classes, len(classes)
+
+
+def check_one_output(y: np.ndarray) -> None:
+    if len(y) > 1:
+        raise ValueError(f"y should be a 1d array, got an array of shape {y.T.shape} instead.")
+
+
+def _probabilities(linked: np.ndarray) -> np.ndarray:
+    """One column is the exponential loss's: half the log-odds."""
+    return linked if linked.shape[1] > 1 else special.expit(linked * [-2.0, 2.0])

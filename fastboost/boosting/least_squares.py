@@ -1,0 +1,235 @@
+"""LogitBoost and L2Boost: boosting in which every learner is a least-squares fit, and is added as it is."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, RegressorMixin, is_classifier
+from sklearn.utils import get_tags
+
+from fastboost_kernels.boosting import Rows
+from fastboost_kernels.stagewise import Stages
+
+from ..bagging.of_any import is_frame
+from ..bagging.of_trees import as_our_tree
+from ..devices import CPU, require_cpu
+from ..fitting import drafted, draw_seed, store_parameters
+from ..inputs.sampling import weighted_rows, with_float_targets
+from ..inputs.targets import read_labels, read_targets, read_weights
+from ..sklearn_adapter import check_parameters, least_squares_privates
+from ..threads import recent_thread_count
+from ..trees.decision_trees import DecisionTreeRegressor
+from ..trees.docstrings import documented
+from ..trees.training import learn_rows, read_examples
+from . import loop, objectives
+from .additive import Additive, AdditiveClassifier, AdditiveRegressor, check_one_output
+from .docstrings import CLASSES, ROUND_ATTRIBUTES, ROUNDS
+from .linear import LinearPath
+from .of_any import Learners, read_for_learners
+from .stages import BoostedTrees, open_booster, stage_rules
+
+_DEFAULT_TREE = {"max_leaf_nodes": 16, "min_samples_leaf": 10}
+_DEFAULT = f"None is a tree with {', '.join(f'{name}={value}' for name, value in _DEFAULT_TREE.items())}."
+_ATTRIBUTES = f"""{ROUND_ATTRIBUTES}\
+estimator_ : regressor or "linear"
+    What the learners are copies of.
+"""
+_LOGIT = {
+    "estimator": ("regressor or None", f"The learner. {_DEFAULT}"),
+    "max_response": (
+        "float",
+        "The largest size of a working response, which is unbounded for a badly fitted row.",
+    ),
+}
+_L2 = {
+    "estimator": ('regressor, "linear" or None', f'"linear" is a line on the best single feature. {_DEFAULT}')
+}
+_LINEAR_ATTRIBUTES = """\
+coef_, intercept_ : ndarray of shape (n_features,) and float
+    With `estimator="linear"`, the sum of the lines.
+"""
+
+
+class LeastSquaresBoosting(Additive):
+    """Subclasses supply `_new_objective`, and the parameters."""
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit the model. If this fails or is interrupted, the estimator is left as it was.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or DataFrame of shape (n_samples, n_features)
+            Anything that the learner takes. Trees take NaN and categories.
+        y : array-like of shape (n_samples,)
+            Labels or targets.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Not negative. Rows of weight zero are left out.
+
+        Returns
+        -------
+        self
+        """
+        check_parameters(self)
+        with drafted(self) as draft:
+            draft._fit(X, y, sample_weight)
+        return self
+
+    def __sklearn_tags__(self) -> Any:
+        tags, learner = super().__sklearn_tags__(), self._learner()  # type: ignore[misc]
+        tags.input_tags.sparse = True
+        if hasattr(learner, "__sklearn_tags__"):
+            theirs = get_tags(learner).input_tags
+            tags.input_tags.sparse, tags.input_tags.allow_nan = theirs.sparse, theirs.allow_nan
+            tags.input_tags.pairwise = theirs.pairwise
+        return tags
+
+    def _learner(self) -> Any:
+        return DecisionTreeRegressor(**_DEFAULT_TREE) if self.estimator is None else self.estimator  # type: ignore[arg-type]
+
+    def _fit(self, X: Any, y: Any, weight: Any) -> None:
+        self.estimator_ = learner = self._learner()
+        if isinstance(learner, ClassifierMixin):
+            raise ValueError(f"estimator must be a regressor, but {type(learner).__name__} is a classifier.")
+        tree = as_our_tree(learner)
+        if not isinstance(self.categorical_features, str):
+            if tree is not None:
+                tree.categorical_features = self.categorical_features
+            elif not isinstance(learner, str):
+                raise ValueError(
+                    "categorical_features is for boosted trees. Set it on the estimator instead."
+                )
+        if isinstance(learner, str):
+            schema, rows, baseline = self._read(X, y, weight, self.categorical_features)
+            self._sum: Any = LinearPath(
+                schema, rows, baseline[0], self.n_estimators, float(self.learning_rate)
+            )
+        elif tree is not None and tree.criterion == "squared_error":
+            self._fit_trees(tree, X, y, weight)
+        else:
+            self._fit_each(learner if tree is None else tree, X, y, weight)
+
+    def _fit_trees(self, tree: Any, X: Any, y: Any, weight: Any) -> None:
+        if tree.device != "auto":
+            require_cpu(tree, X)
+        schema, rows, baseline = self._read(X, y, weight, tree.categorical_features)
+        rate = float(self.learning_rate)
+        stages = Stages(
+            rows,
+            rows.n_rows,
+            schema.n_levels,
+            self._objective.loss,
+            stage_rules(tree, schema, rows),
+            baseline[:, None].copy(),
+            rate,
+            max_response=self._max_response,
+            seed=draw_seed(self.random_state),
+            track_loss=False,
+        )
+        with open_booster(stages, schema, recent_thread_count(self.n_jobs)) as booster:
+            loop.boost(booster, range(self.n_estimators), [], None, None, 0)
+            self._sum = BoostedTrees(schema, baseline).extended(booster.grown, self.n_estimators, rate, tree)
+
+    def _fit_each(self, learner: Any, X: Any, y: Any, weight: Any) -> None:
+        keeps_frames, X = is_frame(X), read_for_learners(self, X, True, reset=True)
+        n_rows, classes = X.shape[0], []
+        if is_classifier(self):
+            labels, numbers = read_labels(y, n_rows, CPU, "y")
+            classes, y = [labels], numbers[None]
+        else:
+            y = read_targets(y, n_rows, CPU, "y")
+        rows = with_float_targets(
+            weighted_rows(None, y, read_weights(weight, n_rows, CPU, "sample_weight"), CPU)
+        )
+        self._sum = Learners(self._start(classes, rows), float(self.learning_rate), keeps_frames)
+        self._sum.boost(learner, X, rows, self.n_estimators, self._max_response, draw_seed(self.random_state))
+
+    def _read(self, X: Any, y: Any, weight: Any, categorical_features: Any) -> tuple[Any, Rows, np.ndarray]:
+        schema, classes, rows = learn_rows(read_examples(self, X, y, weight), categorical_features)
+        return schema, rows, self._start(classes, rows)
+
+    def _start(self, classes: list[np.ndarray], rows: Rows) -> np.ndarray:
+        """Sets the classes and the objective, and gives the baseline."""
+        check_one_output(rows.y)
+        if classes:
+            self._take_classes(classes[0], rows.y[0])
+        self._objective = self._new_objective()
+        return objectives.baseline(self._objective, rows)
+
+
+@documented(ROUNDS | _LOGIT, CLASSES + _ATTRIBUTES)
+@least_squares_privates()
+class LogitBoostClassifier(
+    LeastSquaresBoosting, AdditiveClassifier, MetaEstimatorMixin, ClassifierMixin, BaseEstimator
+):
+    """Newton steps on the log loss, each fitted by a regressor (Friedman, Hastie and Tibshirani, 2000)."""
+
+    def __init__(
+        self,
+        estimator: Any = None,
+        *,
+        n_estimators: int = 100,
+        learning_rate: float = 0.1,
+        max_response: float = 4.0,
+        random_state: Any = None,
+        categorical_features: Any = "from_dtype",
+        n_jobs: int | None = None,
+        device: str = "auto",
+    ) -> None:
+        store_parameters(self, locals())
+
+    @property
+    def estimators_(self) -> np.ndarray:
+        """The learners, (n_estimators, n_classes), or (n_estimators, 1) for two classes."""
+        return self._fitted_sum().members()
+
+    @property
+    def _max_response(self) -> float:
+        return float(self.max_response)
+
+    def _new_objective(self) -> objectives.Objective:
+        return objectives.classification_objective("log_loss", self.n_classes_)
+
+
+@documented(ROUNDS | _L2, _LINEAR_ATTRIBUTES + _ATTRIBUTES)
+@least_squares_privates("linear")
+class L2BoostRegressor(
+    LeastSquaresBoosting, AdditiveRegressor, MetaEstimatorMixin, RegressorMixin, BaseEstimator
+):
+    """A regressor fitted again and again to the residuals (Bühlmann and Yu, 2003)."""
+
+    _max_response = 0.0
+
+    def __init__(
+        self,
+        estimator: Any = None,
+        *,
+        n_estimators: int = 100,
+        learning_rate: float = 0.1,
+        random_state: Any = None,
+        categorical_features: Any = "from_dtype",
+        n_jobs: int | None = None,
+        device: str = "auto",
+    ) -> None:
+        store_parameters(self, locals())
+
+    @property
+    def estimators_(self) -> np.ndarray:
+        """The learners, (n_estimators,)."""
+        return self._fitted_sum().members()[:, 0]
+
+    @property
+    def coef_(self) -> np.ndarray:
+        """The linear model's slopes, (n_features,): zero for a feature that no round chose."""
+        return self._linear_path().coef.copy()
+
+    @property
+    def intercept_(self) -> float:
+        """The linear model's prediction at zero."""
+        return self._linear_path().intercept
+
+    def _linear_path(self) -> LinearPath:
+        if not isinstance(path := self._fitted_sum(), LinearPath):
+            raise AttributeError("coef_ and intercept_ need estimator='linear'.")
+        return path
+
+    def _new_objective(self) -> objectives.Objective:
+        return objectives.regression_objective("squared_error", None, 1)

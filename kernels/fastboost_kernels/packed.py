@@ -103,3 +103,28 @@ def join_packed(forests: Sequence[PackedForest]) -> PackedForest:
     narrow = np.min_scalar_type(len(targets))
     points = [targets.searchsorted(forest.targets).astype(narrow)[forest.points] for forest in forests]
     return joined._replace(points=np.concatenate(points), targets=targets)
+
+
+def _spans(starts: np.ndarray, order: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Where the pieces start in this order, and where each of their items was."""
+    sizes = np.diff(starts).take(order)
+    new_starts = offsets(sizes)
+    return new_starts, np.arange(new_starts[-1]) + (starts.take(order) - new_starts[:-1]).repeat(sizes)
+
+
+def reorder_trees(forest: PackedForest, order: np.ndarray) -> tuple[PackedForest, np.ndarray]:
+    """Of a forest without points or `inner` rows. Also returns where each node was."""
+    tree_start, nodes = _spans(forest.tree_start, order)
+    detail_start, details = _spans(forest.detail_start, order)
+    set_start, sets = _spans(forest.set_start, order)
+    _, leaves = _spans((forest.tree_start + np.arange(forest.n_trees + 1)) // 2, order)
+    reordered = forest._replace(
+        tree_start=tree_start,
+        detail_start=detail_start,
+        set_start=set_start,
+        nodes=forest.nodes.take(nodes),
+        weight=forest.weight.take(leaves),
+        details=forest.details.take(details, axis=0),
+        sets=forest.sets.take(sets),
+    )
+    return reordered, nodes

@@ -43,7 +43,7 @@ class Rules(Record):
     sum_bits: int  # what a per-row integer may take so that all rows can be summed
 
 
-def _weight_scale(rows: Rows) -> float:
+def weight_scale(rows: Rows) -> float:
     """Keeps each weight below 2**50 and their sum below 2**61: a huge weight spares the others' digits."""
     heaviest_bits, total_bits = 1, rows.n_rows.bit_length()
     if rows.weight is not None:
@@ -71,7 +71,7 @@ def rules_of(job: Job, bins: Bins, columns: np.ndarray, to_device: Callable[[np.
         n_features=len(columns),
         n_words=-(-int(bins.n_bins[bins.is_categorical].max(initial=0)) // 64),
         max_interacting=growth.max_interacting or 0,
-        weight_scale=_weight_scale(job.training),
+        weight_scale=weight_scale(job.training),
         sum_bits=min(50, 62 - job.n_rows.bit_length()),
     )
     if growth.monotonic is not None and growth.monotonic[columns].any():

@@ -2,17 +2,14 @@
 
 import numpy as np
 
-from ..records import Pointer
 from .arithmetic import clip, to_fixed
 from .compiler import helper, kernel
 from .grower import separate_children
 from .losses import targets_and_scores
 from .meeting import STOPPED, my_box, pooled_notes
-from .memory import as_int, fill_bytes, pointer_to
 from .simd import bits_of, float_from_bits
 from .state import Node, Worker
-
-N_BUCKETS = 1024
+from .totals import N_BUCKETS
 
 
 @helper
@@ -39,52 +36,14 @@ def _list_residuals(worker: Worker, output: int, mask: int) -> None:
         )
 
 
-@kernel
-def select_quantile(worker: Worker, number: int, quantile: float, out: Pointer[np.float64]) -> int:
-    """The weighted quantile of a node's listed residuals over all shards, by counting. Scrambles them."""
-    units, residuals = worker.shard.pairs + 1, pointer_to(worker.shard.pairs, np.float64)
-    buckets, stops, n_peers = worker.buckets, worker.buckets + N_BUCKETS, worker.meeting.n_peers
-    low, high, total, n_left, any_nan = np.inf, -np.inf, 0, 0, False
-    for peer in range(n_peers):
-        node = _node_of(worker, peer, number)
-        stops[peer], n_left = node.stop, n_left + node.stop - node.start
-        for i in range(node.start, node.stop):
-            x = residuals[2 * i]
-            low, high, total = x if x < low else low, x if x > high else high, total + units[2 * i]
-            any_nan |= x != x
-    target, below, within, following = quantile * total, 0, total, np.inf
-    while low < high and high - low < np.inf and not any_nan:  # else a bucket number would be wild
-        n_buckets, origin, span = min(N_BUCKETS, 2 * n_left), low, high - low
-        fill_bytes(buckets, n_buckets, 0)
-        for peer in range(n_peers):
-            for i in range(_node_of(worker, peer, number).start, stops[peer]):
-                buckets[as_int((residuals[2 * i] - origin) / span * (n_buckets - 1))] += units[2 * i]
-        chosen = 0
-        while below + buckets[chosen] < target:
-            below, chosen = below + buckets[chosen], chosen + 1
-        low, high, within, n_left = np.inf, -np.inf, buckets[chosen], 0
-        for peer in range(n_peers):
-            kept = _node_of(worker, peer, number).start
-            for i in range(kept, stops[peer]):
-                x = residuals[2 * i]
-                bucket = as_int((x - origin) / span * (n_buckets - 1))
-                later = x if bucket > chosen else np.inf
-                following = later if later < following else following
-                if bucket == chosen:
-                    residuals[2 * kept], units[2 * kept] = x, units[2 * i]
-                    low, high = x if x < low else low, x if x > high else high
-                    kept, n_left = kept + 1, n_left + 1
-            stops[peer] = kept
-    is_tie = below + within == target and following < np.inf
-    out[0] = 0.0 if total == 0 else (0.5 * low + 0.5 * following if is_tie else low) + 0.0
-    return 0
-
-
 @helper
 def _quantile_of(worker: Worker, number: int, quantile: float) -> float:
-    out = pointer_to(worker.buckets, np.float64)
-    worker.select_quantile(worker, number, quantile, out)
-    return out[0]
+    """Of a node's listed residuals over all shards."""
+    spans, n_peers = worker.buckets + N_BUCKETS, worker.meeting.n_peers
+    for peer in range(n_peers):
+        node = _node_of(worker, peer, number)
+        spans[2 * peer], spans[2 * peer + 1] = node.start, node.stop
+    return float_from_bits(worker.select_quantile(worker.shard.pairs, worker.buckets, n_peers, quantile))
 
 
 @kernel

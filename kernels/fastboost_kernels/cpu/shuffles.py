@@ -47,11 +47,15 @@ def _entries_at(builder: Any, table: Any, positions: list[Any]) -> Any:
 
 @intrinsic
 def convert(typingctx: Any, vector: Any, dtype: Any) -> Any:
-    """To other signed integers, keeping the low bits; or from floats that they can hold, truncating."""
+    """To other integers, keeping the low bits; or from floats that they can hold, truncating."""
     result = Vector(dtype.dtype, vector.lanes)
 
     def codegen(context: Any, builder: Any, sig: Any, args: Any) -> Any:
-        resize = builder.sext if result.dtype.bitwidth > vector.dtype.bitwidth else builder.trunc
+        resize = (
+            (builder.sext if getattr(vector.dtype, "signed", True) else builder.zext)
+            if result.dtype.bitwidth > vector.dtype.bitwidth
+            else builder.trunc
+        )
         cast = builder.fptosi if isinstance(vector.dtype, types.Float) else resize
         return cast(args[0], context.get_value_type(result))
 

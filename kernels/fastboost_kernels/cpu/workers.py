@@ -20,6 +20,7 @@ from . import (
     partition,
     rounds,
     split,
+    totals,
 )
 from .grid import Grid, slots_for
 from .layout import Group, Layout, Share, SparseLayout
@@ -162,7 +163,7 @@ def _steps(job: Job, layout: Layout) -> dict[str, Any]:
     if kind == LossKind.MULTINOMIAL:
         steps["normalise"] = losses.normalise_softmax
     if kind in (LossKind.QUANTILE, LossKind.HUBER):
-        steps |= {"refit_leaves": leaves.refit_leaves, "select_quantile": leaves.select_quantile}
+        steps |= {"refit_leaves": leaves.refit_leaves, "select_quantile": totals.select_quantile}
     if kind == LossKind.HUBER:
         steps["find_delta"] = leaves.find_delta
     return steps
@@ -201,7 +202,7 @@ def _peers(job: Job, layout: Layout, groups: list[Group], rules: Rules, n_slots:
         )
         worker.histograms.cells = cells[number][shard]
         worker.first_source, worker.n_sources = shard * len(groups), len(groups)
-        worker.buckets = np.empty(leaves.N_BUCKETS + len(trees), np.int64)
+        worker.buckets = np.empty(totals.N_BUCKETS + 2 * len(trees), np.int64)
         workers.append(worker)
     return workers
 

@@ -49,7 +49,7 @@ _POISSON = int(Criterion.POISSON)
 
 @helper
 def _count_bits(task: Task, tree: Tree, n_rows: int) -> int:
-    return bit_length(n_rows) if task.min_leaf_rows > 1 and tree.weight else 0
+    return bit_length(n_rows) if task.min_leaf_rows > 1 and tree.weight and not task.counts_repeats else 0
 
 
 @helper
@@ -59,7 +59,8 @@ def _can_pack(task: Task, tree: Tree, weight: int, n_rows: int) -> bool:
 
 
 @helper
-def _take(values: Floats, rows: Ranks, n: int, room: Floats) -> Floats:
+def take_values(values: Floats, rows: Ranks, n: int, room: Floats) -> Floats:
+    """`rows` ascend."""
     if rows[n - 1] - rows[0] == n - 1:
         return values + rows[0]
     for i in range(n):
@@ -78,7 +79,7 @@ def _weigh(worker: Worker, branch: Branch, rows: Ranks, n: int, masses: Ints) ->
     """Write the rows' weights in units, as floats and as masses. Returns their sum."""
     task, tree, units = worker.task, worker.tree, worker.units
     count_bits, scale, total = _count_bits(task, tree, n), 1.0, 0
-    weight = _take(tree.weight, rows, n, units) if tree.weight else tree.weight
+    weight = take_values(tree.weight, rows, n, units) if tree.weight else tree.weight
     if not tree.is_whole:
         heaviest, rough_total = 0, n
         for i in range(n):
@@ -127,10 +128,10 @@ def quantise(worker: Worker, branch: Branch) -> int:
     packs, count_bits = _can_pack(task, tree, total, n), branch.count_bits
     branch.layout = PACKED if packs else task.layout
     branch.mass_bits = mass_bits = bit_length(total) + count_bits if packs else 63 - task.class_bits
-    branch.centre, branch.target_scale, branch.finest = 0.0, 1.0, 0.0
+    branch.centre, branch.target_scale, branch.finest, branch.is_rescaled = 0.0, 1.0, 0.0, 1
     if task.class_start:
         for output in range(task.n_outputs):
-            y = _take(task.y + output * task.n_rows, rows, n, room)
+            y = take_values(task.y + output * task.n_rows, rows, n, room)
             if task.n_outputs == 1:
                 for i in range(n):
                     words[i] += to_fixed(y[i] * units[i] if packs else y[i]) << mass_bits
@@ -143,13 +144,13 @@ def quantise(worker: Worker, branch: Branch) -> int:
     widest, centres = 0.0, worker.values
     for output in range(task.n_outputs):
         centres[output], width = _spread(
-            worker, _take(task.y + output * task.n_rows, rows, n, room), n, total
+            worker, take_values(task.y + output * task.n_rows, rows, n, room), n, total
         )
         widest = max(widest, width)
     sum_bits = min(SUM_BITS, 62 - mass_bits) if packs else SUM_BITS
     scale, is_positive = scale_below(widest, sum_bits - bit_length(total)), task.criterion == _POISSON
     for output in range(task.n_outputs):
-        y, centre = _take(task.y + output * task.n_rows, rows, n, room), 0.5 * centres[output]
+        y, centre = take_values(task.y + output * task.n_rows, rows, n, room), 0.5 * centres[output]
         sums = words + (0 if packs else 1 + output) * task.stride
         for i in range(n):
             amount = _amount(units[i], (0.5 * y[i] - centre) * scale, is_whole)
@@ -276,7 +277,7 @@ def prepare(worker: Worker, branch: Branch) -> int:
         is_stale = True
     sample.size = size = as_int(sample.weight) if tree.is_whole else n
     sample.min_count = task.min_leaf_rows if branch.count_bits else 0
-    fewest_units = 1.0 if tree.weight else float(task.min_leaf_rows)
+    fewest_units = 1.0 if branch.count_bits else float(task.min_leaf_rows)
     sample.min_weight = max(task.min_leaf_share * tree.total_weight * branch.weight_scale, fewest_units)
     n_buckets = min(max(1 << bit_length(size - 1), task.fewest_buckets), task.most_buckets)
     sample.n_buckets = n_buckets if size > task.exact_size else 0

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..compiler import helper, kernel_family
+from ..memory import copy_items
 from ..shuffles import convert
 from ..simd import LANES, bits_of, float_from_bits, lane_numbers, largest, load, smallest, splat, store, where
 from .gains import Lanes, add_terms, gains_of, no_terms, plane_sums, side_weights
@@ -45,23 +46,26 @@ def keeps_order(sample: Sample, direction: int, left: Lanes, right: Lanes) -> La
 
 @helper
 def _sum_plane(cuts: Cuts, sample: Sample, number: int, ranks: Ranks) -> None:
-    plane = sample.planes[number]
-    cuts.sum_left(cuts, plane, ranks)
-    if cuts.missing != NO_RANK:
-        missing, left, size = (
-            plane.word_sum - sum_up_to(plane, ranks, cuts.missing - 1),
-            cuts.left,
-            padded(cuts.count),
-        )
-        for first in range(0, size, LANES):
+    plane, left, size = sample.planes[number], cuts.left, padded(cuts.count)
+    length = size if cuts.missing == NO_RANK else 2 * size
+    if cuts.parent_tally:
+        parent, sibling = cuts.parent_tally + number * length, cuts.sibling_tally + number * length
+        for first in range(0, length, LANES):
+            store(left, first, load(parent, first, LANES) - load(sibling, first, LANES))
+    else:
+        cuts.sum_left(cuts, plane, ranks)
+        missing = plane.word_sum - sum_up_to(plane, ranks, cuts.missing - 1) if length > size else 0
+        for first in range(0, length - size, LANES):
             store(left, size + first, load(left, first, LANES) + missing)
+    if cuts.tally:
+        copy_items(cuts.tally + number * length, left, length)
 
 
 @kernel_family
 def assess(layout: int) -> Callable[..., int]:
     def body(worker: Worker, sample: Sample, ranks: Ranks) -> int:
         cuts, leaders = worker.cuts, no_leaders()
-        worker.task.plan_sums(worker.task, cuts, sample, ranks, 1)
+        worker.task.plan_sums(worker.task, cuts, sample, ranks, 0 if cuts.tally else 1)
         left, masses, firsts, seconds, size = (
             cuts.left,
             cuts.mass,

@@ -25,7 +25,7 @@ class Urn(Record):
 
 
 @kernel
-def fill_guide(urn: Urn, n_entries: int) -> None:
+def fill_guide(urn: Urn, n_entries: int) -> int:
     """Turns `cumulative` from weights into their running sum. The guide comes filled with zeros."""
     cumulative, guide, shift, total, row = urn.cumulative, urn.guide, urn.shift, 0, 0
     for i in range(urn.n_rows):
@@ -33,6 +33,7 @@ def fill_guide(urn: Urn, n_entries: int) -> None:
         cumulative[i], guide[((total - 1) >> shift) + 1] = total, i + 1
     for i in range(n_entries):
         guide[i] = row = max(row, guide[i])
+    return 0
 
 
 @kernel

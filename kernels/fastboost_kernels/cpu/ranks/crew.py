@@ -1,12 +1,19 @@
 """Lets other threads help with one tree. The leader never waits for a thread that has taken no work."""
 
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
 from ...records import Step
 from ..compiler import helper, kernel
 from ..meeting import back_off
 from ..memory import fetch_add, load_acquire, store_release
-from .state import Worker
+from ..team import Team
+from .state import Crew, Seat, Task, Worker
 
-_LEFT, _DONE, DISMISSED = 0, 16, 32
+_LEFT, _DONE, _DISMISSED = 0, 16, 32
+_LEAST_SHARED_WORK, _LONG_WORK = 50_000, 50_000_000  # in visits of a row in a column
 
 
 @helper
@@ -14,16 +21,16 @@ def _take_item(worker: Worker) -> bool:
     crew = worker.crew
     left = fetch_add(crew.counters, _LEFT, -1) if load_acquire(crew.counters, _LEFT) > 0 else 0
     if left > 0:
-        crew.job(worker, crew.seats[0].worker, crew.n_items - left)
+        crew.job(worker, crew.subject, crew.n_items - left)
         fetch_add(crew.counters, _DONE, 1)
     return left > 0
 
 
 @kernel
-def share(leader: Worker, job: Step, n_items: int) -> int:
-    """Run `job(worker, leader, item)` for every item, on whichever workers are free."""
+def share(leader: Worker, job: Step, subject: Seat, n_items: int) -> int:
+    """Run `job(worker, subject, item)` for every item, on free workers. `subject` is any record."""
     crew, tries = leader.crew, 0
-    crew.job, crew.n_items = job, n_items
+    crew.job, crew.subject, crew.n_items = job, subject, n_items
     store_release(crew.counters, _DONE, 0)
     store_release(crew.counters, _LEFT, n_items)
     while load_acquire(crew.counters, _DONE) < n_items:
@@ -35,7 +42,52 @@ def share(leader: Worker, job: Step, n_items: int) -> int:
 @kernel
 def assist(worker: Worker) -> int:
     tries = 0
-    while not load_acquire(worker.crew.counters, DISMISSED) and not load_acquire(worker.task.stop, 0):
+    while not load_acquire(worker.crew.counters, _DISMISSED) and not load_acquire(worker.task.stop, 0):
         tries = 0 if _take_item(worker) else tries + 1
         back_off(tries)
     return 0
+
+
+def _work(task: Task, n_trees: int) -> int:
+    return n_trees * task.n_rows * min(task.max_features, task.n_columns) * min(task.max_depth, 16)
+
+
+def count_helpers(task: Task, n_trees: int, n_threads: int) -> int:
+    """For trees that can be grown at once. Small work stays on the calling thread."""
+    return min(n_threads - 1, _work(task, n_trees) // _LEAST_SHARED_WORK)
+
+
+def is_long(task: Task, n_trees: int) -> bool:
+    return _work(task, n_trees) > _LONG_WORK
+
+
+def shares_each_tree(n_trees: int, n_threads: int) -> bool:
+    """A tree for each thread is quicker, unless that would leave many idle."""
+    return n_trees < 0.7 * n_threads * -(-n_trees // n_threads)
+
+
+def seat_together(workers: list[Worker]) -> list[Worker]:
+    seats = np.array([(worker.address,) for worker in workers], Seat)
+    crew = Crew(seats=seats, n_seats=len(workers), counters=np.zeros(_DISMISSED + 16, np.int64))
+    for worker in workers:
+        worker.crew = crew
+    return workers
+
+
+def run_crew(team: Team, workers: list[Worker], lead: Callable[[], Any], is_long: bool) -> None:
+    """The first worker leads and the rest assist. Long work leaves this thread free to take a Ctrl-C."""
+    counters = workers[0].crew.counters
+
+    def work(seat: int) -> None:
+        try:
+            assist(workers[seat]) if seat else lead()
+        finally:
+            counters[_DISMISSED] = 1
+
+    counters[_DISMISSED] = 0
+    if len(workers) > 1:
+        assist.compile()
+    if len(workers) > 1 or is_long:
+        team.together(work, len(workers))
+    else:
+        lead()

@@ -16,6 +16,7 @@ from .state import Floats, Ints, Node, Ranks, Worker
 class Batch(Record):
     """Room for the arrays of a `PackedForest`, and how much of each is filled."""
 
+    n_values: int
     detail_width: int
     nodes: Floats
     weight: Floats
@@ -25,6 +26,7 @@ class Batch(Record):
     point_counts: Pointer[np.uint16]
     points: Ranks
     starts: Ints  # for each tree and the end: the nodes, details and sets before it
+    n_trees: int
     n_nodes: int
     n_leaves: int
     n_inner: int
@@ -108,8 +110,8 @@ def _write_leaf(worker: Worker, place: int, batch: Batch, first_detail: int, key
     _write_node(batch, place, number, node.start - node.stop, link)
 
 
-@helper
-def _write_tree(worker: Worker, batch: Batch, key: int) -> None:
+@kernel
+def write_tree(worker: Worker, batch: Batch, key: int) -> int:
     """Splits and leaves have loops of their own, because no branch could guess which comes next."""
     tree, first_detail, first_set = worker.tree, batch.n_details, batch.n_sets
     for first in range(0, tree.n_listed, 63):
@@ -123,7 +125,10 @@ def _write_tree(worker: Worker, batch: Batch, key: int) -> None:
         while leaves:
             _write_leaf(worker, first + lowest_bit(leaves), batch, first_detail, key)
             leaves &= leaves - 1
-    batch.n_nodes += tree.n_listed
+    batch.n_nodes, batch.n_trees = batch.n_nodes + tree.n_listed, batch.n_trees + 1
+    starts = batch.starts + 3 * batch.n_trees
+    starts[0], starts[1], starts[2] = batch.n_nodes, batch.n_details, batch.n_sets
+    return 0
 
 
 @kernel
@@ -132,8 +137,7 @@ def grow_batch(
 ) -> int:
     """`weight` is for every tree, if there is no urn. Returns 0 if stopped, or if the sets need room."""
     task, tree = worker.task, worker.tree
-    batch.n_nodes = batch.n_leaves = batch.n_inner = batch.n_details = batch.n_sets = batch.n_points = 0
-    for number in range(n_trees):
+    for number in range(batch.n_trees, n_trees):
         if task.count_draws:
             task.count_draws(task.urn, seeds[number], tree.counts)
             weight = tree.counts
@@ -143,10 +147,8 @@ def grow_batch(
             for row in range(task.n_rows):
                 ordered[row] = weight[task.origin[row]]
         if not task.grow_tree(
-            worker, draw(seeds[number], 0), columns + number * tree.n_columns if columns else columns
+            worker, draw(seeds[number], 0), columns + number * task.n_columns if columns else columns
         ):
             return 0
-        _write_tree(worker, batch, draw(seeds[number], 1))
-        starts = batch.starts + 3 * (number + 1)
-        starts[0], starts[1], starts[2] = batch.n_nodes, batch.n_details, batch.n_sets
+        task.write_tree(worker, batch, draw(seeds[number], 1))
     return 1

@@ -34,8 +34,13 @@ def rank_at(column: Ranks, width: int, row: int) -> int:
 
 
 @helper
-def _take(column: Ranks, rows: Ranks, n: int, out: Ranks) -> None:
+def _take(column: Ranks, rows: Ranks, n: int, is_run: bool, out: Ranks) -> None:
     i = 0
+    if is_run:
+        column = column + rows[0]
+        while i < n:
+            store(out, i, convert(load(column, i, RANK_LANES), np.int32))
+            i += RANK_LANES
     while i < n:
         a, b, c, d = column[rows[i]], column[rows[i + 1]], column[rows[i + 2]], column[rows[i + 3]]
         out[i], out[i + 1], out[i + 2], out[i + 3] = a, b, c, d
@@ -44,12 +49,13 @@ def _take(column: Ranks, rows: Ranks, n: int, out: Ranks) -> None:
 
 @kernel
 def gather_dense(worker: Worker, feature: Feature, rows: Ranks, n: int, out: Ranks) -> int:
+    is_run = n == worker.task.n_rows and not worker.tree.nodes[0].left
     if feature.rank_bytes == 1:
-        _take(feature.ranks, rows, n, out)
+        _take(feature.ranks, rows, n, is_run, out)
     elif feature.rank_bytes == 2:
-        _take(pointer_to(feature.ranks, np.uint16), rows, n, out)
+        _take(pointer_to(feature.ranks, np.uint16), rows, n, is_run, out)
     else:
-        _take(pointer_to(feature.ranks, np.int32), rows, n, out)
+        _take(pointer_to(feature.ranks, np.int32), rows, n, is_run, out)
     return 0
 
 

@@ -7,9 +7,12 @@ from ...records import Pointer
 from ..arithmetic import clip, draw
 from ..compiler import helper, kernel
 from ..memory import as_int, copy_items, load_acquire
+from ..simd import count_bits, load, mask_bits, store
+from .gather import rank_lane_numbers
 from .partition import mark_sides
 from .search import RANDOM
-from .state import ENTROPY_RUNS, ENTROPY_WORDS, NO_RANK, PACKED, Branch, Node, Task, Tree, Worker
+from .state import ENTROPY_RUNS, ENTROPY_WORDS, NO_RANK, PACKED, RANK_LANES, Branch, Node, Task, Tree, Worker
+from .tallies import stamp_of
 
 _SQUARED, _GINI = int(Criterion.SQUARED), int(Criterion.GINI)
 _GAIN_SLACK = 1 - 2.0**-40  # a gain that equals its limit but for rounding passes
@@ -25,7 +28,8 @@ def _set_leaf(node: Node, start: int, stop: int, weight: int) -> None:
 @helper
 def _may_split(task: Task, tree: Tree, branch: Branch) -> bool:
     node = tree.nodes[branch.node]
-    return node.stop - node.start >= task.min_split_rows and branch.depth < task.max_depth
+    n_rows = node.weight if task.counts_repeats else node.stop - node.start
+    return n_rows >= task.min_split_rows and branch.depth < task.max_depth
 
 
 @helper
@@ -73,7 +77,8 @@ def split_branch(worker: Worker, branch: Branch, children: Pointer[Branch]) -> i
         best.ranks, tree.words + start, n, best.cut, also_left, worker.sides
     )
     weight, left_weight = as_int(sample.weight), (mass & ((1 << branch.mass_bits) - 1)) >> branch.count_bits
-    n_words = 1 if sample.layout <= ENTROPY_RUNS else 1 + task.n_values
+    depth = branch.depth + 1
+    n_words = 0 if depth == task.max_depth else 1 if sample.layout <= ENTROPY_RUNS else 1 + task.n_values
     task.divide(tree.rows + start, tree.words + start, n_words, task.stride, n, worker.sides, worker.spare)
     for i in range(start, start + n if tree.place else start):
         tree.place[tree.rows[i]] = i
@@ -84,7 +89,11 @@ def split_branch(worker: Worker, branch: Branch, children: Pointer[Branch]) -> i
     node.left, node.column, worker.next_node = left, column << COLUMN_SHIFT | flags, left + 2
     _set_leaf(tree.nodes[left], start, start + n_left, left_weight)
     _set_leaf(tree.nodes[left + 1], start + n_left, start + n, weight - left_weight)
-    depth = branch.depth + 1
+    branch.parent_rows, branch.parent_stamp, branch.is_rescaled = (
+        n,
+        stamp_of(tree, branch.node, branch.is_rescaled),
+        0,
+    )
     for side in 1, 0:
         children[side] = branch
         children[side].node, children[side].depth, children[side].key = left + side, depth, draw(key, side)
@@ -136,6 +145,7 @@ def grow_deferred(worker: Worker, leader: Worker, number: int) -> int:
 @helper
 def _plant(worker: Worker, root: Branch, key: int) -> None:
     root.node, root.depth, root.key, root.lower, root.upper = 0, 0, key, -np.inf, np.inf
+    root.parent_rows = worker.tree.nodes[0].stop
     worker.tree.nodes[0].weight = weight = worker.task.quantise(worker, root)
     worker.tree.total_weight = weight / root.weight_scale
     worker.next_node, worker.is_sharing = 1, worker.crew.n_seats > 1
@@ -149,7 +159,7 @@ def grow_depth_first(worker: Worker, key: int) -> int:
     task.grow_branch(worker)
     worker.is_sharing = 0
     if tree.n_deferred:
-        task.share(worker, task.grow_deferred, tree.n_deferred)
+        task.share(worker, task.grow_deferred, worker, tree.n_deferred)
     return 0
 
 
@@ -223,15 +233,21 @@ def grow_tree(worker: Worker, key: int, columns: Pointer[np.int32]) -> int:
     """Grow, prune and list a tree on the rows that `Tree.weight` gives any weight."""
     task, tree, n_active = worker.task, worker.tree, 0
     rows, weight, passive = tree.rows, tree.weight, tree.passive
-    for first in range(0, task.n_rows, 32):
-        bits, count = -1, min(task.n_rows - first, 32)
-        if weight:  # known beforehand, or each store would hold up the next load
-            bits = 0
-            for i in range(count):
-                bits |= (weight[first + i] > 0) << i
-        for row in range(first, first + count):
-            rows[n_active] = passive[row - n_active] = row
-            n_active, bits = n_active + (bits & 1), bits >> 1
+    n_rows, lanes = task.n_rows, rank_lane_numbers()
+    for first in range(0, n_rows, RANK_LANES):
+        everyone = bits = (1 << min(n_rows - first, RANK_LANES)) - 1
+        if weight and first + RANK_LANES <= n_rows:
+            bits = mask_bits(load(weight, first, RANK_LANES) > 0.0)
+        elif weight:
+            for row in range(first, n_rows):
+                bits ^= (weight[row] == 0) << (row - first)
+        if bits == (1 << RANK_LANES) - 1:
+            store(rows, n_active, lanes + first)
+            n_active += RANK_LANES
+        else:
+            for row in range(first, first + count_bits(everyone)):
+                rows[n_active] = passive[row - n_active] = row
+                n_active, bits = n_active + (bits & 1), bits >> 1
     tree.n_passive, tree.epoch, tree.set_size[0] = task.n_rows - n_active, tree.epoch + task.n_rows + 1, 0
     if tree.place:
         for i in range(tree.n_passive):
@@ -239,7 +255,7 @@ def grow_tree(worker: Worker, key: int, columns: Pointer[np.int32]) -> int:
         for i in range(n_active):
             tree.place[rows[i]] = i
     for seat in range(worker.crew.n_seats if columns else 0):
-        copy_items(worker.crew.seats[seat].worker.columns, columns, tree.n_columns)
+        copy_items(worker.crew.seats[seat].worker.columns, columns, task.n_columns)
     if tree.bounds:
         tree.bounds[0], tree.bounds[1] = -np.inf, np.inf
     _set_leaf(tree.nodes[0], 0, n_active, 0)

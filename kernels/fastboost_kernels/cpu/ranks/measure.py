@@ -1,15 +1,17 @@
-"""A node's weight, impurity and values, in floating point from its own rows."""
+"""A node's weight, impurity and values, from its own rows at full precision."""
 
 import numpy as np
 
 from ...packed import Criterion
-from ..arithmetic import log
+from ..arithmetic import log, scale_below
 from ..compiler import helper, kernel
-from ..memory import as_int, fill_bytes
+from ..memory import as_int, fill_bytes, pointer_to
+from ..simd import LANES, count_true, float_from_bits, load
 from .gather import span_of
 from .state import NO_RANK, Floats, Node, Ranks, Tree, Worker
 
 _GINI, _POISSON = int(Criterion.GINI), int(Criterion.POISSON)
+_BITS_PER_NAT = 1.4426950408889634
 _TINY = float(np.finfo(float).tiny)
 
 
@@ -42,56 +44,87 @@ def _median(worker: Worker, node: Node, output: int, total: float) -> float:
 
 
 @helper
-def _class_shares(
-    tree: Tree, y: Floats, rows: Ranks, n: int, total: float, shares: Floats, count: int, is_gini: bool
-) -> float:
+def _add_up(worker: Worker, x: Floats, n: int) -> float:
+    return float_from_bits(worker.task.add_up(x, n))
+
+
+@helper
+def _class_shares(worker: Worker, labels: Floats, n: int, shares: Floats, count: int) -> float:
+    """Returns the impurity."""
     fill_bytes(shares, count, 0)
-    for i in range(n):
-        shares[as_int(y[rows[i]])] += weight_of(tree, rows[i])
-    impurity = 0.0
+    start, total, impurity = 0, 0.0, 0.0
+    while start < n:
+        stop = start + 1
+        while stop + LANES <= n and count_true(load(labels, stop, LANES) == labels[start]) == LANES:
+            stop += LANES
+        while stop < n and labels[stop] == labels[start]:
+            stop += 1
+        weight = (
+            _add_up(worker, worker.units + start, stop - start) if worker.tree.weight else float(stop - start)
+        )
+        shares[as_int(labels[start])] += weight
+        start = stop
+    for label in range(count):
+        total += shares[label]
     for label in range(count):
         shares[label] = share = shares[label] / total
-        impurity += share * (1 - share) if is_gini else share * log(max(share, _TINY)) * -1.4426950408889634
+        if worker.task.criterion == _GINI:
+            impurity += share * (1 - share)
+        elif share > _TINY:
+            impurity -= share * log(share) * _BITS_PER_NAT
     return impurity
+
+
+@helper
+def _weigh_rows(worker: Worker, rows: Ranks, n: int) -> float:
+    weight, units = worker.tree.weight, worker.units
+    for i in range(n if weight else 0):
+        units[i] = weight[rows[i]]
+    return _add_up(worker, units, n) if weight else float(n)
+
+
+@helper
+def _average(worker: Worker, x: Floats, n: int, total: float) -> float:
+    """Weighted. No product can overflow."""
+    terms, units, is_weighted = worker.terms, worker.units, bool(worker.tree.weight)
+    scale = scale_below(total, -1)
+    for i in range(n):
+        terms[i] = x[i] * (units[i] * scale if is_weighted else scale)
+    return _add_up(worker, terms, n) / (total * scale)
 
 
 @kernel
 def measure(worker: Worker, node: Node) -> int:
     """Fill `worker.values`. Returns 1 if the rows' targets are all alike."""
-    task, tree, out = worker.task, worker.tree, worker.values
-    rows, n, total, impurity, is_pure = tree.rows + node.start, node.stop - node.start, 0.0, 0.0, True
-    for i in range(n):
-        total += weight_of(tree, rows[i])
+    task, out, x = worker.task, worker.values, pointer_to(worker.spare, np.float64)
+    rows, n, impurity, is_pure = worker.tree.rows + node.start, node.stop - node.start, 0.0, True
+    out[0] = total = _weigh_rows(worker, rows, n)
     for output in range(task.n_outputs):
         y = task.y + output * task.n_rows
-        first, value, is_alike = y[rows[0]], 0.0, True
+        value, n_others = y[rows[0]], 0
         for i in range(n):
-            is_alike &= y[rows[i]] == first
-        is_pure &= is_alike
+            x[i] = y[rows[i]]
+        for i in range(n):
+            n_others += x[i] != value
+        is_pure &= n_others == 0
         if task.class_start:
             start, stop = task.class_start[output], task.class_start[output + 1]
-            impurity += _class_shares(
-                tree, y, rows, n, total, out + (2 + start), stop - start, task.criterion == _GINI
-            )
+            impurity += _class_shares(worker, x, n, out + (2 + start), stop - start)
             continue
-        if is_alike:
-            value = first
-        elif task.rank_targets:
-            value = _median(worker, node, output, total)
-        else:
-            centre = 0.0 if task.criterion == _POISSON else first
-            for _ in range(2):  # the second pass mends the rounding of the first. Halves cannot overflow
-                value = 0.0
-                for i in range(n):
-                    value += weight_of(tree, rows[i]) / total * (0.5 * y[rows[i]] - 0.5 * centre)
-                centre = 2 * (0.5 * centre + value)
-            value = centre
-        for i in range(0 if is_alike else n):
-            x = y[rows[i]]
-            loss = abs(x - value) if task.rank_targets else (x - value) * (x - value)
+        if n_others:
+            if task.rank_targets:
+                value = _median(worker, node, output, total)
+                _weigh_rows(worker, rows, n)
+            else:
+                value = _average(worker, x, n, total)
             if task.criterion == _POISSON:
-                loss = x * log(max(x / value, _TINY)) - (x - value)
-            impurity += weight_of(tree, rows[i]) / total * loss
+                for i in range(n):
+                    x[i] = x[i] * log(max(x[i] / value, _TINY)) - (x[i] - value)
+            else:
+                is_absolute = bool(task.rank_targets)
+                for i in range(n):
+                    x[i] = abs(x[i] - value) if is_absolute else (x[i] - value) * (x[i] - value)
+            impurity += _average(worker, x, n, total)
         out[2 + output] = value
-    out[0], out[1] = total, max(impurity, 0.0) / task.n_outputs
+    out[1] = max(impurity, 0.0) / task.n_outputs
     return is_pure

@@ -39,8 +39,25 @@ def cut_at(feature: Feature, low: int, high: int, threshold: float) -> int:
 
 
 @helper
-def _direction(worker: Worker, column: int) -> int:
-    return worker.task.monotonic[column] if worker.task.monotonic else 0
+def begin_cuts(worker: Worker, column: int, missing: int) -> None:
+    worker.cuts.missing = missing
+    worker.cuts.direction = worker.task.monotonic[column] if worker.task.monotonic else 0
+
+
+@helper
+def offer(worker: Worker, order: int, ranks: Ranks) -> None:
+    """Let the cut that was just found challenge the best split. `ranks` are the worker's own, or null."""
+    cuts, best = worker.cuts, worker.best[0]
+    if cuts.gain >= 0 and beats(cuts.gain, order, worker):
+        best.gain, best.order, best.cut, best.missing_left = cuts.gain, order, cuts.cut, cuts.missing_left
+        best.shift, best.low, best.high, best.threshold = cuts.shift, cuts.low, cuts.high, cuts.threshold
+        best.ranks, worker.ranks, worker.kept_ranks = ranks, worker.kept_ranks, worker.ranks
+
+
+@helper
+def note_constant(worker: Worker, sample: Sample, column: int) -> None:
+    worker.constant[2 * column] = start = worker.tree.epoch + sample.start
+    worker.constant[2 * column + 1] = start + sample.n_rows
 
 
 @helper
@@ -85,8 +102,9 @@ def draw_threshold(worker: Worker, feature: Feature, sample: Sample, order: int)
 def search_column(worker: Worker, whole: Sample, order: int) -> int:
     """Let the column drawn in this place challenge the worker's best split."""
     task, cuts, ranks, column, sample = worker.task, worker.cuts, worker.ranks, whole.drawn[order], whole
-    feature, best = task.features[column], worker.best[0]
-    low = high = top = 0
+    if task.search_tallied and task.search_tallied(worker, whole, order):
+        return 0
+    feature, low, high, top = task.features[column], 0, 0, 0
     if feature.is_unranked:
         task.draw_threshold(worker, feature, sample, order)
     elif not task.digest:
@@ -95,10 +113,9 @@ def search_column(worker: Worker, whole: Sample, order: int) -> int:
         sample = worker.samples[1] if task.digest else whole
         low, high, top = span_of(ranks, sample.n_items, feature.n_values)
     if low == top:
-        worker.constant[2 * column] = start = worker.tree.epoch + sample.start
-        worker.constant[2 * column + 1] = start + sample.n_rows
+        note_constant(worker, sample, column)
         return 0
-    cuts.missing, cuts.direction = top if top > high else NO_RANK, _direction(worker, column)
+    begin_cuts(worker, column, top if top > high else NO_RANK)
     if not feature.values:
         task.search_levels(worker, sample, feature, order, low, top)
     elif task.search == RANDOM:
@@ -110,11 +127,7 @@ def search_column(worker: Worker, whole: Sample, order: int) -> int:
         assess_cuts(worker, sample, ranks)
     else:
         _try_every_cut(worker, sample, ranks, low, high, top)
-    if cuts.gain >= 0 and beats(cuts.gain, order, worker):
-        best.gain, best.order, best.cut, best.missing_left = cuts.gain, order, cuts.cut, cuts.missing_left
-        best.shift, best.low, best.high, best.threshold = cuts.shift, cuts.low, cuts.high, cuts.threshold
-        best.ranks = pointer_to(0, np.int32) if task.digest else ranks
-        worker.ranks, worker.kept_ranks = worker.kept_ranks, ranks
+    offer(worker, order, pointer_to(0, np.int32) if task.digest else ranks)
     return 0
 
 
@@ -131,7 +144,7 @@ def _search_with_crew(worker: Worker, count: int) -> None:
     crew = worker.crew
     for seat in range(1, crew.n_seats):
         crew.seats[seat].worker.best[0].gain = -1.0
-    worker.task.share(worker, worker.task.search_shared, count)
+    worker.task.share(worker, worker.task.search_shared, worker, count)
     for seat in range(1, crew.n_seats):
         other = crew.seats[seat].worker.best[0]
         if other.gain >= 0 and beats(other.gain, other.order, worker):
@@ -160,7 +173,7 @@ def _refine(worker: Worker, sample: Sample, column: int) -> None:
     has_missing = (
         worker.task.features[column].has_missing and span_of(best.ranks, sample.n_rows, missing)[2] == missing
     )
-    cuts.missing, cuts.direction = missing if has_missing else NO_RANK, _direction(worker, column)
+    begin_cuts(worker, column, missing if has_missing else NO_RANK)
     while best.shift:
         width = 1 << best.shift
         bucket_start = best.low + ((best.cut - best.low) & -width)
@@ -180,7 +193,7 @@ def find_split(worker: Worker) -> int:
         worker.columns,
         worker.drawn,
     )
-    n_columns, key, n = worker.tree.n_columns, sample.branch.key, sample.n_rows
+    n_columns, key, n = task.n_columns, sample.branch.key, sample.n_rows
     best.gain, best.order, n_drawn = -1.0, 0, 0
     stop = 1 if n == 2 else min(task.max_features, n_columns)  # all splits of two rows tie
     while best.gain < 0 and n_drawn < n_columns:

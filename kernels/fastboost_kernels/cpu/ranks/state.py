@@ -28,6 +28,7 @@ class Task(Record):
     """What all the trees have in common. A step that they do not need is null."""
 
     n_rows: int
+    n_columns: int  # of each tree
     features: Pointer[Feature]
     is_plain: Pointer[np.uint8]  # for each column: dense, numeric and free of constraints
     monotonic: Pointer[np.int8]
@@ -54,10 +55,12 @@ class Task(Record):
     is_best_first: int
     min_split_rows: int
     min_leaf_rows: int
+    counts_repeats: int  # limits on rows are limits on the whole weights
     min_leaf_share: float
     min_gain: float
     ccp_alpha: float
     n_points: int
+    tally_start: Ints  # for each column and the end, in words of one slot
     urn: Urn
     stop: Ints
 
@@ -77,6 +80,7 @@ class Task(Record):
     search_small: Step
     search_small_narrow: Step
     search_column: Step
+    search_tallied: Step
     search_levels: Step
     mark_members: Step
     find_noise: Step
@@ -91,7 +95,9 @@ class Task(Record):
     search_shared: Step
     grow_deferred: Step
     list_nodes: Step
+    add_up: Step
     measure: Step
+    write_tree: Step
     weigh_targets: Step
     route: Step
     prune_by_complexity: Step
@@ -119,6 +125,9 @@ class Branch(Record):
     node: int
     depth: int
     key: int
+    parent_rows: int
+    parent_stamp: int
+    is_rescaled: int  # since its parent was split
     next_node: int  # the first of those set aside for a deferred subtree
     lower: float  # monotonic bounds
     upper: float
@@ -137,7 +146,6 @@ class Tree(Record):
     weight: Floats  # for each row; null if all are 1
     is_whole: int  # the weights are small whole numbers, and so their own units
     total_weight: float
-    n_columns: int
     epoch: int  # added to row places, so that what was constant in an earlier tree is not in this one
     rows: Ranks  # ascending within a node that has not been split
     words: Ints
@@ -197,6 +205,8 @@ class Sample(Record):
     noise: float  # what a split of shuffled rows gains
     drawn: Ranks  # columns
     luck: Ints  # 32 random bits for each
+    tallies: Ints
+    stamps: Ints
     target_ranks: Ranks  # (n_outputs, n_rows), counted within the node
 
 
@@ -216,6 +226,9 @@ class Cuts(Record):
     items: Ranks
     cells: Ints  # zero between uses
     left: Ints  # a plane's sum for each cut, then the same with NaN on the left
+    tally: Ints  # where to keep `left` of each plane, or null
+    parent_tally: Ints  # null unless `left` is this less the sibling's
+    sibling_tally: Ints
     mass: Ints
     first: Floats
     second: Floats
@@ -252,6 +265,7 @@ class Crew(Record):
     seats: Pointer[Seat]
     n_seats: int
     job: Step
+    subject: Seat
     n_items: int
     counters: Ints  # items left, items done, and whether to go home; a cache line apart
 
@@ -268,6 +282,8 @@ class Worker(Record):
     digest_planes: Pointer[Plane]
     digest_words: Ints
     quads: Ints
+    tallies: Ints
+    stamps: Ints
     cuts: Cuts
     best: Pointer[Split]
     stack: Pointer[Branch]
@@ -282,6 +298,7 @@ class Worker(Record):
     sides: Ints
     spare: Ints
     units: Floats
+    terms: Floats
     dense_ranks: Ranks
     originals: Ranks  # the rank behind each dense one
     present: Ints  # a bit for each rank, zero between uses

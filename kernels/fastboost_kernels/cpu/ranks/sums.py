@@ -108,7 +108,7 @@ def plan_sums(task: Task, cuts: Cuts, sample: Sample, ranks: Ranks, may_list: in
     low, high, shift, items, n, i = cuts.low, cuts.high, cuts.shift, cuts.items, sample.n_items, 0
     cuts.count = count = ((high - low) >> shift) + 1
     cuts.is_listed = 0
-    if count <= min(_MOST_MASKED_CUTS, LANES):
+    if count <= min(_MOST_MASKED_CUTS, LANES) or cuts.parent_tally:
         cuts.sum_left = task.sum_by_mask
     elif may_list and prefers_pairs(sample, count):
         cuts.sum_left, cuts.is_listed, cuts.count = task.sum_by_pairs, 1, n

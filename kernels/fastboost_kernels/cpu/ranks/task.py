@@ -1,12 +1,17 @@
 """Describes a fit to the kernels, and picks those that it needs: no other is ever compiled."""
 
+import ctypes
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from ...boosting import Rows
 from ...forest import offsets
 from ...growing import Search, TreeRules
-from ...packed import Criterion
+from ...packed import MAX_COLUMNS, Criterion
+from ...tables import matrix_table
+from ..team import Team
+from ..totals import add_up
 from . import (
     amounts,
     assess,
@@ -22,7 +27,9 @@ from . import (
     search,
     small,
     sums,
+    tallies,
 )
+from .ranking import rank_columns
 from .state import (
     ENTROPY_RUNS,
     ENTROPY_WORDS,
@@ -38,6 +45,8 @@ from .state import (
 # The largest node that tries every cut, and the fewest and the most buckets of a larger one.
 _RESOLUTIONS = {Search.COARSE: (64, 64, 256), Search.FINE: (160, 1024, 1024)}
 _EVERY_CUT = 2**62, 0, 0
+_FEWEST_TALLIED_ROWS, _MOST_TALLIED_WORDS = 2048, 2**18
+_HEAVIEST = 1e300
 
 
 class Ranked(NamedTuple):
@@ -48,11 +57,42 @@ class Ranked(NamedTuple):
     weight: np.ndarray | None
     origin: np.ndarray | None
     is_sparse: bool
+    target_features: np.ndarray | None
+    targets: np.ndarray  # the first output's distinct values, if points are wanted
     memory: Any
+
+    @property
+    def most_levels(self) -> int:
+        return int(self.features["n_values"][self.features["values_address"] == 0].max())
 
     @property
     def has_categories(self) -> bool:
         return not self.features["values_address"].all()
+
+
+def rank_rows(rows: Rows, n_levels: np.ndarray, rules: TreeRules, team: Team) -> Ranked:
+    if len(n_levels) >= MAX_COLUMNS:
+        raise ValueError(f"X has {len(n_levels):,} columns, but trees take fewer than {MAX_COLUMNS:,}.")
+    origin = target_features = None
+    if len(rules.n_classes) == 1:
+        origin = (
+            rows.y[0].astype(np.min_scalar_type(rules.n_classes[0])).argsort(kind="stable").astype(np.int32)
+        )
+        index = origin if rows.index is None else rows.index.take(origin)
+        weight = None if rows.weight is None else rows.weight.take(origin)
+        rows = Rows(rows.table, index, rows.y.take(origin, axis=1), weight)
+    features, memory = rank_columns(rows, n_levels, team, rules.search != Search.RANDOM)
+    y, targets = np.ascontiguousarray(rows.y, np.float64), np.zeros(0)
+    if rules.criterion == Criterion.ABSOLUTE or rules.n_points:
+        target_features, more = rank_columns(
+            Rows(matrix_table(y.T), None, y, None), np.zeros(len(y), np.int64), team
+        )
+        memory, first = (memory, more), target_features[0]
+        if rules.n_points:
+            targets = np.frombuffer(
+                (ctypes.c_double * first["n_values"]).from_address(int(first["values_address"]))
+            )
+    return Ranked(features, y, rows.weight, origin, rows.table.is_sparse, target_features, targets, memory)
 
 
 def _layout(rules: TreeRules) -> int:
@@ -62,7 +102,7 @@ def _layout(rules: TreeRules) -> int:
     return others.get(rules.criterion, SQUARED_WORDS)
 
 
-def make_task(ranked: Ranked, rules: TreeRules, stop: np.ndarray) -> Task:
+def make_task(ranked: Ranked, rules: TreeRules, n_columns: int, stop: np.ndarray) -> Task:
     (n_outputs, n_rows), features = ranked.y.shape, ranked.features
     is_median, layout = rules.criterion == Criterion.ABSOLUTE, _layout(rules)
     is_plain = (features["values_address"] != 0) & (not ranked.is_sparse and not is_median)
@@ -73,6 +113,8 @@ def make_task(ranked: Ranked, rules: TreeRules, stop: np.ndarray) -> Task:
     is_binary_gini = (rules.criterion, rules.n_classes) == (Criterion.GINI, (2,))
     task = Task(
         n_rows=n_rows,
+        n_columns=n_columns,
+        targets=ranked.target_features,
         features=features,
         is_plain=(is_plain if monotonic is None else is_plain & (monotonic == 0)).view(np.uint8),
         monotonic=monotonic,
@@ -118,7 +160,10 @@ def make_task(ranked: Ranked, rules: TreeRules, stop: np.ndarray) -> Task:
         grow=growth.grow_best_first if rules.max_leaves else growth.grow_depth_first,
         grow_tree=growth.grow_tree,
         list_nodes=growth.list_nodes,
+        add_up=add_up,
         measure=measure.measure,
+        write_tree=export.write_tree,
+        share=crew.share,
         densify=gather.densify,
     )
     if is_median:
@@ -135,6 +180,11 @@ def make_task(ranked: Ranked, rules: TreeRules, stop: np.ndarray) -> Task:
         task.draw_threshold = search.draw_threshold
     if rules.n_points:
         task.write_points = export.write_points
+    keeps_planes = (
+        rules.criterion == Criterion.SQUARED and not ranked.is_sparse and rules.search != Search.RANDOM
+    )
+    if keeps_planes and task.max_features >= 0.7 * n_columns and n_rows >= _FEWEST_TALLIED_ROWS:
+        _add_tallies(task, ranked)
     if rules.ccp_alpha:
         task.prune_by_complexity = pruning.prune_by_complexity
     if rules.prunes_out_of_bag:
@@ -164,5 +214,25 @@ def add_scoring(task: Task, least_total: float, most_total: float) -> None:
         task.set(assess=assess.assess(task.layout), search_small=search_small(task.layout))
 
 
-def add_sharing(task: Task) -> None:
-    task.set(share=crew.share, search_shared=search.search_shared, grow_deferred=growth.grow_deferred)
+def whole_total(weight: np.ndarray) -> float:
+    """The sum, or infinity unless all are whole numbers."""
+    if not 0 < weight.max() < _HEAVIEST / len(weight):
+        raise ValueError(f"A tree's weights must sum to more than 0 and less than {_HEAVIEST}.")
+    return float(weight.sum()) if (weight == np.rint(weight)).all() else np.inf
+
+
+def _add_tallies(task: Task, ranked: Ranked) -> None:
+    """Worth their while where nodes search nearly all columns. A class's run has no fixed place in them."""
+    features = ranked.features
+    n_planes = 1 if task.layout <= ENTROPY_RUNS else 1 + task.n_values
+    n_cuts = features["n_values"] - 1 + features["has_missing"]
+    fits = (
+        (features["values_address"] != 0)
+        & (n_cuts > 0)
+        & (n_cuts < min(tallies.MOST_TALLIED_VALUES, task.n_rows // 4))
+    )
+    sizes = fits * (n_cuts + 7 & -8) * (1 + features["has_missing"]) * n_planes
+    task.set(
+        tally_start=offsets(sizes * (sizes.cumsum() < _MOST_TALLIED_WORDS)),
+        search_tallied=tallies.search_tallied,
+    )

@@ -9,11 +9,13 @@ import numpy as np
 from ...growing import Search
 from ...packed import Criterion
 from ...records import Record, fields_of, start_of
-from .crew import DISMISSED
-from .growth import MOST_DEFERRED
+from .crew import seat_together
+from .growth import MOST_DEFERRED, grow_deferred
+from .search import search_shared
 from .small import BATCH, SMALL_ROWS
-from .state import ENTROPY_RUNS, QUAD_LIMIT, Crew, Cuts, Sample, Seat, Task, Tree, Worker
+from .state import ENTROPY_RUNS, QUAD_LIMIT, Cuts, Sample, Task, Tree, Worker
 from .sums import MOST_COPIED_CUTS
+from .tallies import N_SLOTS
 from .task import Ranked
 
 _MARGIN = 320  # bytes on either side of an array, for vectors that overhang
@@ -47,10 +49,13 @@ def make_room_for_sets(tree: Tree, n_entries: int) -> None:
     furnish(tree, sets=n_entries)
 
 
-def _make_tree(task: Task, ranked: Ranked, n_columns: int, n_seats: int) -> Tree:
+def _make_tree(task: Task, ranked: Ranked, n_seats: int, never_regrows: bool) -> Tree:
     n = task.n_rows
     n_nodes = min(2 * n, 2 ** min(task.max_depth + 1, 32), 4 * task.max_leaves)
-    tree = Tree(n_columns=n_columns, deferred_rows=max(n // (8 * n_seats), 256) if task.max_depth > 5 else 0)
+    tree = Tree(
+        set_size=np.zeros(1, np.int64),
+        deferred_rows=max(n // (8 * n_seats), 256) if task.max_depth > 5 else 0,
+    )
     furnish(
         tree,
         rows=n,
@@ -65,16 +70,15 @@ def _make_tree(task: Task, ranked: Ranked, n_columns: int, n_seats: int) -> Tree
         costs=n_nodes,
         branches=n_nodes if task.is_best_first else min(MOST_DEFERRED, n) * (n_seats > 1),
         heap=n_nodes * task.is_best_first,
-        set_size=1,
         counts=n,
         ordered_counts=n * (ranked.origin is not None),
     )
     if ranked.has_categories:
-        make_room_for_sets(tree, 2 * n_nodes)
+        make_room_for_sets(tree, n_nodes // 2 * (2 + ranked.most_levels // 32 if never_regrows else 4))
     return tree
 
 
-def _make_worker(task: Task, ranked: Ranked, tree: Tree, crew: Crew) -> Worker:
+def _make_worker(task: Task, ranked: Ranked, tree: Tree) -> Worker:
     n_planes, n_columns, is_median = (
         task.n_values + 1,
         len(ranked.features),
@@ -83,10 +87,11 @@ def _make_worker(task: Task, ranked: Ranked, tree: Tree, crew: Crew) -> Worker:
     n, has_levels = task.n_rows + n_planes, ranked.has_categories
     n_values = ranked.features["n_values"]
     n_ranks = max(int(n_values.max()), n) + 3
-    n_levels = int(n_values[ranked.features["values_address"] == 0].max()) + 1 if has_levels else 0
+    n_levels = ranked.most_levels + 1 if has_levels else 0
+    n_tallied = int(task.tally_start[n_columns]) if task.tally_start_address else 0
     n_cuts = n_ranks if task.search == Search.EXACT or is_median else 4 * MOST_COPIED_CUTS
     n_cuts = max(min(max(n_cuts, n_levels), n_ranks), 2 * SMALL_ROWS, min(n, 256)) + 32
-    cuts, worker = Cuts(), Worker(task=task, tree=tree, crew=crew)
+    cuts, worker = Cuts(), Worker(task=task, tree=tree)
     furnish(
         cuts,
         items=n,
@@ -102,11 +107,14 @@ def _make_worker(task: Task, ranked: Ranked, tree: Tree, crew: Crew) -> Worker:
         digest_planes=n_planes,
         digest_words=ranked.is_sparse * n * (1 if task.layout <= ENTROPY_RUNS else n_planes),
         quads=task.may_group * min(n, QUAD_LIMIT),
+        tallies=N_SLOTS * n_tallied,
+        stamps=N_SLOTS * n_columns * bool(n_tallied),
+        terms=n,
         best=1,
         stack=40,
-        drawn=tree.n_columns,
-        picks=tree.n_columns,
-        luck=tree.n_columns,
+        drawn=task.n_columns,
+        picks=task.n_columns,
+        luck=task.n_columns,
         constant=2 * n_columns,
         ranks=n,
         kept_ranks=n,
@@ -130,17 +138,16 @@ def _make_worker(task: Task, ranked: Ranked, tree: Tree, crew: Crew) -> Worker:
         values=task.n_values + 2,
     )
     samples = np.zeros(2, Sample)
-    for name in "planes", "drawn", "luck":
+    for name in "planes", "drawn", "luck", "tallies", "stamps":
         samples[f"{name}_address"] = getattr(worker, f"{name}_address")
     samples["n_outputs"] = task.n_outputs
-    worker.set(cuts=cuts, samples=samples, columns=np.arange(tree.n_columns, dtype=np.int32))
+    worker.set(cuts=cuts, samples=samples, columns=np.arange(task.n_columns, dtype=np.int32))
     return worker
 
 
-def make_crew(task: Task, ranked: Ranked, n_columns: int, n_seats: int) -> list[Worker]:
-    """Workers that share one tree."""
-    tree = _make_tree(task, ranked, n_columns, n_seats)
-    crew = Crew(n_seats=n_seats, counters=np.zeros(DISMISSED + 16, np.int64))
-    workers = [_make_worker(task, ranked, tree, crew) for _ in range(n_seats)]
-    crew.seats = np.array([(worker.address,) for worker in workers], Seat)
-    return workers
+def make_crew(task: Task, ranked: Ranked, n_seats: int, never_regrows: bool = False) -> list[Worker]:
+    """Workers that share one tree. Unless it `never_regrows`, its sets get less room than they might need."""
+    tree = _make_tree(task, ranked, n_seats, never_regrows)
+    if n_seats > 1:
+        task.set(search_shared=search_shared, grow_deferred=grow_deferred)
+    return seat_together([_make_worker(task, ranked, tree) for _ in range(n_seats)])

@@ -1,0 +1,194 @@
+"""The CPU's `StageBooster`."""
+
+from typing import Any
+
+import numpy as np
+
+from ...boosting import LossKind, Rounds, join_rounds
+from ...forest import LEAF
+from ...packed import PackedForest, join_packed, reorder_trees
+from ...records import dtype_of
+from ...rules import weight_scale
+from ...stagewise import Stages
+from .. import totals
+from ..losses import LOSS_KERNELS, normalise_softmax
+from ..packed.unpack import unpack
+from ..state import Part, Shard
+from ..team import Team
+from . import stages
+from .batches import emptied, make_batch, trees_at_once
+from .crew import count_helpers, is_long, run_crew, seat_together, shares_each_tree
+from .pruning import route
+from .stages import Bench, Boosting
+from .state import Worker
+from .task import Ranked, add_scoring, make_task, rank_rows, whole_limit, whole_total
+from .workers import make_crew
+
+_BLOCK_ROWS = 2048
+
+
+def _in_a_row(records: list[Any]) -> np.ndarray:
+    """Copies, for a pointer to index. The originals keep what they point to alive."""
+    return np.frombuffer(bytearray().join(map(bytes, records)), dtype_of(type(records[0])))
+
+
+def _boosting(job: Stages, everyone: Part) -> Any:
+    kind, n_rows, weight = job.loss.kind, job.rows.n_rows, job.rows.weight
+    blocks = _in_a_row([everyone]).repeat(-(-n_rows // _BLOCK_ROWS))
+    blocks["start"] = _BLOCK_ROWS * np.arange(len(blocks))
+    blocks["stop"] = np.minimum(blocks["start"] + _BLOCK_ROWS, n_rows)
+    boosting = Boosting(
+        blocks=blocks,
+        n_blocks=len(blocks),
+        block_sums=np.zeros((len(blocks), 6)),
+        weight=weight,
+        bag_weight=weight,
+        n_training=job.n_training,
+        n_in_bag=job.n_in_bag or job.n_training,
+        learning_rate=job.learning_rate,
+        step_scale=1 - 1 / job.loss.n_outputs if kind == LossKind.MULTINOMIAL else 1.0,
+        max_step=job.max_step / job.learning_rate if job.learning_rate else np.inf,
+        max_response=job.max_response,
+        seed=job.seed,
+        failed=np.zeros(1, np.int64),
+        derivatives=LOSS_KERNELS[kind].derivatives,
+        row_losses=LOSS_KERNELS[kind].row_losses if job.track_loss else None,
+        normalise=normalise_softmax if kind == LossKind.MULTINOMIAL else None,
+        is_huber=kind == LossKind.HUBER,
+        aim_block=stages.aim_block,
+        settle_block=stages.settle_block,
+        settle=stages.settle,
+        work_bench=stages.work_bench,
+    )
+    if boosting.n_in_bag < n_rows:
+        is_held = np.arange(n_rows) >= job.n_training
+        boosting.group = is_held * np.uint8(stages.VALIDATION)
+        boosting.bag_weight = np.where(is_held, 0.0, 1.0 if weight is None else weight)
+    if boosting.n_in_bag < job.n_training:
+        boosting.draw_bag = stages.draw_bag
+    if kind in (LossKind.QUANTILE, LossKind.HUBER):
+        boosting.set(
+            refit=stages.quantile_step,
+            select_quantile=totals.select_quantile,
+            weight_scale=weight_scale(job.rows),
+        )
+    elif kind != LossKind.SQUARED and not job.max_response:
+        boosting.refit = stages.newton_step
+    return boosting
+
+
+class StageBooster:
+    """See `stagewise.StageBooster`. A thread takes a whole tree if a round has enough of them."""
+
+    def __init__(self, job: Stages, n_threads: int) -> None:
+        self._job, self._team, self._next_round = job, Team(n_threads), job.first_round
+        self.grown: list[PackedForest] = []
+        try:
+            self._prepare()
+        except BaseException:
+            self.close()
+            raise
+
+    def _prepare(self) -> None:
+        job, rows, n_outputs = self._job, self._job.rows, self._job.loss.n_outputs
+        self._ranked = ranked = rank_rows(rows, job.n_levels, job.rules, self._team)
+        everyone = Part(y=ranked.y, weight=rows.weight, n_rows=rows.n_rows, stop=rows.n_rows)
+        self._boosting = boosting = _boosting(job, everyone)
+        self._shared = dict(
+            training=everyone,
+            n_rows=rows.n_rows,
+            n_outputs=n_outputs,
+            n_targets=1,
+            scores=np.array(np.broadcast_to(job.scores, (n_outputs, rows.n_rows)), np.float64, order="C"),
+            normalisers=np.empty(rows.n_rows * (job.loss.kind == LossKind.MULTINOMIAL)),
+            quantiles=np.array(job.loss.quantiles, np.float64),
+            reported_deltas=np.zeros(1),
+            slope=job.loss.slope,
+        )
+        task = self._task(ranked)
+        n_threads = 1 + count_helpers(task, n_outputs, self._team.n_threads)
+        if n_threads == 1 or shares_each_tree(n_outputs, n_threads):
+            self._workers = make_crew(task, ranked, n_threads, never_regrows=True)
+            growers = self._workers[:1]
+        else:
+            tasks = [task, *(self._task(ranked) for _ in range(1, min(n_threads, n_outputs)))]
+            growers = [make_crew(own, ranked, 1, never_regrows=True)[0] for own in tasks]
+            self._workers = seat_together([Worker(task=own) for own in tasks])
+        outputs_each = -(-n_outputs // len(growers))
+        self._batch_rounds = max(min(trees_at_once(growers[0]) // outputs_each, 256), 1)
+        self._benches = [self._bench(worker, self._batch_rounds * outputs_each) for worker in growers]
+        boosting.set(leader=self._workers[0], benches=_in_a_row(self._benches), n_benches=len(growers))
+        if boosting.normalise is not None:
+            self.loss()
+
+    def _task(self, ranked: Ranked) -> Any:
+        job = self._job
+        task = make_task(
+            ranked._replace(y=np.empty_like(ranked.y)), job.rules, len(ranked.features), self._team.stop
+        )
+        total = task.n_rows if ranked.weight is None else whole_total(ranked.weight)
+        self._is_whole = not job.max_response and total < whole_limit(task)
+        add_scoring(task, *[total if self._is_whole else np.inf] * 2)
+        if self._boosting.n_in_bag < task.n_rows:
+            task.route = route
+        return task
+
+    def _bench(self, worker: Worker, n_trees: int) -> Any:
+        job, n_rows, batch = self._job, self._job.rows.n_rows, make_batch(worker, self._job.rules, n_trees)
+        worker.tree.is_whole = self._is_whole
+        return Bench(
+            boosting=self._boosting.address,
+            worker=worker,
+            shard=Shard(pairs=np.empty(2 * n_rows, np.int64), **self._shared),
+            batch=batch,
+            steps=np.empty(len(batch.nodes) // 2),
+            weight=np.empty(n_rows) if job.max_response else None,
+            buckets=np.empty(totals.N_BUCKETS + 2, np.int64),
+        )
+
+    def _run(self, n_rounds: int) -> np.ndarray:
+        if self._team.stop[0]:
+            raise RuntimeError("the booster was closed or interrupted")
+        losses, boosting = np.empty((max(n_rounds, 1), 3)), self._boosting
+        stages.run_rounds.compile()
+        run_crew(
+            self._team,
+            self._workers,
+            lambda: stages.run_rounds(boosting, self._next_round, n_rounds, losses),
+            is_long(self._workers[0].task, n_rounds * self._job.loss.n_outputs),
+        )
+        if boosting.failed[0]:
+            raise FloatingPointError("a gradient is NaN or beyond 1e150")
+        self._next_round += n_rounds
+        return losses
+
+    def boost(self, n_rounds: int) -> Rounds:
+        most = self._batch_rounds
+        batches = [self._run_batch(min(most, n_rounds - done)) for done in range(0, n_rounds, most)]
+        self.grown.append(join_packed([packed for packed, _ in batches]))
+        return join_rounds([rounds for _, rounds in batches])
+
+    def _run_batch(self, n_rounds: int) -> tuple[PackedForest, Rounds]:
+        job, losses, n_outputs = self._job, self._run(n_rounds), self._job.loss.n_outputs
+        steps = np.concatenate([bench.steps[: bench.batch.n_nodes] for bench in self._benches])
+        packed = join_packed([emptied(bench.batch, job.rules) for bench in self._benches])
+        outputs = np.tile(np.arange(n_outputs, dtype=np.int32), n_rounds)
+        if len(self._benches) > 1:
+            packed, nodes = reorder_trees(
+                packed, (outputs % len(self._benches)).argsort(kind="stable").argsort()
+            )
+            steps = steps.take(nodes)
+        forest, impurity, _ = unpack(packed, job.n_levels)
+        is_leaf, values = forest.feature == LEAF, forest.value[:, 0]
+        packed.nodes["number"][is_leaf] = values[is_leaf] = steps[is_leaf]
+        packed = packed._replace(inner=np.column_stack([impurity[~is_leaf], values[~is_leaf]]))
+        return packed, Rounds(
+            forest._replace(tree_output=outputs, value=job.learning_rate * forest.value), losses
+        )
+
+    def loss(self) -> tuple[float, float, float]:
+        in_bag, validation, out_of_bag = self._run(0)[0].tolist()
+        return in_bag, validation, out_of_bag
+
+    def close(self) -> None:
+        self._team.close()

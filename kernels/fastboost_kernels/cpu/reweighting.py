@@ -1,0 +1,114 @@
+"""AdaBoost's round, after its learner has predicted: the error, the say and the next weights."""
+
+import numpy as np
+
+from ..records import Pointer, Record, Step, record
+from ..stagewise import LEAST_WEIGHT, Miss, Reweighting
+from .arithmetic import exp, log
+from .compiler import helper, kernel
+from .simd import bits_of, float_from_bits
+from .totals import add_up
+
+_WRONG_CLASS, _SQUARE, _EXPONENTIAL = int(Miss.WRONG_CLASS), int(Miss.SQUARE), int(Miss.EXPONENTIAL)
+_CHANCE_SLACK = 1e-12  # a learner that is at chance but for rounding is useless
+
+
+@record
+class Weights(Record):
+    n_rows: int
+    y: Pointer[np.float64]
+    weight: Pointer[np.float64]
+    misses: Pointer[np.float64]  # the learner's predictions, until they are judged
+    terms: Pointer[np.float64]
+    miss: int
+    n_classes: int
+    learning_rate: float
+    error: float
+    say: float
+    add_up: Step
+
+
+@helper
+def _judge(weights: Weights) -> float:
+    """Turn predictions into misses. Returns the worst that a miss can be."""
+    misses, y, n, largest = weights.misses, weights.y, weights.n_rows, 0
+    if weights.miss == _WRONG_CLASS:
+        for i in range(n):
+            misses[i] = 1.0 if misses[i] != y[i] else 0.0
+        return 1.0
+    for i in range(n):
+        misses[i] = size = abs(0.5 * misses[i] - 0.5 * y[i])
+        largest = max(largest, bits_of(size))
+    unit, is_square = float_from_bits(largest) if largest else 1.0, weights.miss == _SQUARE
+    for i in range(n):
+        share = misses[i] / unit
+        misses[i] = share * share if is_square else share
+    if weights.miss != _EXPONENTIAL:
+        return 1.0
+    for i in range(n):
+        misses[i] = 1.0 - exp(-misses[i])
+    return 1.0 - exp(-1.0)
+
+
+@kernel
+def normalise(weights: Weights) -> int:
+    weight, n = weights.weight, weights.n_rows
+    share = 1 / float_from_bits(weights.add_up(weight, n))
+    for i in range(n):
+        weight[i] = weight[i] * share if weight[i] * share > LEAST_WEIGHT else LEAST_WEIGHT
+    return 0
+
+
+@kernel
+def reweight(weights: Weights, normalise: Step) -> int:
+    """Returns 0 if the learner is perfect or useless. Weights only shrink, so none can overflow."""
+    weight, misses, terms, n, worst = (
+        weights.weight,
+        weights.misses,
+        weights.terms,
+        weights.n_rows,
+        _judge(weights),
+    )
+    for i in range(n):
+        terms[i] = weight[i] * misses[i]
+    weights.error = error = float_from_bits(weights.add_up(terms, n)) / float_from_bits(
+        weights.add_up(weight, n)
+    )
+    if error == 0 or error >= 1 - 1 / weights.n_classes - _CHANCE_SLACK:
+        weights.say = 1.0 if error == 0 else 0.0
+        return 0
+    weights.say = say = weights.learning_rate * log(
+        (1 - error) / max(error, 1e-280) * (weights.n_classes - 1)
+    )
+    if weights.miss == _WRONG_CLASS:
+        shrinkage = exp(-say)
+        for i in range(n):
+            weight[i] *= 1.0 if misses[i] else shrinkage
+    else:
+        for i in range(n):
+            weight[i] *= exp(say * (misses[i] - worst))
+    normalise(weights)
+    return 1
+
+
+class Reweighter:
+    """See `stagewise.Reweighter`."""
+
+    def __init__(self, y: np.ndarray, weight: np.ndarray | None, reweighting: Reweighting) -> None:
+        self.weight = np.ones(len(y)) if weight is None else weight / weight.max()
+        self._predicted = np.empty(len(y))
+        self.state = Weights(
+            n_rows=len(y),
+            y=np.ascontiguousarray(y, np.float64),
+            weight=self.weight,
+            misses=self._predicted,
+            terms=np.empty(len(y)),
+            add_up=add_up,
+            **reweighting._asdict(),
+        )
+        normalise(self.state)
+
+    def update(self, predicted: np.ndarray) -> tuple[float, float]:
+        self._predicted[:] = predicted
+        reweight(self.state, normalise)
+        return self.state.error, self.state.say

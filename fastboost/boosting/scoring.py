@@ -40,8 +40,8 @@ class _ModelSoFar(Model):
         return concatenate(self._forests)
 
     def predict(self, estimator: Any, X: Any, link: Link, finish: Finish, start: Any = None) -> Any:
-        if X is not self._X:
-            return super().predict(estimator, X, link, finish)
+        if X is not self._X or start is not None:
+            return super().predict(estimator, X, link, finish, start)
         return to_host(
             finish(apply_link(self._raw, link, self._backend, recent_thread_count(estimator.n_jobs)))
         )

@@ -48,17 +48,18 @@ def assist(worker: Worker) -> int:
     return 0
 
 
-def _work(task: Task, n_trees: int) -> int:
-    return n_trees * task.n_rows * min(task.max_features, task.n_columns) * min(task.max_depth, 16)
+def _work(task: Task, n_trees: int, depth: int) -> int:
+    return n_trees * task.n_rows * min(task.max_features, task.n_columns) * min(task.max_depth, depth)
 
 
 def count_helpers(task: Task, n_trees: int, n_threads: int) -> int:
     """For trees that can be grown at once. Small work stays on the calling thread."""
-    return min(n_threads - 1, _work(task, n_trees) // _LEAST_SHARED_WORK)
+    return min(n_threads - 1, _work(task, n_trees, 16) // _LEAST_SHARED_WORK)
 
 
 def is_long(task: Task, n_trees: int) -> bool:
-    return _work(task, n_trees) > _LONG_WORK
+    """At worst, when each split takes off one row."""
+    return _work(task, n_trees, task.n_rows) > _LONG_WORK
 
 
 def shares_each_tree(n_trees: int, n_threads: int) -> bool:

@@ -4,11 +4,12 @@ import numpy as np
 
 from ...packed import CATEGORICAL
 from ...records import Pointer, Record, record
-from ..arithmetic import clip, draw, uniform
+from ..arithmetic import draw, uniform
 from ..compiler import helper, kernel
 from ..memory import as_int, copy_items, pointer_to
 from ..simd import lowest_bit
 from .growth import threshold_of
+from .measure import measure_within_bounds
 from .state import Floats, Ints, Node, Ranks, Worker
 
 
@@ -51,18 +52,6 @@ def write_points(worker: Worker, node: Node, batch: Batch, key: int) -> int:
 
 
 @helper
-def _measure_within_bounds(worker: Worker, number: int) -> bool:
-    """Returns whether the node's values are those of each of its rows."""
-    task, tree, values = worker.task, worker.tree, worker.values
-    is_pure, last = task.measure(worker, tree.nodes[number]) != 0, task.n_values + 1
-    if tree.bounds:
-        bounded = clip(values[last], tree.bounds[2 * number], tree.bounds[2 * number + 1])
-        if bounded != values[last]:
-            is_pure, values[2], values[last] = False, 1 - bounded, bounded
-    return is_pure
-
-
-@helper
 def _write_node(batch: Batch, place: int, number: float, column: int, link: int) -> None:
     out = batch.nodes + 2 * (batch.n_nodes + place)
     out[0], pointer_to(out, np.int32)[2], pointer_to(out, np.int32)[3] = number, column, link
@@ -77,7 +66,7 @@ def _write_split(worker: Worker, place: int, batch: Batch, first_set: int) -> No
         copy_items(batch.sets + batch.n_sets, entries, 1 + abs(entries[0]))
         number, batch.n_sets = float(batch.n_sets - first_set), batch.n_sets + 1 + abs(entries[0])
     if batch.inner:
-        _measure_within_bounds(worker, tree.listed[place])
+        measure_within_bounds(worker, tree.listed[place])
         copy_items(batch.inner + batch.n_inner * (task.n_values + 1), worker.values + 1, task.n_values + 1)
         batch.n_inner += 1
     _write_node(batch, place, number, node.column, tree.list_place[node.left])
@@ -93,7 +82,7 @@ def _write_leaf(worker: Worker, place: int, batch: Batch, first_detail: int, key
     )
     is_simple, weight = task.n_outputs == 1, float(node.weight)
     if not (node.is_pure & tree.is_whole and is_simple) or tree.bounds:
-        is_simple &= _measure_within_bounds(worker, tree.listed[place])
+        is_simple &= measure_within_bounds(worker, tree.listed[place])
         weight = values[0]
     batch.weight[batch.n_leaves], batch.n_leaves = weight, batch.n_leaves + 1
     y = task.y[tree.rows[node.start]]

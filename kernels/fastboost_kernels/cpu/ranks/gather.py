@@ -49,7 +49,7 @@ def _take(column: Ranks, rows: Ranks, n: int, is_run: bool, out: Ranks) -> None:
 
 @kernel
 def gather_dense(worker: Worker, feature: Feature, rows: Ranks, n: int, out: Ranks) -> int:
-    is_run = n == worker.task.n_rows and not worker.tree.nodes[0].left
+    is_run = n == worker.task.n_rows and worker.tree.is_unsplit != 0
     if feature.rank_bytes == 1:
         _take(feature.ranks, rows, n, is_run, out)
     elif feature.rank_bytes == 2:

@@ -64,7 +64,8 @@ def split_branch(worker: Worker, branch: Branch, children: Pointer[Branch]) -> i
         return 0
     column = task.find_split(worker) if sample.weight >= 2 * sample.min_weight else -1
     node, start, n = tree.nodes[branch.node], sample.start, sample.n_rows
-    node.gain = _impurity_fall(task, tree, branch, best.gain)
+    gain = best.gain if column < 0 or task.features[column].values else best.uncharged_gain
+    node.gain = _impurity_fall(task, tree, branch, gain)
     if column < 0 or node.gain < task.min_gain * _GAIN_SLACK:
         return 0
     feature, node.threshold = task.features[column], best.threshold
@@ -78,6 +79,8 @@ def split_branch(worker: Worker, branch: Branch, children: Pointer[Branch]) -> i
     )
     weight, left_weight = as_int(sample.weight), (mass & ((1 << branch.mass_bits) - 1)) >> branch.count_bits
     depth = branch.depth + 1
+    if depth == 1:
+        tree.is_unsplit = 0
     n_words = 0 if depth == task.max_depth else 1 if sample.layout <= ENTROPY_RUNS else 1 + task.n_values
     task.divide(tree.rows + start, tree.words + start, n_words, task.stride, n, worker.sides, worker.spare)
     for i in range(start, start + n if tree.place else start):
@@ -259,6 +262,7 @@ def grow_tree(worker: Worker, key: int, columns: Pointer[np.int32]) -> int:
     if tree.bounds:
         tree.bounds[0], tree.bounds[1] = -np.inf, np.inf
     _set_leaf(tree.nodes[0], 0, n_active, 0)
+    tree.is_unsplit = 1
     task.grow(worker, key)
     if tree.set_size[0] > tree.set_room or load_acquire(task.stop, 0):
         return 0

@@ -114,8 +114,9 @@ def search_levels(worker: Worker, sample: Sample, feature: Feature, order: int, 
     set_cuts(cuts, drawn if is_random else 0, drawn if is_random else n_present - 2, 0)
     cuts.missing = NO_RANK
     assess_cuts(worker, sample, worker.dense_ranks)
-    if cuts.gain > 0 and not is_random:
-        cuts.gain = charged(cuts.gain, n_present, sample.noise)
+    gain = cuts.gain
+    if gain > 0 and not is_random:
+        cuts.gain = charged(gain, n_present, sample.noise)
     if cuts.gain >= 0 and beats(cuts.gain, order, worker):
         best, first_weight, n_members = worker.best[0], 0.0, 0
         for place in range(cuts.cut + 1):
@@ -126,6 +127,7 @@ def search_levels(worker: Worker, sample: Sample, feature: Feature, order: int, 
             n_members += is_member
         cuts.missing_left = has_missing and worker.members[n_members - 1] == feature.n_values
         best.members, best.n_members = worker.members, n_members - cuts.missing_left
+        best.uncharged_gain = gain
     return 0
 
 

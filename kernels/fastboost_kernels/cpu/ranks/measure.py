@@ -3,11 +3,12 @@
 import numpy as np
 
 from ...packed import Criterion
-from ..arithmetic import log, scale_below
+from ..arithmetic import clip, log, scale_below
 from ..compiler import helper, kernel
 from ..memory import as_int, fill_bytes, pointer_to
 from ..simd import LANES, count_true, float_from_bits, load
 from .gather import span_of
+from .medians import TIE_BITS
 from .state import NO_RANK, Floats, Node, Ranks, Tree, Worker
 
 _GINI, _POISSON = int(Criterion.GINI), int(Criterion.POISSON)
@@ -36,11 +37,12 @@ def weigh_targets(worker: Worker, node: Node, output: int) -> int:
 @helper
 def _median(worker: Worker, node: Node, output: int, total: float) -> float:
     count, values = worker.task.weigh_targets(worker, node, output), worker.task.targets[output].values
-    place, reached = 0, worker.units[0]
-    while 2 * reached < total and place + 1 < count:
-        place, reached = place + 1, reached + worker.units[place + 1]
-    following = place + (2 * reached == total and place + 1 < count)
-    return 0.5 * values[worker.originals[place]] + 0.5 * values[worker.originals[following]]
+    place, reached, median, slack = 0, worker.units[0], 0.0, total / (1 << TIE_BITS)
+    for limit in total - slack, total + slack:
+        while 2 * reached < limit and place + 1 < count:
+            place, reached = place + 1, reached + worker.units[place + 1]
+        median += 0.5 * values[worker.originals[place]]
+    return median
 
 
 @helper
@@ -127,4 +129,16 @@ def measure(worker: Worker, node: Node) -> int:
             impurity += _average(worker, x, n, total)
         out[2 + output] = value
     out[1] = max(impurity, 0.0) / task.n_outputs
+    return is_pure
+
+
+@helper
+def measure_within_bounds(worker: Worker, number: int) -> bool:
+    """Returns whether the node's values are those of each of its rows."""
+    task, tree, values = worker.task, worker.tree, worker.values
+    is_pure, last = task.measure(worker, tree.nodes[number]) != 0, task.n_values + 1
+    if tree.bounds:
+        bounded = clip(values[last], tree.bounds[2 * number], tree.bounds[2 * number + 1])
+        if bounded != values[last]:
+            is_pure, values[2], values[last] = False, 1 - bounded, bounded
     return is_pure

@@ -5,6 +5,7 @@ from ..compiler import helper, kernel
 from ..memory import as_int
 from .gather import count_below
 from .growth import threshold_of
+from .measure import measure_within_bounds
 from .partition import mark_sides
 from .search import cut_at
 from .state import NO_RANK, Ranks, Worker
@@ -59,7 +60,7 @@ def _unseen_loss(worker: Worker, number: int) -> float:
     task, tree, values, loss = worker.task, worker.tree, worker.values + 2, 0.0
     start, stop, squares = tree.passive_span[2 * number], tree.passive_span[2 * number + 1], 0.0
     if start < stop:
-        task.measure(worker, tree.nodes[number])
+        measure_within_bounds(worker, number)
         for k in range(task.n_values if task.class_start else 0):
             squares += values[k] * values[k]
     for place in range(start, stop):

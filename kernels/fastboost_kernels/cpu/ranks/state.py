@@ -148,6 +148,7 @@ class Tree(Record):
     total_weight: float
     epoch: int  # added to row places, so that what was constant in an earlier tree is not in this one
     rows: Ranks  # ascending within a node that has not been split
+    is_unsplit: int
     words: Ints
     place: Ranks  # of each row in `rows`, or -1; only for sparse X
     passive: Ranks  # the rows of no weight
@@ -251,6 +252,7 @@ class Split(Record):
     ranks: Ranks  # of the node's rows, if they are still at hand
     members: Ranks  # the levels that go left, ascending
     n_members: int
+    uncharged_gain: float  # of a split by levels
 
 
 @record

@@ -102,9 +102,10 @@ def _sweep(
 
 @kernel
 def assess_medians(worker: Worker, sample: Sample, ranks: Ranks) -> int:
+    """Where most targets tie, no cut gains. The most even then wins, or rows would come off one at a time."""
     cuts, n_groups = worker.cuts, _sort_rows(worker, ranks, sample.n_rows)
-    group_ranks = worker.group_ranks
-    cuts.gain = -1.0
+    group_ranks, rounding = worker.group_ranks, 0 if worker.tree.is_whole else sample.n_rows
+    cuts.gain, best_lighter = -1.0, 0.0
     for missing_left in range(1 if cuts.missing == NO_RANK else 2):
         fill_bytes(cuts.first, 4 * n_groups, 0)
         fill_bytes(cuts.second, 4 * n_groups, 0)
@@ -116,14 +117,12 @@ def assess_medians(worker: Worker, sample: Sample, ranks: Ranks) -> int:
             _sweep(worker, sample, sweep >> 1, first, step, n_groups, out)
         for n_left in range(1 + missing_left, n_groups):
             left, right = cuts.first + 4 * (n_left - 1), cuts.second + 4 * (n_groups - n_left - 1)
-            gain, cut = (
-                max(cuts.first[4 * n_groups - 4] - (left[0] + right[0]), 0.0),
-                group_ranks[n_left - 1 - missing_left],
-            )
-            suffices = (
-                min(left[2], right[2]) >= sample.min_weight and min(left[3], right[3]) >= sample.min_count
-            )
+            gain = cuts.first[4 * n_groups - 4] - (left[0] + right[0])
+            gain, cut = gain if gain > rounding else 0.0, group_ranks[n_left - 1 - missing_left]
+            lighter = min(left[2], right[2])
+            suffices = lighter >= sample.min_weight and min(left[3], right[3]) >= sample.min_count
             is_ordered = cuts.direction == 0 or keeps_order(sample, cuts.direction, left[1], right[1])
-            if gain > cuts.gain and cut <= cuts.high and suffices and is_ordered:
-                cuts.gain, cuts.cut, cuts.missing_left = gain, cut, missing_left
+            is_better = gain > cuts.gain or (cuts.gain == 0 and lighter > best_lighter)
+            if is_better and cut <= cuts.high and suffices and is_ordered:
+                cuts.gain, cuts.cut, cuts.missing_left, best_lighter = gain, cut, missing_left, lighter
     return 0

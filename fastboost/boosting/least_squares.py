@@ -27,21 +27,23 @@ from .linear import LinearPath
 from .of_any import Learners, read_for_learners
 from .stages import BoostedTrees, open_booster, stage_rules
 
-_DEFAULT_TREE = {"max_leaf_nodes": 16, "min_samples_leaf": 10}
-_DEFAULT = f"None is a tree with {', '.join(f'{name}={value}' for name, value in _DEFAULT_TREE.items())}."
+_DEFAULT = "None is a tree of up to {} leaves, of 10 rows or more."
 _ATTRIBUTES = f"""{ROUND_ATTRIBUTES}\
 estimator_ : regressor or "linear"
     What the learners are copies of.
 """
 _LOGIT = {
-    "estimator": ("regressor or None", f"The learner. {_DEFAULT}"),
+    "estimator": ("regressor or None", "The learner. " + _DEFAULT.format(16)),
     "max_response": (
         "float",
         "The largest size of a working response, which is unbounded for a badly fitted row.",
     ),
 }
 _L2 = {
-    "estimator": ('regressor, "linear" or None', f'"linear" is a line on the best single feature. {_DEFAULT}')
+    "estimator": (
+        'regressor, "linear" or None',
+        '"linear" is a line on the best single feature. ' + _DEFAULT.format(31),
+    )
 }
 _LINEAR_ATTRIBUTES = """\
 coef_, intercept_ : ndarray of shape (n_features,) and float
@@ -50,7 +52,7 @@ coef_, intercept_ : ndarray of shape (n_features,) and float
 
 
 class LeastSquaresBoosting(Additive):
-    """Subclasses supply `_new_objective`, and the parameters."""
+    """Subclasses supply `_default_leaves`, `_max_response`, `_new_objective`, and the parameters."""
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit the model. If this fails or is interrupted, the estimator is left as it was.
@@ -83,7 +85,9 @@ class LeastSquaresBoosting(Additive):
         return tags
 
     def _learner(self) -> Any:
-        return DecisionTreeRegressor(**_DEFAULT_TREE) if self.estimator is None else self.estimator  # type: ignore[arg-type]
+        if self.estimator is None:
+            return DecisionTreeRegressor(max_leaf_nodes=self._default_leaves, min_samples_leaf=10)
+        return self.estimator
 
     def _fit(self, X: Any, y: Any, weight: Any) -> None:
         self.estimator_ = learner = self._learner()
@@ -162,6 +166,8 @@ class LogitBoostClassifier(
 ):
     """Newton steps on the log loss, each fitted by a regressor (Friedman, Hastie and Tibshirani, 2000)."""
 
+    _default_leaves = 16
+
     def __init__(
         self,
         estimator: Any = None,
@@ -196,7 +202,7 @@ class L2BoostRegressor(
 ):
     """A regressor fitted again and again to the residuals (Bühlmann and Yu, 2003)."""
 
-    _max_response = 0.0
+    _default_leaves, _max_response = 31, 0.0
 
     def __init__(
         self,

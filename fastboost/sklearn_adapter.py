@@ -377,3 +377,19 @@ class NeighborPrivates:
     @property
     def _y(self) -> np.ndarray:
         return self._electorate.y
+
+
+class EasyEnsemblePrivates:
+    _parameter_constraints: ClassVar = {
+        name: ensemble.BaggingClassifier._parameter_constraints[name]
+        for name in ("n_estimators", "estimator", "warm_start", "random_state", "verbose")
+    } | {
+        "sampling_strategy": [
+            Interval(Real, 0, 1, closed="right"),
+            StrOptions({"auto", "majority", "not minority", "not majority", "all"}),
+            dict,
+            callable,
+        ],
+        "replacement": ["boolean"],
+        "correct_prior": ["boolean"],
+    }

@@ -1,0 +1,1 @@
+"""AdaBoost, and bags of it on balanced undersamples."""

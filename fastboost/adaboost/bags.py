@@ -1,0 +1,72 @@
+"""Fits EasyEnsemble's bags side by side. A bag gives its member or, if it holds rows out, their scores."""
+
+import copy
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.utils.parallel import Parallel, delayed
+
+from fastboost_kernels.boosting import Rows
+from fastboost_kernels.prediction import Link
+
+from ..devices import CPU
+from ..sklearn_adapter import seed_everything, take_rows
+from ..trees.training import Training
+from .base import UselessLearnerError
+from .undersampling import Undersampling
+
+
+class Bag(NamedTuple):
+    undersampling: Undersampling
+    seed: int
+    held: np.ndarray | None = None
+
+
+def fit_trees(template: Any, tree: Any, training: Training, bags: list[Bag], n_threads: int) -> list[Any]:
+    """Every bag is an index into the one table."""
+    table, y, share = training.rows.table, training.rows.y, max(n_threads // len(bags), 1)
+
+    def fit(bag: Bag) -> Any:
+        index, weight = bag.undersampling.draw(bag.seed), None
+        if bag.undersampling.replace:
+            index, repeats = np.unique(index, return_counts=True)
+            weight = repeats.astype(np.float64)
+        member = copy.copy(template)
+        member.random_state = bag.seed
+        own = training._replace(rows=Rows(table, index, y.take(index, axis=1), weight))
+        return _outcome(
+            bag,
+            member,
+            lambda: member._fit_trees(tree, own, share),
+            lambda: member._together().scores(table, share, Link.RAW)[bag.held],
+        )
+
+    with CPU.kernels("team").Team(n_threads) as team:
+        return team.each(fit, bags)
+
+
+def fit_any(template: Any, X: Any, y: np.ndarray, bags: list[Bag], n_jobs: Any, verbose: int) -> list[Any]:
+    return Parallel(n_jobs, verbose=verbose)(delayed(_fit_one)(template, X, y, bag) for bag in bags)
+
+
+def _fit_one(template: Any, X: Any, y: np.ndarray, bag: Bag) -> Any:
+    member, rows = clone(template), bag.undersampling.draw(bag.seed)
+    seed_everything(member, bag.seed)
+    return _outcome(
+        bag,
+        member,
+        lambda: member.fit(take_rows(X, rows), y[rows].astype(np.intp)),
+        lambda: member._scores(take_rows(X, np.asarray(bag.held))),
+    )
+
+
+def _outcome(bag: Bag, member: Any, fit: Any, score: Any) -> Any:
+    try:
+        fit()
+    except UselessLearnerError:
+        if bag.held is None:
+            raise
+        n_classes = len(bag.undersampling.class_rows)  # a member that learned nothing favours no class
+        return np.zeros((len(bag.held), n_classes if n_classes > 2 else 1))
+    return member if bag.held is None else score()

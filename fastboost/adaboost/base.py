@@ -1,0 +1,205 @@
+"""What the AdaBoost classifier and regressor share."""
+
+import copy
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+from sklearn.base import ClassifierMixin
+from sklearn.metrics import accuracy_score, r2_score
+from sklearn.utils import check_array, get_tags
+from sklearn.utils.validation import has_fit_parameter, validate_data
+
+from fastboost_kernels.boosting import Rows
+from fastboost_kernels.stagewise import Miss, Reweighting, Verdicts
+
+from ..bagging.of_any import is_frame
+from ..bagging.of_trees import as_our_tree
+from ..devices import CPU, require_cpu
+from ..fitting import drafted, member_seeds
+from ..inputs.sampling import weighted_rows, with_float_targets
+from ..inputs.targets import read_labels, read_targets, read_weights
+from ..sklearn_adapter import check_parameters, take_rows
+from ..threads import recent_thread_count
+from ..trees.base import raise_not_fitted
+from ..trees.members import Recipe
+from ..trees.training import Training, learn_rows, read_examples
+from .learners import Learners
+from .privates import refuse_routed
+from .rounds import boost_any, boost_trees
+from .votes import shares_of
+
+
+class UselessLearnerError(ValueError):
+    """A classifier's first learner does no better than guessing."""
+
+
+def as_given(estimator: Any, X: Any, reset: bool = False) -> Any:
+    """X in a form whose rows can be picked. Its columns are checked, but its values left to the learners."""
+    require_cpu(estimator, X)
+    if not is_frame(X):
+        X = check_array(X, ["csr", "csc"], dtype=None, ensure_all_finite=False, allow_nd=True, input_name="X")
+    return validate_data(estimator, X, reset=reset, skip_check_array=True)
+
+
+class AdaBoost:
+    """Subclasses supply `_default_learner()` and `_miss()`."""
+
+    _learners: Learners
+
+    if TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any: ...
+
+    estimator_params = ()
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit the learners in turn. If this fails or is interrupted, the estimator is left as it was.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or DataFrame of shape (n_samples, n_features)
+            Anything that the learner takes. Trees take NaN and categories.
+        y : array-like of shape (n_samples,)
+            Labels or targets.
+        sample_weight : array-like of shape (n_samples,), default=None
+            The first round's weights, not negative. Rows of weight zero are left out.
+
+        Returns
+        -------
+        self
+        """
+        check_parameters(self)
+        refuse_routed(self, sample_weight=sample_weight)
+        with drafted(self) as draft:
+            draft._fit(X, y, sample_weight)
+        return self
+
+    def staged_score(self, X: Any, y: Any, sample_weight: Any = None) -> Iterator[float]:
+        """The accuracy or R^2 after each round."""
+        metric = accuracy_score if isinstance(self, ClassifierMixin) else r2_score
+        for predicted in self.staged_predict(X):
+            yield metric(y, predicted, sample_weight=sample_weight)
+
+    @property
+    def estimators_(self) -> list[Any]:
+        """The fitted learners. Predictions follow any change to this list."""
+        return self._fitted_learners().listed()
+
+    @estimators_.setter
+    def estimators_(self, estimators: Any) -> None:
+        self._learners = Learners(estimators if isinstance(estimators, list) else list(estimators))
+
+    @property
+    def feature_importances_(self) -> np.ndarray:
+        """The learners' own, weighted by their say."""
+        if trees := self._fitted_learners().trees():
+            gains = CPU.kernels("packed.unpack").column_gains(trees.packed, trees.schema.n_columns)
+            each = (gain / (gain.sum() or 1.0) for gain in gains)
+        else:
+            each = (learner.feature_importances_ for learner in self.estimators_)
+        shares = shares_of(np.asarray(self.estimator_weights_, np.float64))
+        total: Any = sum(share * own for share, own in zip(shares, each, strict=False))
+        return total / (total.sum() or 1.0)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_learners")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()  # type: ignore[misc]
+        if hasattr(self.estimator, "__sklearn_tags__"):
+            tags.input_tags.allow_nan = get_tags(self.estimator).input_tags.allow_nan
+        else:
+            tags.input_tags.allow_nan = self.estimator is None
+        return tags
+
+    def _fitted_learners(self) -> Learners:
+        return vars(self).get("_learners") or raise_not_fitted(self)
+
+    def _together(self) -> Any:
+        return self._fitted_learners().together(self.estimator_weights_, vars(self).get("classes_"))
+
+    def _read(self, X: Any) -> tuple[Any, int]:
+        """X as `_together` takes it, and the thread count."""
+        trees = self._fitted_learners().trees()
+        return trees.read(self, X) if trees else (as_given(self, X), recent_thread_count(self.n_jobs))
+
+    def _choose_learner(self, X: Any) -> Any:
+        """Sets `estimator_`, and returns it as a new tree of ours if it can be one."""
+        self.estimator_ = self._default_learner() if self.estimator is None else self.estimator
+        tree, is_listed = as_our_tree(self.estimator_), not isinstance(self.categorical_features, str)
+        if tree is None or isinstance(tree, ClassifierMixin) != isinstance(self, ClassifierMixin):
+            if is_listed:
+                raise ValueError(
+                    "categorical_features is for boosted trees. Set it on the estimator instead."
+                )
+            return None
+        if is_listed:
+            tree.categorical_features = self.categorical_features
+        if tree.device != "auto":
+            require_cpu(tree, X)
+        return tree
+
+    def _fit(self, X: Any, y: Any, weight: Any) -> None:
+        tree = self._choose_learner(X)
+        if tree is None:
+            self._fit_any(X, y, weight)
+        else:
+            examples = read_examples(self, X, y, weight)
+            require_one_output(examples.y)
+            training = learn_rows(examples, tree.categorical_features)
+            self._fit_trees(tree, training, recent_thread_count(self.n_jobs))
+
+    def _fit_trees(self, tree: Any, training: Training, n_threads: int) -> None:
+        recipe, tree = Recipe(type(tree), dict(vars(tree)), None), copy.copy(tree)
+        self.n_features_in_ = tree.n_features_in_ = training.schema.n_columns
+        if training.classes:
+            self.classes_, self.n_classes_ = training.classes[0], len(training.classes[0])
+        reweighting, seeds = self._plan(training.rows)
+        trees, verdicts = boost_trees(tree, training, reweighting, seeds, n_threads)
+        n_kept = self._judge(verdicts)
+        self._learners = Learners(None, trees.part(0, n_kept), recipe, seeds[:n_kept].copy())
+
+    def _fit_any(self, X: Any, y: Any, weight: Any) -> None:
+        X, classes = as_given(self, X, reset=True), None
+        if isinstance(self, ClassifierMixin):
+            if not has_fit_parameter(self.estimator_, "sample_weight"):
+                raise ValueError(f"{type(self.estimator_).__name__} doesn't support sample_weight.")
+            classes, numbers = read_labels(y, X.shape[0], CPU, "y")
+            self.classes_, self.n_classes_, y = classes, len(classes), numbers[None]
+        else:
+            require_one_output(y := read_targets(y, X.shape[0], CPU, "y"))
+        weight = read_weights(weight, X.shape[0], CPU, "sample_weight")
+        rows = with_float_targets(weighted_rows(None, y, weight, CPU))
+        X = X if rows.index is None else take_rows(X, rows.index)
+        listed, verdicts = boost_any(self.estimator_, X, rows.y[0], rows.weight, classes, *self._plan(rows))
+        self._learners = Learners(listed[: self._judge(verdicts)])
+
+    def _plan(self, rows: Rows) -> tuple[Reweighting, np.ndarray]:
+        """The rule and the rounds' seeds. A class without weight does not count towards chance."""
+        miss, n_classes = self._miss(), 2
+        if miss == Miss.WRONG_CLASS and self.n_classes_ > 2:
+            n_classes = max(int(np.count_nonzero(np.bincount(rows.y[0].astype(np.intp)))), 2)
+        seeds = member_seeds(self.random_state, range(self.n_estimators))
+        return Reweighting(miss, float(self.learning_rate), n_classes), seeds
+
+    def _judge(self, verdicts: Verdicts) -> int:
+        """Records the verdicts, and returns how many learners stay."""
+        n_useful = len(verdicts.says) - int(verdicts.says[-1] == 0)
+        if not n_useful and isinstance(self, ClassifierMixin):
+            raise UselessLearnerError(
+                f"The first learner's error of {verdicts.errors[0]:.3g} is as bad as or worse than random, "
+                "so the ensemble cannot be fitted."
+            )
+        self.estimator_weights_, self.estimator_errors_ = (
+            np.zeros(self.n_estimators),
+            np.ones(self.n_estimators),
+        )
+        self.estimator_weights_[:n_useful] = verdicts.says[:n_useful]
+        self.estimator_errors_[:n_useful] = verdicts.errors[:n_useful]
+        return max(n_useful, 1)
+
+
+def require_one_output(y: np.ndarray) -> None:
+    if len(y) > 1:
+        raise ValueError(f"y should be a 1d array, got an array of shape {y.T.shape} instead.")

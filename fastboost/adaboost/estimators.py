@@ -1,0 +1,137 @@
+"""The AdaBoost classifier and regressor."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from sklearn import ensemble
+
+from fastboost_kernels.prediction import Link
+from fastboost_kernels.stagewise import Miss
+
+from ..boosting.model import apply_link
+from ..devices import CPU
+from ..fitting import store_parameters
+from ..sklearn_adapter import tree_privates
+from ..trees.decision_trees import DecisionTreeClassifier, DecisionTreeRegressor
+from ..trees.docstrings import LABELS, documented
+from .base import AdaBoost
+
+_PARAMETERS = {
+    "estimator": ("estimator or None", "The learner. None is a tree: of depth 1 for classes, else 3."),
+    "n_estimators": ("int", "The most rounds. A perfect or useless learner ends the fit sooner."),
+    "learning_rate": ("float", "Multiplies each learner's say, and with it the change in the rows' weights."),
+    "loss": ('"linear", "square" or "exponential"', "What is made of a row's error over the largest error."),
+}
+_ATTRIBUTES = """\
+estimator_ : estimator
+    What each learner is a copy of.
+estimators_ : list
+    The fitted learners. Predictions follow any change to it.
+estimator_weights_, estimator_errors_ : ndarray of shape (n_estimators,)
+    Each learner's say and weighted error; 0 and 1 after the last.
+"""
+
+
+@documented(_PARAMETERS, LABELS + _ATTRIBUTES)
+@tree_privates
+class AdaBoostClassifier(AdaBoost, ensemble.AdaBoostClassifier):
+    """SAMME (Zhu, Zou, Rosset and Hastie, 2009): a swap-in for scikit-learn's class of this name."""
+
+    def __init__(
+        self,
+        estimator: Any = None,
+        *,
+        n_estimators: int = 50,
+        learning_rate: float = 1.0,
+        random_state: Any = None,
+        categorical_features: Any = "from_dtype",
+        n_jobs: int | None = None,
+        device: str = "auto",
+    ) -> None:
+        store_parameters(self, locals())
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The label with the most say, (n_samples,)."""
+        return self._labels(self._scores(X))
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """The weighted mean vote: class 1's from -2 to 2, (n_samples,); or (n_samples, n_classes)."""
+        return self._decisions(self._scores(X))
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """The softmax of the vote, (n_samples, n_classes). It ranks rows well, but stays close to even."""
+        return self._together().scores(*self._read(X), self._link())
+
+    def predict_log_proba(self, X: Any) -> np.ndarray:
+        """The logarithms of `predict_proba`."""
+        return np.log(self.predict_proba(X))
+
+    def staged_predict(self, X: Any) -> Iterator[np.ndarray]:
+        """`predict` after each round."""
+        for scores in self._together().stages(*self._read(X)):
+            yield from self._labels(scores)
+
+    def staged_decision_function(self, X: Any) -> Iterator[np.ndarray]:
+        """`decision_function` after each round."""
+        for scores in self._together().stages(*self._read(X)):
+            yield from self._decisions(scores)
+
+    def staged_predict_proba(self, X: Any) -> Iterator[np.ndarray]:
+        """`predict_proba` after each round."""
+        X, n_threads = self._read(X)
+        for scores in self._together().stages(X, n_threads):
+            shares = apply_link(scores.reshape(-1, scores.shape[-1]), self._link(), CPU, n_threads)
+            yield from shares.reshape(len(scores), -1, self.n_classes_)
+
+    def _scores(self, X: Any) -> np.ndarray:
+        return self._together().scores(*self._read(X), Link.RAW)
+
+    def _labels(self, scores: np.ndarray) -> np.ndarray:
+        return self.classes_.take(scores[..., 0] > 0 if self.n_classes_ == 2 else scores.argmax(axis=-1))
+
+    def _decisions(self, scores: np.ndarray) -> np.ndarray:
+        return scores[..., 0] if self.n_classes_ == 2 else scores * (self.n_classes_ - 1)
+
+    def _link(self) -> Link:
+        return Link.LOGISTIC if self.n_classes_ == 2 else Link.SOFTMAX
+
+    def _default_learner(self) -> Any:
+        return DecisionTreeClassifier(max_depth=1)
+
+    def _miss(self) -> Miss:
+        return Miss.WRONG_CLASS
+
+
+@documented(_PARAMETERS, _ATTRIBUTES)
+@tree_privates
+class AdaBoostRegressor(AdaBoost, ensemble.AdaBoostRegressor):
+    """AdaBoost.R2 (Drucker, 1997): a swap-in for scikit-learn's class of this name."""
+
+    def __init__(
+        self,
+        estimator: Any = None,
+        *,
+        n_estimators: int = 50,
+        learning_rate: float = 1.0,
+        loss: str = "linear",
+        random_state: Any = None,
+        categorical_features: Any = "from_dtype",
+        n_jobs: int | None = None,
+        device: str = "auto",
+    ) -> None:
+        store_parameters(self, locals())
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The weighted median of the learners, (n_samples,)."""
+        return self._together().predict(*self._read(X))
+
+    def staged_predict(self, X: Any) -> Iterator[np.ndarray]:
+        """`predict` after each round."""
+        yield from self._together().stages(*self._read(X))
+
+    def _default_learner(self) -> Any:
+        return DecisionTreeRegressor(max_depth=3)
+
+    def _miss(self) -> Miss:
+        return Miss[self.loss.upper()]

@@ -1,5 +1,7 @@
 """Ensemble learning on compiled kernels, as a swap-in for scikit-learn."""
 
+from .adaboost.easy_ensemble import EasyEnsembleClassifier
+from .adaboost.estimators import AdaBoostClassifier, AdaBoostRegressor
 from .bagging.estimators import BaggingClassifier, BaggingRegressor
 from .boosting.classic_estimators import GradientBoostingClassifier, GradientBoostingRegressor
 from .boosting.hist_classifier import HistGradientBoostingClassifier
@@ -22,10 +24,13 @@ from .trees.random_forests import (
 )
 
 __all__ = [
+    "AdaBoostClassifier",
+    "AdaBoostRegressor",
     "BaggingClassifier",
     "BaggingRegressor",
     "DecisionTreeClassifier",
     "DecisionTreeRegressor",
+    "EasyEnsembleClassifier",
     "ExtraTreeClassifier",
     "ExtraTreeRegressor",
     "ExtraTreesClassifier",

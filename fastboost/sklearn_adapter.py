@@ -28,6 +28,7 @@ from sklearn.utils._param_validation import (
 from sklearn.utils._sparse import _align_api_if_sparse
 from sklearn.utils.metadata_routing import (
     _raise_for_params,
+    _raise_for_unsupported_routing,
     _routing_enabled,
     get_routing_for_object,
     process_routing,
@@ -119,6 +120,11 @@ def routed(router: Any, method: str, parameters: dict[str, Any]) -> Any:
     """What each method of `router.estimator` is to be given. Without metadata routing, any is refused."""
     _raise_for_params(parameters, router, method)
     return defaultdict(dict, process_routing(router, method, **parameters)["estimator"])
+
+
+def refuse_routed(estimator: Any, **parameters: Any) -> None:
+    """For a `fit` that, like scikit-learn's, does not support metadata routing."""
+    _raise_for_unsupported_routing(estimator, "fit", **parameters)
 
 
 def takes_sample_weight(estimator: Any) -> bool:

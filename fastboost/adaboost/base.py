@@ -19,13 +19,12 @@ from ..devices import CPU, require_cpu
 from ..fitting import drafted, member_seeds
 from ..inputs.sampling import weighted_rows, with_float_targets
 from ..inputs.targets import read_labels, read_targets, read_weights
-from ..sklearn_adapter import check_parameters, take_rows
+from ..sklearn_adapter import check_parameters, refuse_routed, take_rows
 from ..threads import recent_thread_count
 from ..trees.base import raise_not_fitted
 from ..trees.members import Recipe
 from ..trees.training import Training, learn_rows, read_examples
 from .learners import Learners
-from .privates import refuse_routed
 from .rounds import boost_any, boost_trees
 from .votes import shares_of
 

@@ -18,7 +18,7 @@ from ..bagging.of_trees import as_our_tree
 from ..devices import CPU, require_cpu
 from ..fitting import drafted, draw_seed, member_seeds, store_parameters
 from ..inputs.targets import read_labels
-from ..sklearn_adapter import check_parameters, tree_privates
+from ..sklearn_adapter import EasyEnsemblePrivates, check_parameters, tree_privates
 from ..threads import recent_thread_count
 from ..trees.docstrings import LABELS, documented
 from ..trees.members import members_to_add
@@ -28,7 +28,6 @@ from .bags import Bag, fit_any, fit_trees
 from .base import as_given, require_one_output
 from .calibration import N_FOLDS, calibrate, folds, prior_shift
 from .estimators import AdaBoostClassifier
-from .privates import EasyEnsemblePrivates
 from .undersampling import DrawnRows, plan_undersampling
 
 _PARAMETERS = {

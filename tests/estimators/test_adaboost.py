@@ -133,7 +133,9 @@ def test_equals_scikit_learn(learner, n_classes):
 
 
 def expected_failures(estimator):
-    reason = "a round draws as many rows as there are; and splits of a few rows tie"
+    if isinstance(estimator, AdaBoostClassifier):
+        return {}
+    reason = "a round draws as many rows as there are, whatever they weigh"
     return {f"check_sample_weight_equivalence_on_{form}_data": reason for form in ("dense", "sparse")}
 
 

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 from reference_trees import read_tree
-from tree_cases import TASKS, contents, cut_at_random, plain_case, random_case
+from tree_cases import TARGETS, TASKS, WEIGHTS, contents, cut_at_random, plain_case, random_case
 
 from fastboost_kernels.cpu import simd
 from fastboost_kernels.growing import Bags, Search
@@ -27,6 +27,19 @@ def test_sparse_or_dense(task):
         assert contents(case._replace(is_sparse=True).grow()) == contents(
             case._replace(is_sparse=False).grow()
         )
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_sums_by_subtraction(seed):
+    """Dense columns of few values have tallies in a large regression, and sparse ones never do."""
+    rng = np.random.default_rng(seed)
+    columns, task = ["holed_steps", "holed_steps", "steps", "flag", "holed"], list(TASKS)[seed % 3 == 2]
+    case = plain_case(rng, task, 6000, columns, rng.choice(list(WEIGHTS)), rng.choice(list(TARGETS)))
+    case = cut_at_random(rng, case._replace(bags=Bags(np.arange(seed % 5 + 1), seed % 2 * 6000))).with_rules(
+        search=Search(rng.integers(3)),
+        min_leaf_rows=int(rng.choice([1, 20])),
+    )
+    assert contents(case.grow(2)) == contents(case._replace(is_sparse=True).grow())
 
 
 @pytest.mark.parametrize("task", TASKS)

@@ -34,6 +34,7 @@ COLUMNS = {
     "normal": lambda rng, n: rng.normal(size=n),
     "holed": lambda rng, n: np.where(rng.random(n) < 0.2, np.nan, rng.normal(size=n)),
     "steps": lambda rng, n: rng.integers(-3, 9, n) / 4,
+    "holed_steps": lambda rng, n: rng.choice([*range(7), np.nan], n),
     "flag": lambda rng, n: 1.0 * (rng.random(n) < 0.3),
     "mostly_zero": lambda rng, n: np.where(rng.random(n) < 0.85, 0, rng.normal(size=n)),
     "adjacent": lambda rng, n: 1 + rng.integers(9, size=n) * 2.0**-52,

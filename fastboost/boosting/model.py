@@ -58,9 +58,9 @@ class Model:
             table = self.schema.table(X, estimator, backend)
             return returned_like(finish(predictor.predict(table, start, link, n_threads)), X)
 
-    def staged(self, estimator: Any, X: Any, link: Link, finish: Finish, start: Any = None) -> Iterator[Any]:
+    def staged(self, estimator: Any, X: Any, link: Link, finish: Finish) -> Iterator[Any]:
         backend, _ = self.engine(device_for(estimator.device, X))
-        raw, n_outputs = self.baseline if start is None else start, len(self.baseline)
+        raw, n_outputs = self.baseline, len(self.baseline)
         with backend.active():
             table = self.schema.table(X, estimator, backend)
         for first in range(0, self.forest.n_trees, n_outputs):

@@ -1,6 +1,5 @@
 """What classic boosting does between rounds: keep the losses, report, ask the monitor and decide to stop."""
 
-import copy
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -23,6 +22,12 @@ class History:
     validation: list[float] = field(default_factory=list)  # since the task last changed, from before a round
     has_bags: bool = False
 
+    def first(self, n_rounds: int) -> "History":
+        """A copy with one entry for each round of a model whose `estimators_` may have been set."""
+        lists = self.training, self.out_of_bag, self.improvement
+        training, out_of_bag, improvement = ((figures + [0.0] * n_rounds)[:n_rounds] for figures in lists)
+        return History(training, out_of_bag, improvement, self.validation.copy(), self.has_bags)
+
 
 class Progress:
     """A `loop.Watcher`. `monitor` is given a round's number, and says whether to stop."""
@@ -39,7 +44,7 @@ class Progress:
         tol: float,
         verbose: int,
     ) -> None:
-        self.history = copy.deepcopy(earlier)
+        self.history = earlier.first(rounds.start)
         self.monitor: Callable[[int], bool] | None = None
         self.history.has_bags |= has_bags
         self._rounds, self._has_bags, self._patience, self._tol = rounds, has_bags, patience, tol

@@ -258,3 +258,20 @@ def test_a_warm_start_keeps_its_task(change, y, message):
     model = Classifier(n_estimators=3, warm_start=True).fit(X, TWO)
     with pytest.raises(ValueError, match=message):
         model.set_params(**change).fit(X, y)
+
+
+@pytest.mark.parametrize("form", [np.array, sparse.csr_array, pd.DataFrame])
+def test_each_stage_is_a_shorter_fit(form, monkeypatch):
+    monkeypatch.setattr("fastboost.boosting.stages._LEAVES_AT_ONCE", 4 * len(X))
+    model = Classifier(n_estimators=3, init=LogisticRegression(), random_state=0).fit(form(X), THREE)
+    stages = list(model.staged_predict_proba(form(X)))
+    shorter = [model.set_params(n_estimators=n).fit(form(X), THREE).predict_proba(form(X)) for n in (1, 2, 3)]
+    assert_array_equal(stages, shorter)
+
+
+def test_a_warm_start_goes_on_from_the_rounds_that_were_kept():
+    model = Regressor(n_estimators=6, subsample=0.5, warm_start=True, random_state=0).fit(X, Y)
+    before, scores = raw(model), model.train_score_
+    model.estimators_ = model.estimators_[:2]
+    assert_array_equal(raw(model.fit(X, Y)), before)
+    assert_array_equal(model.train_score_, scores)

@@ -1,6 +1,7 @@
 """The fitted rows and their index: turns any X into queries, and answers them."""
 
 import copy
+import functools
 from typing import Any, Self
 
 import numpy as np
@@ -10,11 +11,11 @@ from sklearn.utils import assert_all_finite
 
 from fastboost_kernels.cpu.team import Team
 from fastboost_kernels.neighbors import Index, NotFiniteError, Plan
-from fastboost_kernels.tables import Table
+from fastboost_kernels.tables import Table, sparse_table
 
 from ..devices import CPU
 from ..inputs.schema import Schema, record_columns
-from ..inputs.source import open_source
+from ..inputs.source import Source, open_source
 from ..sklearn_adapter import checked_distances
 from ..threads import recent_thread_count
 from .metrics import effective_metric, kernel_plan
@@ -67,7 +68,7 @@ class Search:
         is_sparse = sparse.issparse(source.matrix)
         self.metric, self.parameters = effective_metric(estimator, is_sparse)
         self._plan: Plan | None = kernel_plan(estimator, self.metric, self.parameters, is_sparse)
-        self._schema = Schema(source.names, [None] * source.shape[1])
+        self._names, self._n_columns = source.names, source.shape[1]
         self._plain_shape = (source.shape[1],) if self._plan and not is_sparse and not source.names else None
         if self.metric == "precomputed":
             self.rows = checked_distances(X).copy()
@@ -76,13 +77,21 @@ class Search:
                     "Precomputed matrix must be square. Input is a {}x{} matrix.".format(*source.shape)
                 )
         else:
-            self.rows = _own_rows(self._schema.encode(source), estimator, n_threads)
+            self.rows = _own_rows(self._table(source), estimator, n_threads)
         self.n_rows = source.shape[0]
         self._among: np.ndarray | None = None
         self._index: Index | None = None
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_index": None}
+        return {name: value for name, value in vars(self).items() if name != "_schema"} | {"_index": None}
+
+    @functools.cached_property
+    def _schema(self) -> Schema:
+        """It has an entry for each column, so sparse X, which may have many millions, does without."""
+        return Schema(self._names, [None] * self._n_columns)
+
+    def _table(self, source: Source) -> Table:
+        return sparse_table(source.matrix) if sparse.issparse(source.matrix) else self._schema.encode(source)
 
     def among(self, rows: np.ndarray) -> Self:
         """A search that finds only these rows."""
@@ -150,9 +159,11 @@ class Search:
             distances = checked_distances(X)
             self._schema.check(open_source(X, CPU), X, estimator)
             return distances
-        if sparse.issparse(X):  # `Schema.table` would make a lone row dense
-            self._schema.check(source := open_source(X, CPU), X, estimator)
-            queries = _own_rows(self._schema.encode(source), estimator, n_threads)
+        if sparse.issparse(X):
+            source = open_source(X, CPU)
+            if self._names or source.shape[1] != self._n_columns:
+                self._schema.check(source, X, estimator)
+            queries = _own_rows(self._table(source), estimator, n_threads)
         else:
             queries = _own_rows(self._schema.table(X, estimator, CPU), estimator, n_threads)
         if sparse.issparse(queries) == sparse.issparse(self.rows):

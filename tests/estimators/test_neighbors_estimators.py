@@ -112,6 +112,17 @@ def test_sparse_and_dense_rows_mix(metric, stored):
     assert_array_equal(model.kneighbors(sparse.csr_array(queries[:1]))[1], expected[1][:1])
 
 
+def test_empty_sparse_columns_cost_nothing():
+    narrow = sparse.csr_array(X.round())
+    wide = sparse.csr_array((narrow.data, narrow.indices << 28, narrow.indptr), (300, 2**30))
+    tracemalloc.start()
+    found = NearestNeighbors(metric="cosine").fit(wide[:200]).kneighbors(wide)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert_array_equal(found[1], NearestNeighbors(metric="cosine").fit(narrow[:200]).kneighbors(narrow)[1])
+    assert peak < 2**27
+
+
 @pytest.mark.parametrize("mode", ["connectivity", "distance"])
 @pytest.mark.parametrize("method", ["kneighbors_graph", "radius_neighbors_graph"])
 def test_graphs(method, mode):
@@ -269,6 +280,7 @@ def test_ctrl_c_ends_a_long_search_and_leaves_the_model_sound(request, n_jobs):
         (lambda model: model.kneighbors(None, 300), "n_neighbors < n_samples_fit"),
         (lambda model: model.kneighbors(QUERIES, 0), "n_neighbors > 0"),
         (lambda model: model.kneighbors(QUERIES[:, :3]), "3 features"),
+        (lambda model: model.kneighbors(sparse.csr_array(QUERIES[:, :3])), "3 features"),
         (lambda model: model.kneighbors(QUERIES[:0]), "0 sample"),
         (lambda model: model.kneighbors(QUERIES * np.nan), "contains NaN"),
         (lambda model: model.radius_neighbors(QUERIES + np.inf), "contains infinity"),

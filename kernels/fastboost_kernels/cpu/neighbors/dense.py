@@ -171,7 +171,7 @@ class DenseIndex:
 
     def _largest_batch(self, k: int) -> int:
         fitting = _BATCH_BYTES // (12 * _room(k) + 10 * self._tree.width)
-        return max(min(_LARGEST_BATCH, fitting, max(int(_LONGEST_BATCH / self._nanoseconds), 8 * TILE)), 1)
+        return max(min(_LARGEST_BATCH, fitting, max(int(_LONGEST_BATCH / self._nanoseconds), 2 * TILE)), 1)
 
     def _run(
         self,

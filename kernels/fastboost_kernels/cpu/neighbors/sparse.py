@@ -32,6 +32,7 @@ class Lists(Record):
     indices: Pointer[np.int32]
     values: Pointer[np.float64]
     squares: Pointer[np.float64]  # of each row's length
+    postings: Pointer[np.int32]  # for each entry, the list of the fitted rows that share its column
 
 
 @record
@@ -123,7 +124,7 @@ def _search(
     for query in range(first, stop):
         fill_bytes(products, n_rows, 0)
         for i in range(queries.starts[query], queries.starts[query + 1]):
-            column, value = queries.indices[i], queries.values[i]
+            column, value = queries.postings[i], queries.values[i]
             at, end = starts[column], starts[column + 1]
             while at + 4 <= end:  # a column lists no row twice, so the loads can all precede the stores
                 a, b, c, d = rows[at], rows[at + 1], rows[at + 2], rows[at + 3]
@@ -176,17 +177,20 @@ class SparseIndex:
             [np.asarray(given.indices), np.asarray(given.values)[:, None].view(np.int32)]
         )
         numbers, self._next_copy = distinct_rows(entries, 3 * np.asarray(given.starts), among)
-        lists: Any = self._prepared(rows[numbers])
-        shape = len(numbers), rows.shape[1]
-        columns = sparse.csr_array((lists.values, lists.indices, lists.starts), shape).tocsc()
+        distinct = rows[numbers]
+        # Hashed features leave most columns empty. Those then share one list, the last.
+        self._used = np.append(np.unique(distinct.indices), TOP) if rows.shape[1] > distinct.nnz else None
+        lists: Any = self._prepared(distinct)
+        shape = len(numbers), rows.shape[1] if self._used is None else len(self._used)
+        columns = sparse.csr_array((lists.values, lists.postings, lists.starts), shape).tocsc()
         self._postings = Postings(
             rows=lists,
             columns=_lists(columns),
             numbers=numbers,
             n_rows=shape[0],
-            n_columns=shape[1],
+            n_columns=rows.shape[1],
             is_cosine=self._is_cosine,
-            rounding=(shape[1] + 32) * 2.0**-49,
+            rounding=(rows.shape[1] + 32) * 2.0**-49,
             kth_bound=kth_bound,
             squared_gaps=_squared_gaps,
             offer=offer,
@@ -222,8 +226,13 @@ class SparseIndex:
     def _prepared(self, matrix: Any) -> Lists:
         if not np.isfinite(matrix.data).all():
             raise NotFiniteError
-        lists = _lists(matrix)
-        lists.squares = np.empty(matrix.shape[0])
+        lists: Any = _lists(matrix)
+        lists.set(squares=np.empty(matrix.shape[0]), postings=lists.indices)
+        if self._used is not None:
+            at = self._used.searchsorted(lists.indices)
+            lists.postings = np.where(self._used[at] == lists.indices, at, len(self._used) - 1).astype(
+                np.int32
+            )
         _prepare(lists, matrix.shape[0], self._is_cosine)
         return lists
 

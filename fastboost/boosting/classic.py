@@ -130,13 +130,12 @@ class ClassicBoosting(Additive):
             earlier.scores_of(rows, X, n_threads),
             rate,
             objectives.longest_step(loss, rate),
-            n_in_bag=max(int(self.subsample * training.n_rows), 1) if has_bags else None,
+            n_in_bag=max(int(float(self.subsample) * training.n_rows), 1) if has_bags else None,
             seed=self._seed,
             first_round=rounds.start,
         )
-        progress = Progress(
-            self._history, loss, rounds, has_bags, self.n_iter_no_change, self.tol, self.verbose
-        )
+        patience = self.n_iter_no_change and int(self.n_iter_no_change)
+        progress = Progress(self._history, loss, rounds, has_bags, patience, float(self.tol), self.verbose)
         self._sum, n_taken = earlier, 0
 
         def take_rounds(booster: StageBooster) -> None:

@@ -104,7 +104,7 @@ class LeastSquaresBoosting(Additive):
         if isinstance(learner, str):
             schema, rows, baseline = self._read(X, y, weight, self.categorical_features)
             self._sum: Any = LinearPath(
-                schema, rows, baseline[0], self.n_estimators, float(self.learning_rate)
+                schema, rows, baseline[0], int(self.n_estimators), float(self.learning_rate)
             )
         elif tree is not None and tree.criterion == "squared_error":
             self._fit_trees(tree, X, y, weight)
@@ -130,7 +130,9 @@ class LeastSquaresBoosting(Additive):
         )
         with open_booster(stages, schema, recent_thread_count(self.n_jobs)) as booster:
             loop.boost(booster, range(self.n_estimators), [], None, None, 0)
-            self._sum = BoostedTrees(schema, baseline).extended(booster.grown, self.n_estimators, rate, tree)
+            self._sum = BoostedTrees(schema, baseline).extended(
+                booster.grown, int(self.n_estimators), rate, tree
+            )
 
     def _fit_each(self, learner: Any, X: Any, y: Any, weight: Any) -> None:
         keeps_frames, X = is_frame(X), read_for_learners(self, X, True, reset=True)
@@ -144,7 +146,9 @@ class LeastSquaresBoosting(Additive):
             weighted_rows(None, y, read_weights(weight, n_rows, CPU, "sample_weight"), CPU)
         )
         self._sum = Learners(self._start(classes, rows), float(self.learning_rate), keeps_frames)
-        self._sum.boost(learner, X, rows, self.n_estimators, self._max_response, draw_seed(self.random_state))
+        self._sum.boost(
+            learner, X, rows, int(self.n_estimators), self._max_response, draw_seed(self.random_state)
+        )
 
     def _read(self, X: Any, y: Any, weight: Any, categorical_features: Any) -> tuple[Any, Rows, np.ndarray]:
         schema, classes, rows = learn_rows(read_examples(self, X, y, weight), categorical_features)

@@ -171,3 +171,8 @@ def test_bad_input_is_named(model, arguments, message):
     with pytest.raises(ValueError, match=message):
         model.fit(*arguments)
     assert not hasattr(model, "n_features_in_")
+
+
+@pytest.mark.parametrize("learner", [None, OtherTree(max_depth=1)])
+def test_a_narrow_integer_counts_rounds(learner):
+    assert LogitBoostClassifier(learner, n_estimators=np.int8(43)).fit(X, THREE).estimators_.shape == (43, 3)

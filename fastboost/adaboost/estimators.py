@@ -9,8 +9,6 @@ from sklearn import ensemble
 from fastboost_kernels.prediction import Link
 from fastboost_kernels.stagewise import Miss
 
-from ..boosting.model import apply_link
-from ..devices import CPU
 from ..fitting import store_parameters
 from ..sklearn_adapter import tree_privates
 from ..trees.decision_trees import DecisionTreeClassifier, DecisionTreeRegressor
@@ -53,7 +51,8 @@ class AdaBoostClassifier(AdaBoost, ensemble.AdaBoostClassifier):
 
     def predict(self, X: Any) -> np.ndarray:
         """The label with the most say, (n_samples,)."""
-        return self._labels(self._scores(X))
+        scores = self._scores(X)
+        return self.classes_.take(scores[:, 0] > 0 if self.n_classes_ == 2 else scores.argmax(axis=1))
 
     def decision_function(self, X: Any) -> np.ndarray:
         """The weighted mean vote: class 1's from -2 to 2, (n_samples,); or (n_samples, n_classes)."""
@@ -69,29 +68,29 @@ class AdaBoostClassifier(AdaBoost, ensemble.AdaBoostClassifier):
 
     def staged_predict(self, X: Any) -> Iterator[np.ndarray]:
         """`predict` after each round."""
-        for scores in self._together().stages(*self._read(X)):
-            yield from self._labels(scores)
+        together, classes = self._together(), self.classes_
+        is_number = classes.dtype.kind in "if" and classes.itemsize == 8  # which the kernel can copy
+        labels = classes.view(np.int64).copy() if is_number else np.arange(len(classes))
+        for bits in together.stages(*self._read(X), self._link(), labels=labels):
+            yield from (
+                bits[..., 0].view(classes.dtype) if is_number else classes.take(bits[..., 0].view(np.int64))
+            )
 
     def staged_decision_function(self, X: Any) -> Iterator[np.ndarray]:
         """`decision_function` after each round."""
-        for scores in self._together().stages(*self._read(X)):
-            yield from self._decisions(scores)
+        for scores in self._together().stages(*self._read(X), Link.RAW, self.n_classes_ - 1.0):
+            yield from scores[..., 0] if self.n_classes_ == 2 else scores
 
     def staged_predict_proba(self, X: Any) -> Iterator[np.ndarray]:
         """`predict_proba` after each round."""
-        X, n_threads = self._read(X)
-        for scores in self._together().stages(X, n_threads):
-            shares = apply_link(scores.reshape(-1, scores.shape[-1]), self._link(), CPU, n_threads)
-            yield from shares.reshape(len(scores), -1, self.n_classes_)
+        for shares in self._together().stages(*self._read(X), self._link()):
+            yield from shares
 
     def _scores(self, X: Any) -> np.ndarray:
         return self._together().scores(*self._read(X), Link.RAW)
 
-    def _labels(self, scores: np.ndarray) -> np.ndarray:
-        return self.classes_.take(scores[..., 0] > 0 if self.n_classes_ == 2 else scores.argmax(axis=-1))
-
     def _decisions(self, scores: np.ndarray) -> np.ndarray:
-        return scores[..., 0] if self.n_classes_ == 2 else scores * (self.n_classes_ - 1)
+        return scores[:, 0] if self.n_classes_ == 2 else scores * (self.n_classes_ - 1)
 
     def _link(self) -> Link:
         return Link.LOGISTIC if self.n_classes_ == 2 else Link.SOFTMAX

@@ -4,12 +4,12 @@ Each takes `X` as a table if its learners are trees, and else as the learners ta
 """
 
 import functools
-from collections import deque
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
+from fastboost_kernels.forest import Forest
 from fastboost_kernels.prediction import Link, Predictor
 from fastboost_kernels.tables import Table
 
@@ -17,9 +17,7 @@ from ..boosting.model import apply_link
 from ..devices import CPU
 from ..trees.model import Trees
 
-_VALUES_IN_CACHE = 2**15
 _VALUES_AT_ONCE = 2**22
-_FEWEST_TREES_A_PASS = 16  # each pass reads X again
 
 
 def class_numbers(learner: Any, X: Any, classes: np.ndarray) -> np.ndarray:
@@ -53,52 +51,58 @@ class Vote:
             self._codes = np.where(np.eye(len(classes), dtype=bool), 1, -1 / others) / others
         else:
             self._codes = np.array([[-2.0], [2.0]] if len(classes) == 2 else [[0.0]])
+        self._n_bits = others.bit_length()
 
     def scores(self, X: Any, n_threads: int, link: Link) -> np.ndarray:
-        return apply_link(deque(self.stages(X, n_threads), 1)[0][-1], link, CPU, n_threads)
+        sums: Any = sum(
+            (share * self._codes).take(class_numbers(learner, X, self._classes), axis=0)
+            for learner, share in zip(self._learners, self._shares, strict=True)
+        )
+        return apply_link(sums, link, CPU, n_threads)
 
-    def stages(self, X: Any, n_threads: int) -> Iterator[np.ndarray]:
-        """The scores after each learner, in new arrays of shape (a few stages, n_rows, width)."""
-        so_far, first = np.cumsum(self._shares), 0
-        growth = (so_far[-1] / so_far)[:, None, None]
-        before: Any = 0.0
-        for sums in self._terms(X, n_threads):
-            sums[0] += before
-            if len(sums) > 1:
-                np.cumsum(sums, axis=0, out=sums)
-            yield sums * growth[first : first + len(sums)]
-            before, first = sums[-1], first + len(sums)
+    def stages(
+        self, X: Any, n_threads: int, link: Link, scale: float = 1.0, labels: Any = None
+    ) -> Iterator[np.ndarray]:
+        """After each learner, `scores` times `scale` or the winners' int64 `labels`: a few stages at once."""
+        counter = CPU.kernels("ballots").Counter(X.shape[0], self._codes, self._shares, self._n_bits)
+        for ballots, n_voters in self._ballots(X, n_threads):
+            yield from counter.results(ballots, n_voters, link, scale, labels, n_threads)
 
-    def _terms(self, X: Any, n_threads: int) -> Iterator[np.ndarray]:
-        for learner, share in zip(self._learners, self._shares, strict=True):
-            yield (share * self._codes).take(class_numbers(learner, X, self._classes), axis=0)[None]
+    def _ballots(self, X: Any, n_threads: int) -> Iterator[tuple[np.ndarray, int]]:
+        return ((class_numbers(learner, X, self._classes), 1) for learner in self._learners)
 
 
 class TreeVote(Vote):
     def __init__(self, trees: Trees, says: np.ndarray, classes: np.ndarray) -> None:
         super().__init__(trees, says, classes)
         forest = trees.unpacked().forest
-        shares = self._shares.repeat(np.diff(forest.tree_start))[:, None]
-        self._forest = forest._replace(value=shares * self._codes.take(forest.value.argmax(axis=1), axis=0))
-        self._zeros = np.zeros(self._codes.shape[1])
+        self._forest = forest._replace(value=forest.value.argmax(axis=1))  # each node's choice
+        self._n_columns, self._zeros = trees.schema.n_columns, np.zeros(self._codes.shape[1])
 
     def scores(self, X: Table, n_threads: int, link: Link) -> np.ndarray:
         return self._predictor.predict(X, self._zeros, link, n_threads)
 
+    def _ballots(self, X: Table, n_threads: int) -> Iterator[tuple[np.ndarray, int]]:
+        for predictor, n_voters in self._ballot_predictors:
+            yield predictor.predict(X, self._zeros[:1], Link.RAW, n_threads).ravel(), n_voters
+
     @functools.cached_property
     def _predictor(self) -> Predictor:
-        return CPU.predictor(self._forest, self._learners.schema.n_columns, len(self._zeros))
+        return self._adding(self._forest, self._codes.take(self._forest.value, axis=0), self._shares)
 
-    def _terms(self, X: Table, n_threads: int) -> Iterator[np.ndarray]:
-        n_rows, n_trees, values = X.shape[0], self._forest.n_trees, self._forest.value
-        n_walked = max(_VALUES_AT_ONCE // n_rows, _FEWEST_TREES_A_PASS)
-        n_summed = max(_VALUES_IN_CACHE // (n_rows * values.shape[1]), 1)
-        for first in range(0, n_trees, n_walked):
-            stop = min(first + n_walked, n_trees)
-            trees = self._learners if n_walked >= n_trees else self._learners.part(first, stop)
-            leaves, roots = trees.predictor.leaves(X, n_threads).T, self._forest.tree_start[first:stop, None]
-            for at in range(0, len(leaves), n_summed):
-                yield values.take(leaves[at : at + n_summed] + roots[at : at + n_summed], axis=0, mode="clip")
+    @functools.cached_property
+    def _ballot_predictors(self) -> list[tuple[Predictor, int]]:
+        """Each adds up as many trees' choices as a float can hold side by side."""
+        places, n_trees = 2.0 ** np.arange(0, 54 - self._n_bits, self._n_bits), self._forest.n_trees
+        parts = [
+            self._forest.trees(at, min(at + len(places), n_trees)) for at in range(0, n_trees, len(places))
+        ]
+        return [(self._adding(part, part.value[:, None], places), part.n_trees) for part in parts]
+
+    def _adding(self, forest: Forest, values: np.ndarray, factors: np.ndarray) -> Predictor:
+        """A predictor of the nodes' values, each times its tree's factor."""
+        values = values * factors[: forest.n_trees].repeat(np.diff(forest.tree_start))[:, None]
+        return CPU.predictor(forest._replace(value=values), self._n_columns, values.shape[1])
 
 
 class Median:

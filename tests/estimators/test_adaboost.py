@@ -3,6 +3,7 @@
 import copy
 import inspect
 import pickle
+from itertools import islice
 
 import numpy as np
 import pandas as pd
@@ -22,6 +23,7 @@ from sklearn.utils import estimator_checks
 import fastboost
 from fastboost import AdaBoostClassifier, AdaBoostRegressor
 from fastboost.adaboost import votes
+from fastboost_kernels.cpu import ballots
 
 KINDS = [AdaBoostClassifier, AdaBoostRegressor]
 RNG = np.random.default_rng(0)
@@ -130,6 +132,20 @@ def test_equals_scikit_learn(learner, n_classes):
     assert_array_equal(ours[-1].predict(fresh), theirs[-1].predict(fresh))
     assert list(ours.staged_score(X, y, WEIGHT)) == list(theirs.staged_score(X, y, WEIGHT))
     assert isinstance(ours[0], fastboost.DecisionTreeClassifier | GaussianNB)
+
+
+@pytest.mark.parametrize("n_classes", [2, 3, 9])
+@pytest.mark.parametrize("dtype", [np.int64, np.int8, np.float64, ">i8", str])
+def test_stages_are_the_shorter_fits(n_classes, dtype):
+    y, fresh = (3 - labels(n_classes)).astype(dtype), np.tile(X, (20, 1))
+    model = AdaBoostClassifier(n_estimators=110, random_state=0).fit(X, y)
+    for n_rounds in 1, 13, 27, 53, 54, 110:  # on both sides of a ballot's end
+        short = copy.copy(model).set_params(n_estimators=n_rounds).fit(X, y)
+        for name in "decision_function", "predict_proba":
+            staged = next(islice(getattr(model, f"staged_{name}")(fresh), n_rounds - 1, None))
+            assert_allclose(staged, getattr(short, name)(fresh), atol=1e-12)
+        staged = next(islice(model.staged_predict(fresh), n_rounds - 1, None))
+        assert_array_equal(staged, short.predict(fresh), strict=True)
 
 
 def expected_failures(estimator):
@@ -246,7 +262,7 @@ def test_any_table_gives_what_the_listed_learners_give(seed, monkeypatch):
     assert_array_equal(at_once[-1], together)
     assert_array_equal(answers(model, frame[:1]), together[:1])
     monkeypatch.setattr(votes, "_VALUES_AT_ONCE", 1)
-    monkeypatch.setattr(votes, "_VALUES_IN_CACHE", 3 * n_rows)
+    monkeypatch.setattr(ballots, "_VALUES_AT_ONCE", 7 * n_rows)
     assert_array_equal(list(stages(frame)), at_once)
     importances, listed = model.feature_importances_, model.estimators_
     assert len(pickle.dumps(model)) < 1.05 * size

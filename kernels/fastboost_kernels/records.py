@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar, get_args, get_type_hint
 import numpy as np
 
 Item = TypeVar("Item")
+_store = ctypes.Structure.__setattr__
 _integer_at, _OBJECT_HEADER = ctypes.c_int64.from_address, object.__basicsize__
 
 
@@ -74,17 +75,19 @@ class Record(ctypes.Structure):
     """Fields start at zero. A record keeps alive what it points to, and Python reads that back as given."""
 
     def set(self, **fields: Any) -> None:
+        kinds, kept = fields_of(type(self)), self.__dict__  # type: ignore[arg-type]
         for name, value in fields.items():
-            setattr(self, name, value)
+            annotation = kinds[name]
+            if annotation is int or annotation is float:
+                _store(self, name, value)
+            else:
+                kept[name] = value
+                _store(self, name + "_address", address_of(value, annotation))
 
     __init__ = set
 
     def __setattr__(self, name: str, value: Any) -> None:
-        annotation = fields_of(type(self))[name]  # type: ignore[arg-type]
-        if annotation is not int and annotation is not float:
-            self.__dict__[name] = value
-            name, value = f"{name}_address", address_of(value, annotation)
-        super().__setattr__(name, value)
+        self.set(**{name: value})
 
     @property
     def address(self) -> int:

@@ -26,8 +26,8 @@ class Stages(NamedTuple):
     learning_rate: float = 0.1
     max_step: float = np.inf  # as in `Growth`
     n_in_bag: int | None = None  # each round's trees see exactly this many of the training rows
-    # LogitBoost, if not 0: a tree is fitted to -gradient / h with weights h, and its leaves are only scaled by
-    # (K - 1) / K. h is the hessian, raised to LEAST_HESSIAN and until the response is no larger than this.
+    # LogitBoost, if not 0: a tree is fitted to -gradient / h with weights h, and its leaves are only scaled
+    # by (K - 1) / K. h is the hessian, raised to LEAST_HESSIAN and until the response is no larger than this.
     # Clipping the response alone would drive the probabilities of rare events to zero.
     max_response: float = 0.0
     seed: int = 0

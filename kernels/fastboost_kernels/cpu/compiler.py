@@ -55,7 +55,7 @@ class Kernel:
         """Call this before handing the kernel to other threads: only the main thread can take a Ctrl-C."""
         _ = self._compiled
 
-    @property
+    @functools.cached_property
     def address(self) -> int:
         return self._compiled.address
 

@@ -113,7 +113,9 @@ def adaboost(
             task.set(urn=urn, count_draws=count_draws, route=route, counts_repeats=1)
             rounds.fill_guide, total = fill_guide, n_rows
         add_scoring(task, total, total)
-        workers = make_crew(task, ranked, 1 + count_helpers(task, 1, n_threads), never_regrows=True)
+        workers = make_crew(
+            task, ranked, 1 + count_helpers(task, 1, n_threads, len(seeds)), never_regrows=True
+        )
         workers[0].tree.is_whole, size = not rules.n_classes, min(trees_at_once(workers[0]), len(seeds))
         batch, verdicts, forests = make_batch(workers[0], rules, size), np.empty((len(seeds), 2)), []
         run_rounds.compile()

@@ -24,7 +24,7 @@ from .state import Worker
 from .task import Ranked, add_scoring, make_task, rank_rows, whole_limit, whole_total
 from .workers import make_crew
 
-_BLOCK_ROWS = 2048
+_BLOCK_ROWS, _USUAL_ROUNDS = 2048, 50
 
 
 def _in_a_row(records: list[Any]) -> np.ndarray:
@@ -106,7 +106,7 @@ class StageBooster:
             slope=job.loss.slope,
         )
         task = self._task(ranked)
-        n_threads = 1 + count_helpers(task, n_outputs, self._team.n_threads)
+        n_threads = 1 + count_helpers(task, n_outputs, self._team.n_threads, _USUAL_ROUNDS)
         if n_threads == 1 or shares_each_tree(n_outputs, n_threads):
             self._workers = make_crew(task, ranked, n_threads, never_regrows=True)
             growers = self._workers[:1]

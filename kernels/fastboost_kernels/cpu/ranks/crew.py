@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ...records import Step
+from ...records import Step, dtype_of
 from ..compiler import helper, kernel
 from ..meeting import back_off
 from ..memory import fetch_add, load_acquire, store_release
@@ -13,7 +13,8 @@ from ..team import Team
 from .state import Crew, Seat, Task, Worker
 
 _LEFT, _DONE, _DISMISSED = 0, 16, 32
-_LEAST_SHARED_WORK, _LONG_WORK = 50_000, 50_000_000  # in visits of a row in a column
+# In visits of a row in a column: what is worth handing over, starting a thread for, and waiting on.
+_SHARED_WORK, _THREAD_WORK, _LONG_WORK = 50_000, 700_000, 50_000_000
 
 
 @helper
@@ -52,9 +53,10 @@ def _work(task: Task, n_trees: int, depth: int) -> int:
     return n_trees * task.n_rows * min(task.max_features, task.n_columns) * min(task.max_depth, depth)
 
 
-def count_helpers(task: Task, n_trees: int, n_threads: int) -> int:
-    """For trees that can be grown at once. Small work stays on the calling thread."""
-    return min(n_threads - 1, _work(task, n_trees, 16) // _LEAST_SHARED_WORK)
+def count_helpers(task: Task, n_trees: int, n_threads: int, n_rounds: int = 1) -> int:
+    """For rounds of trees that can be grown at once. Small work stays on the calling thread."""
+    work = _work(task, n_trees, 16)
+    return min(n_threads - 1, work // _SHARED_WORK, n_rounds * work // _THREAD_WORK)
 
 
 def is_long(task: Task, n_trees: int) -> bool:
@@ -68,7 +70,7 @@ def shares_each_tree(n_trees: int, n_threads: int) -> bool:
 
 
 def seat_together(workers: list[Worker]) -> list[Worker]:
-    seats = np.array([(worker.address,) for worker in workers], Seat)
+    seats = np.array([(worker.address,) for worker in workers], dtype_of(Seat))
     crew = Crew(seats=seats, n_seats=len(workers), counters=np.zeros(_DISMISSED + 16, np.int64))
     for worker in workers:
         worker.crew = crew

@@ -19,7 +19,7 @@ from ..simd import (
     where,
 )
 from .features import Feature
-from .state import ENTROPY_RUNS, NO_RANK, RANK_LANES, Ranks, Sample, Worker
+from .state import NO_RANK, RANK_LANES, Ranks, Worker
 
 
 @helper
@@ -66,67 +66,6 @@ def count_below(ascending: Ranks, n: int, limit: float) -> int:
         place += (n >> 1) * (ascending[place + (n >> 1) - 1] < limit)
         n -= n >> 1
     return place + (n > 0 and ascending[place] < limit)
-
-
-@helper
-def _find_stored(worker: Worker, feature: Feature, rows: Ranks, n: int, places: Ranks, out: Ranks) -> int:
-    """List the places among ascending `rows` that have a stored value, and those values' ranks."""
-    tree, stored, ranks, n_found = worker.tree, feature.rows, pointer_to(feature.ranks, np.int32), 0
-    start = tree.place[rows[0]]
-    if start >= 0 and feature.n_stored < 8 * n:
-        for i in range(feature.n_stored):
-            place = tree.place[stored[i]] - start
-            if np.uint64(place) < np.uint64(n):
-                places[n_found], out[n_found], n_found = place, ranks[i], n_found + 1
-    else:
-        for place in range(n):
-            i = count_below(stored, feature.n_stored, rows[place])
-            if i < feature.n_stored and stored[i] == rows[place]:
-                places[n_found], out[n_found], n_found = place, ranks[i], n_found + 1
-    return n_found
-
-
-@kernel
-def gather_sparse(worker: Worker, feature: Feature, rows: Ranks, n: int, out: Ranks) -> int:
-    if not feature.rows:  # a target
-        for i in range(n):
-            out[i] = rank_at(feature.ranks, feature.rank_bytes, rows[i])
-        return 0
-    places, ranks, zero = worker.ordered, worker.dense_ranks, feature.zero_rank
-    for i in range(n):
-        out[i] = zero
-    for i in range(_find_stored(worker, feature, rows, n, places, ranks)):
-        out[places[i]] = ranks[i]
-    return 0
-
-
-@kernel
-def digest(worker: Worker, feature: Feature, sample: Sample, out: Ranks) -> int:
-    """Make the worker's second sample: the stored values, and an item in each plane for all the zeros.
-
-    Returns how many are stored.
-    """
-    places, ranks, rows = worker.ordered, worker.dense_ranks, worker.tree.rows + sample.start
-    n_stored = _find_stored(worker, feature, rows, sample.n_rows, places, ranks)
-    if n_stored == 0:
-        return 0
-    worker.samples[1] = sample
-    short, words, item, i = worker.samples[1], worker.digest_words, 0, 0
-    short.planes = worker.digest_planes
-    for number in range(sample.n_planes):
-        if sample.layout > ENTROPY_RUNS:
-            words, item, i = words + item, 0, 0
-        short.planes[number] = whole = sample.planes[number]
-        plane, rest = short.planes[number], whole.word_sum
-        plane.start, plane.words = item, words
-        while i < n_stored and places[i] < whole.stop:
-            out[item], words[item] = ranks[i], whole.words[places[i]]
-            rest, item, i = rest - whole.words[places[i]], item + 1, i + 1
-        if n_stored < sample.n_rows:
-            out[item], words[item], item = feature.zero_rank, rest, item + 1
-        plane.stop = item
-    short.n_items = item
-    return n_stored
 
 
 @helper

@@ -10,6 +10,7 @@ from ..simd import LANES, bit_length, lane, lowest_bit, splat
 from .features import Feature
 from .gather import count_below, span_of
 from .small import BATCH, SMALL_ROWS, beats, random_threshold
+from .sparse import HOPELESS
 from .state import GINI_QUADS, NO_RANK, Cuts, Ranks, Sample, Worker
 from .sums import prefers_pairs
 from .unranked import extremes_of, gather_numbers, rank_about
@@ -105,15 +106,19 @@ def search_column(worker: Worker, whole: Sample, order: int) -> int:
     if task.search_tallied and task.search_tallied(worker, whole, order):
         return 0
     feature, low, high, top = task.features[column], 0, 0, 0
-    if feature.is_unranked:
+    n_stored = 1
+    if task.digest:
+        n_stored, sample = task.digest(worker, feature, whole, ranks), worker.samples[1]
+    elif feature.is_unranked:
         task.draw_threshold(worker, feature, sample, order)
-    elif not task.digest:
+    else:
         task.gather(worker, feature, worker.tree.rows + sample.start, sample.n_rows, ranks)
-    if not task.digest or task.digest(worker, feature, whole, ranks):
-        sample = worker.samples[1] if task.digest else whole
+    if n_stored == HOPELESS:
+        return 0
+    if n_stored:
         low, high, top = span_of(ranks, sample.n_items, feature.n_values)
     if low == top:
-        note_constant(worker, sample, column)
+        note_constant(worker, whole, column)
         return 0
     begin_cuts(worker, column, top if top > high else NO_RANK)
     if not feature.values:

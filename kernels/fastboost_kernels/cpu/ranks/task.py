@@ -26,6 +26,7 @@ from . import (
     pruning,
     search,
     small,
+    sparse,
     sums,
     tallies,
 )
@@ -147,7 +148,7 @@ def make_task(ranked: Ranked, rules: TreeRules, n_columns: int, stop: np.ndarray
         stop=stop,
         quantise=amounts.quantise,
         prepare=amounts.prepare,
-        gather=gather.gather_sparse if ranked.is_sparse else gather.gather_dense,
+        gather=sparse.gather_sparse if ranked.is_sparse else gather.gather_dense,
         sum_by_mask=sums.sum_by_mask,
         sum_by_pairs=sums.sum_by_pairs,
         sum_by_buckets=sums.sum_by_buckets,
@@ -169,7 +170,7 @@ def make_task(ranked: Ranked, rules: TreeRules, n_columns: int, stop: np.ndarray
     if is_median:
         task.set(assess=medians.assess_medians, rank_targets=medians.rank_targets)
     elif ranked.is_sparse:
-        task.digest = gather.digest
+        task.digest = sparse.digest
     if ranked.has_categories:
         task.set(search_levels=levels.search_levels, mark_members=levels.mark_members)
         if rules.search != Search.RANDOM:

@@ -8,7 +8,7 @@ import numpy as np
 
 from ...growing import Search
 from ...packed import Criterion
-from ...records import Record, fields_of, start_of
+from ...records import Record, dtype_of, fields_of, start_of
 from .crew import seat_together
 from .growth import MOST_DEFERRED, grow_deferred
 from .search import search_shared
@@ -137,7 +137,7 @@ def _make_worker(task: Task, ranked: Ranked, tree: Tree) -> Worker:
         partial_sums=is_median * 4 * n,
         values=task.n_values + 2,
     )
-    samples = np.zeros(2, Sample)
+    samples = np.zeros(2, dtype_of(Sample))
     for name in "planes", "drawn", "luck", "tallies", "stamps":
         samples[f"{name}_address"] = getattr(worker, f"{name}_address")
     samples["n_outputs"] = task.n_outputs

@@ -49,7 +49,8 @@ class Bags(NamedTuple):
 class Grower(Protocol):
     """A back end's `Grower(rows, n_levels, n_threads)` ranks the rows once for all of a call's trees.
 
-    `n_levels` is as in `Binning`, with no upper limit. `rows.y` holds class numbers or targets. An infinite
+    `n_levels` is as in `Binning`, with no upper limit, and all zero if the table is sparse.
+    `rows.y` holds class numbers or targets. An infinite
     value in X raises `InfiniteValueError`.
     """
 

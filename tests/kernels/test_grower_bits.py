@@ -38,6 +38,7 @@ def test_sums_by_subtraction(seed):
     case = cut_at_random(rng, case._replace(bags=Bags(np.arange(seed % 5 + 1), seed % 2 * 6000))).with_rules(
         search=Search(rng.integers(3)),
         min_leaf_rows=int(rng.choice([1, 20])),
+        monotonic=rng.integers(-1, 2, 5) if seed % 3 == 1 else None,
     )
     assert contents(case.grow(2)) == contents(case._replace(is_sparse=True).grow())
 

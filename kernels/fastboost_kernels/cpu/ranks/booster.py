@@ -29,7 +29,7 @@ _BLOCK_ROWS, _USUAL_ROUNDS = 2048, 50
 
 def _in_a_row(records: list[Any]) -> np.ndarray:
     """Copies, for a pointer to index. The originals keep what they point to alive."""
-    return np.frombuffer(bytearray().join(map(bytes, records)), dtype_of(type(records[0])))
+    return np.frombuffer(bytearray().join(map(bytes, records)), dtype_of(records[0].__class__))
 
 
 def _boosting(job: Stages, everyone: Part) -> Any:

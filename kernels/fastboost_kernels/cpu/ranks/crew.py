@@ -50,7 +50,8 @@ def assist(worker: Worker) -> int:
 
 
 def _work(task: Task, n_trees: int, depth: int) -> int:
-    return n_trees * task.n_rows * min(task.max_features, task.n_columns) * min(task.max_depth, depth)
+    n_values = task.column_length * min(task.max_features, task.n_columns)
+    return n_trees * max(n_values, task.n_rows) * min(task.max_depth, depth)
 
 
 def count_helpers(task: Task, n_trees: int, n_threads: int, n_rounds: int = 1) -> int:

@@ -11,7 +11,7 @@ from .features import Feature
 from .gather import count_below, span_of
 from .small import BATCH, SMALL_ROWS, beats, random_threshold
 from .sparse import HOPELESS
-from .state import GINI_QUADS, NO_RANK, Cuts, Ranks, Sample, Worker
+from .state import GINI_QUADS, NO_RANK, PACKED, Cuts, Ranks, Sample, Worker
 from .sums import prefers_pairs
 from .unranked import extremes_of, gather_numbers, rank_about
 
@@ -19,6 +19,7 @@ RANDOM = int(Search.RANDOM)
 _FIRST_COLUMN_DRAW = 2  # a node's draws 0 and 1 are its children's keys
 _FEWEST_SHARED = 6000  # rows times columns
 _SMALLEST_REFINED = 256
+_SIFTED_SHARE = 64  # in a smaller node, most sparse columns are known to be constant
 
 
 @helper
@@ -137,10 +138,11 @@ def search_column(worker: Worker, whole: Sample, order: int) -> int:
 
 
 @kernel
-def search_shared(worker: Worker, leader: Worker, order: int) -> int:
-    sample = leader.samples[0]
-    if not _is_known_constant(worker, sample, sample.drawn[order]):
-        worker.task.search_column(worker, sample, order)
+def search_shared(worker: Worker, leader: Worker, piece: int) -> int:
+    sample, count, n_pieces = leader.samples[0], leader.n_shared, leader.crew.n_items
+    for order in range(count * piece // n_pieces, count * (piece + 1) // n_pieces):
+        if not _is_known_constant(worker, sample, sample.drawn[order]):
+            worker.task.search_column(worker, sample, order)
     return 0
 
 
@@ -149,7 +151,8 @@ def _search_with_crew(worker: Worker, count: int) -> None:
     crew = worker.crew
     for seat in range(1, crew.n_seats):
         crew.seats[seat].worker.best[0].gain = -1.0
-    worker.task.share(worker, worker.task.search_shared, worker, count)
+    worker.n_shared = count
+    worker.task.share(worker, worker.task.search_shared, worker, min(count, 12 * crew.n_seats))
     for seat in range(1, crew.n_seats):
         other = crew.seats[seat].worker.best[0]
         if other.gain >= 0 and beats(other.gain, other.order, worker):
@@ -207,7 +210,15 @@ def find_split(worker: Worker) -> int:
             pick = order + ((bits >> 32) * (n_columns - order) >> 31)
             drawn[order], columns[pick] = columns[pick], columns[order]
             worker.picks[order], worker.luck[order] = pick, bits & 0xFFFFFFFF
-        if worker.is_sharing and stop - n_drawn > 1 and stop * n >= _FEWEST_SHARED and n > SMALL_ROWS:
+        if (
+            task.search_sifted
+            and n_drawn == 0
+            and sample.layout == PACKED
+            and n > 2
+            and n * _SIFTED_SHARE > task.n_rows
+        ):
+            task.search_sifted(worker, sample, stop)
+        elif worker.is_sharing and stop - n_drawn > 1 and stop * n >= _FEWEST_SHARED and n > SMALL_ROWS:
             _search_with_crew(worker, stop)
         else:
             for first in range(n_drawn, stop, BATCH):

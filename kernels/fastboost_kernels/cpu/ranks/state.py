@@ -24,11 +24,25 @@ QUAD_LIMIT = 2**15
 
 
 @record
+class Sieve(Record):
+    """A sparse table's stored values, in the order that `sieve.py` sums them."""
+
+    rows: Ranks
+    flags: Pointer[np.int8]
+    column_start: Ints
+    has_missing: Pointer[np.uint8]
+    n_columns: int
+    block_start: Ints
+    n_blocks: int
+
+
+@record
 class Task(Record):
     """What all the trees have in common. A step that they do not need is null."""
 
     n_rows: int
     n_columns: int  # of each tree
+    column_length: int  # the mean number of stored values
     features: Pointer[Feature]
     is_plain: Pointer[np.uint8]  # for each column: dense, numeric and free of constraints
     monotonic: Pointer[np.int8]
@@ -61,6 +75,7 @@ class Task(Record):
     ccp_alpha: float
     n_points: int
     tally_start: Ints  # for each column and the end, in words of one slot
+    sieve: Sieve
     urn: Urn
     stop: Ints
 
@@ -81,6 +96,8 @@ class Task(Record):
     search_small_narrow: Step
     search_column: Step
     search_tallied: Step
+    search_sifted: Step
+    sift_block: Step
     search_levels: Step
     mark_members: Step
     find_noise: Step
@@ -278,12 +295,17 @@ class Worker(Record):
     tree: Tree
     crew: Crew
     is_sharing: int
+    n_shared: int  # of the drawn columns
     next_node: int
     samples: Pointer[Sample]  # the node's, and a digest
     planes: Pointer[Plane]
     digest_planes: Pointer[Plane]
     digest_words: Ints
     quads: Ints
+    row_words: Ints  # by row number, and zero outside the node that is being sifted
+    block_gains: Floats
+    bar: float  # the gain that makes a column promising
+    is_promising: Pointer[np.uint8]
     tallies: Ints
     stamps: Ints
     cuts: Cuts

@@ -25,6 +25,7 @@ from . import (
     partition,
     pruning,
     search,
+    sieve,
     small,
     sparse,
     sums,
@@ -115,6 +116,7 @@ def make_task(ranked: Ranked, rules: TreeRules, n_columns: int, stop: np.ndarray
     task = Task(
         n_rows=n_rows,
         n_columns=n_columns,
+        column_length=int(features["n_stored"].sum()) // len(features) + 1 if ranked.is_sparse else n_rows,
         targets=ranked.target_features,
         features=features,
         is_plain=(is_plain if monotonic is None else is_plain & (monotonic == 0)).view(np.uint8),
@@ -186,6 +188,11 @@ def make_task(ranked: Ranked, rules: TreeRules, n_columns: int, stop: np.ndarray
     )
     if keeps_planes and task.max_features >= 0.7 * n_columns and n_rows >= _FEWEST_TALLIED_ROWS:
         _add_tallies(task, ranked)
+    searches_most = 2 * min(task.max_features, n_columns) > len(features) and rules.search != Search.RANDOM
+    if task.may_pack and ranked.is_sparse and searches_most:
+        task.set(
+            sieve=sieve.make_sieve(features), search_sifted=sieve.search_sifted, sift_block=sieve.sift_block
+        )
     if rules.ccp_alpha:
         task.prune_by_complexity = pruning.prune_by_complexity
     if rules.prunes_out_of_bag:
@@ -232,6 +239,8 @@ def _add_tallies(task: Task, ranked: Ranked) -> None:
         & (n_cuts > 0)
         & (n_cuts < min(tallies.MOST_TALLIED_VALUES, task.n_rows // 4))
     )
+    if task.monotonic_address:  # a cut below the node's values would offer NaN alone on the left
+        fits &= features["has_missing"] * task.monotonic == 0
     sizes = fits * (n_cuts + 7 & -8) * (1 + features["has_missing"]) * n_planes
     task.set(
         tally_start=offsets(sizes * (sizes.cumsum() < _MOST_TALLIED_WORDS)),

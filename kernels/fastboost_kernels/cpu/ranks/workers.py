@@ -12,6 +12,7 @@ from ...records import Record, dtype_of, fields_of, start_of
 from .crew import seat_together
 from .growth import MOST_DEFERRED, grow_deferred
 from .search import search_shared
+from .sieve import CHUNK
 from .small import BATCH, SMALL_ROWS
 from .state import ENTROPY_RUNS, QUAD_LIMIT, Cuts, Sample, Task, Tree, Worker
 from .sums import MOST_COPIED_CUTS
@@ -91,6 +92,7 @@ def _make_worker(task: Task, ranked: Ranked, tree: Tree) -> Worker:
     n_tallied = int(task.tally_start[n_columns]) if task.tally_start_address else 0
     n_cuts = n_ranks if task.search == Search.EXACT or is_median else 4 * MOST_COPIED_CUTS
     n_cuts = max(min(max(n_cuts, n_levels), n_ranks), 2 * SMALL_ROWS, min(n, 256)) + 32
+    sifts = bool(task.sieve_address)
     cuts, worker = Cuts(), Worker(task=task, tree=tree)
     furnish(
         cuts,
@@ -110,6 +112,9 @@ def _make_worker(task: Task, ranked: Ranked, tree: Tree) -> Worker:
         tallies=N_SLOTS * n_tallied,
         stamps=N_SLOTS * n_columns * bool(n_tallied),
         terms=n,
+        row_words=n * sifts,
+        block_gains=task.sieve.n_blocks if sifts else 0,
+        is_promising=n_columns * sifts,
         best=1,
         stack=40,
         drawn=task.n_columns,
@@ -118,7 +123,7 @@ def _make_worker(task: Task, ranked: Ranked, tree: Tree) -> Worker:
         constant=2 * n_columns,
         ranks=n,
         kept_ranks=n,
-        small=BATCH * SMALL_ROWS,
+        small=max(BATCH * SMALL_ROWS, CHUNK),
         sides=n // 64 + 1,
         spare=n,
         units=max(n, n_levels),

@@ -40,7 +40,8 @@ FITS = [
 PREDICTED = ["dense_10k_x20", "classes26_20k_x16", "protein", "adult", "sms_spam"]
 PREDICTOR_TRAINING_ROWS = 5_000
 BATCHES = {"20,000 rows": 20_000, "one row": 1}
-IMBALANCED = ["german_credit", "sms_spam", "bank_marketing", "adult", "covertype_sample", "diabetes130"]
+IMBALANCED = [  # with seeds: the error on a few rare rows varies by several percent between them
+    ("german_credit", 10),("sms_spam", 3),("bank_marketing", 2),("adult", 2),("covertype_sample", 10),("diabetes130", 1),]
 
 
 def tables(library, data):
@@ -95,17 +96,18 @@ def test_adaboost_predict(race, source, library, batch, method):
 
 
 @pytest.mark.parametrize("library", [OURS, IMBALANCED_LEARN])
-@pytest.mark.parametrize("name", IMBALANCED)
-def test_easy_ensemble_fit(race, report, name, data, library):
+@pytest.mark.parametrize(("name", "n_seeds"), IMBALANCED)
+def test_easy_ensemble_fit(race, report, name, data, library, n_seeds):
     """Ours includes the calibration of its probabilities. The loss is the balanced error rate."""
     kind = (fastboost if library == OURS else pytest.importorskip("imblearn.ensemble")).EasyEnsembleClassifier
     X, X_test = tables(library, data)
     first = np.concatenate([np.flatnonzero(data.y == label)[:20] for label in range(data.n_classes)])
     sample = X.iloc[first] if hasattr(X, "iloc") else X[first]
     kind(2, n_jobs=cpu_count()).fit(sample, data.y[first])  # loads kernels, or starts workers
-    model = kind(n_jobs=cpu_count(), random_state=0)
-    figures = race("EasyEnsemble fit", library, lambda: model.fit(X, data.y), 3 if library == OURS else 1)
-    figures["loss"] = 1 - balanced_accuracy_score(data.y_test, model.predict(X_test))
+    models = [kind(n_jobs=cpu_count(), random_state=seed) for seed in range(n_seeds)]
+    waiting = iter(models)
+    figures = race("EasyEnsemble fit", library, lambda: next(waiting).fit(X, data.y), n_seeds)
+    figures["loss"] = 1 - np.mean([balanced_accuracy_score(data.y_test, one.predict(X_test)) for one in models])
     report.compare_losses("EasyEnsemble fit", IMBALANCED_LEARN)
-    row = {"set": name, "library": library, "log loss": data.loss(model.predict_proba(X_test))}
+    row = {"set": name, "library": library, "log loss": data.loss(models[0].predict_proba(X_test))}
     report.add_row("EasyEnsemble's probabilities", row)

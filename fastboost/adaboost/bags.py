@@ -9,6 +9,7 @@ from sklearn.utils.parallel import Parallel, delayed
 
 from fastboost_kernels.boosting import Rows
 from fastboost_kernels.prediction import Link
+from fastboost_kernels.tables import Table, column_table, matrix_table, sparse_table
 
 from ..devices import CPU
 from ..sklearn_adapter import seed_everything, take_rows
@@ -39,7 +40,7 @@ def fit_trees(template: Any, tree: Any, training: Training, bags: list[Bag], n_t
             bag,
             member,
             lambda: member._fit_trees(tree, own, share),
-            lambda: member._together().scores(table, share, Link.RAW)[bag.held],
+            lambda: member._together().scores(_copy_rows(table, bag.held), share, Link.RAW),
         )
 
     with CPU.kernels("team").Team(n_threads) as team:
@@ -48,6 +49,12 @@ def fit_trees(template: Any, tree: Any, training: Training, bags: list[Bag], n_t
 
 def fit_any(template: Any, X: Any, y: np.ndarray, bags: list[Bag], n_jobs: Any, verbose: int) -> list[Any]:
     return Parallel(n_jobs, verbose=verbose)(delayed(_fit_one)(template, X, y, bag) for bag in bags)
+
+
+def _copy_rows(table: Table, rows: Any) -> Table:
+    if isinstance(table.source, list):
+        return column_table([column._replace(values=column.values[rows]) for column in table.source])
+    return (sparse_table if table.is_sparse else matrix_table)(table.source[rows])
 
 
 def _fit_one(template: Any, X: Any, y: np.ndarray, bag: Bag) -> Any:

@@ -130,7 +130,8 @@ def test_threads_warm_starts_pickles_and_sparse_change_nothing(member):
     assert_array_equal(warm.set_params(n_estimators=4).fit(X, Y).predict_proba(X), expected)
     if member is None:
         assert_array_equal(easy(4, n_jobs=2).fit(X, Y).predict_proba(X), expected)
-        assert_allclose(easy(4).fit(sparse.csr_array(X), Y).predict_proba(X), expected)
+        for form in sparse.csr_array, lambda X: pd.DataFrame(X).astype({0: float}):
+            assert_allclose(easy(4).fit(form(X), Y).predict_proba(form(X)), expected)
     with pytest.warns(UserWarning, match="without increasing"):
         warm.fit(X, Y)
     for x, y, message in (X[:, 1:], Y, "3 features"), (X, Y % 2, "lacks the classes"), (X, Y + 1, "not in"):

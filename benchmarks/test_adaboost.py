@@ -41,7 +41,13 @@ PREDICTED = ["dense_10k_x20", "classes26_20k_x16", "protein", "adult", "sms_spam
 PREDICTOR_TRAINING_ROWS = 5_000
 BATCHES = {"20,000 rows": 20_000, "one row": 1}
 IMBALANCED = [  # with seeds: the error on a few rare rows varies by several percent between them
-    ("german_credit", 10),("sms_spam", 3),("bank_marketing", 2),("adult", 2),("covertype_sample", 10),("diabetes130", 1),]
+    ("german_credit", 10),
+    ("sms_spam", 3),
+    ("bank_marketing", 2),
+    ("adult", 2),
+    ("covertype_sample", 10),
+    ("diabetes130", 1),
+]
 
 
 def tables(library, data):
@@ -107,7 +113,9 @@ def test_easy_ensemble_fit(race, report, name, data, library, n_seeds):
     models = [kind(n_jobs=cpu_count(), random_state=seed) for seed in range(n_seeds)]
     waiting = iter(models)
     figures = race("EasyEnsemble fit", library, lambda: next(waiting).fit(X, data.y), n_seeds)
-    figures["loss"] = 1 - np.mean([balanced_accuracy_score(data.y_test, one.predict(X_test)) for one in models])
+    figures["loss"] = 1 - np.mean(
+        [balanced_accuracy_score(data.y_test, one.predict(X_test)) for one in models]
+    )
     report.compare_losses("EasyEnsemble fit", IMBALANCED_LEARN)
     row = {"set": name, "library": library, "log loss": data.loss(models[0].predict_proba(X_test))}
     report.add_row("EasyEnsemble's probabilities", row)

@@ -8,7 +8,7 @@ from numba import types
 
 from ...records import start_of
 from ..memory import I32, I64, call_symbol, intrinsic, item_address
-from ..shuffles import _joined, _pieces, _shuffled
+from ..shuffles import joined, pieces_of, shuffled
 from ..simd import VECTOR_BYTES, Vector
 
 PANEL = {64: 64, 32: 16, 16: 8}[VECTOR_BYTES]  # int32 lanes: six sums of this size fill the registers
@@ -29,7 +29,7 @@ def _multiply_pairs(builder: Any, a: Any, b: Any) -> Any:
     if name := {64: "avx512.pmaddw.d.512", 32: "avx2.pmadd.wd"}.get(VECTOR_BYTES):
         return call_symbol(builder, f"llvm.x86.{name}", result, [a, b])
     products = builder.mul(*(builder.sext(x, ir.VectorType(I32, 2 * _REGISTER)) for x in (a, b)))
-    return builder.add(*(_shuffled(builder, products, products, range(i, 2 * _REGISTER, 2)) for i in (0, 1)))
+    return builder.add(*(shuffled(builder, products, products, range(i, 2 * _REGISTER, 2)) for i in (0, 1)))
 
 
 def _pair_step(step: Any) -> Any:
@@ -40,9 +40,9 @@ def _pair_step(step: Any) -> Any:
         def codegen(context: Any, builder: Any, sig: Any, args: Any) -> Any:
             halves, whole = ir.VectorType(_I16, 2 * _REGISTER), ir.VectorType(I32, _REGISTER)
             pair = builder.insert_element(ir.Constant(whole, None), builder.trunc(args[2], I32), I32(0))
-            pair = builder.bitcast(_shuffled(builder, pair, pair, [0] * _REGISTER), halves)
-            pieces = zip(*(_pieces(builder, arg, _REGISTER) for arg in args[:2]), strict=True)
-            return _joined(builder, [step(builder, s, builder.bitcast(x, halves), pair) for s, x in pieces])
+            pair = builder.bitcast(shuffled(builder, pair, pair, [0] * _REGISTER), halves)
+            pieces = zip(*(pieces_of(builder, arg, _REGISTER) for arg in args[:2]), strict=True)
+            return joined(builder, [step(builder, s, builder.bitcast(x, halves), pair) for s, x in pieces])
 
         return sums(sums, rows, types.int64), codegen
 
@@ -69,11 +69,11 @@ def keep_widest(builder: Any, widest: Any, x: Any, q: Any) -> Any:
 @intrinsic
 def any_at_most(typingctx: Any, panel: Any, limit: Any) -> Any:
     def codegen(context: Any, builder: Any, sig: Any, args: Any) -> Any:
-        least, *others = _pieces(builder, args[0], _REGISTER)
+        least, *others = pieces_of(builder, args[0], _REGISTER)
         for piece in others:
             least = _call(builder, "smin", least, piece)
         bound = builder.insert_element(least, builder.trunc(args[1], I32), I32(0))
-        mask = builder.icmp_signed("<=", least, _shuffled(builder, bound, bound, [0] * _REGISTER))
+        mask = builder.icmp_signed("<=", least, shuffled(builder, bound, bound, [0] * _REGISTER))
         bits = builder.bitcast(mask, ir.IntType(_REGISTER))
         return builder.icmp_unsigned("!=", bits, bits.type(0))
 
@@ -99,7 +99,7 @@ def _reduction(combine: Any) -> Any:
             value = args[0]
             for level in range(vector.lanes.bit_length() - 1):
                 partners = [lane ^ 1 << level for lane in range(vector.lanes)]
-                value = combine(builder, value, _shuffled(builder, value, value, partners))
+                value = combine(builder, value, shuffled(builder, value, value, partners))
             return builder.extract_element(value, I32(0))
 
         return types.float64(vector), codegen
@@ -131,7 +131,7 @@ def load_floats(typingctx: Any, pointer: Any, index: Any, count: Any) -> Any:
     def codegen(context: Any, builder: Any, sig: Any, args: Any) -> Any:
         kind, lanes = ir.VectorType(context.get_value_type(pointer.item), 8), ir.VectorType(I32, 8)
         ends = builder.insert_element(ir.Constant(lanes, None), builder.trunc(args[2], I32), I32(0))
-        ends = _shuffled(builder, ends, ends, [0] * 8)
+        ends = shuffled(builder, ends, ends, [0] * 8)
         mask = builder.icmp_signed("<", ir.Constant(lanes, list(range(8))), ends)
         operands = [
             item_address(builder, pointer, args[0], args[1], kind),

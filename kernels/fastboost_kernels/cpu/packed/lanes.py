@@ -7,7 +7,7 @@ from llvmlite import ir
 from numba import types
 
 from ..memory import I8, I32, I64, call_symbol, intrinsic, item_address
-from ..shuffles import _from_lanes, _joined, _load, _shuffled
+from ..shuffles import from_lanes, joined, load_at, shuffled
 from ..simd import VECTOR_BYTES, Vector
 
 WIDTH = max(VECTOR_BYTES // 4, 8)
@@ -32,7 +32,7 @@ def gather(typingctx: Any, table: Any, indices: Any) -> Any:
 
     def codegen(context: Any, builder: Any, sig: Any, args: Any) -> Any:
         addresses = _addresses(builder, sig, args, builder.sext, context.get_value_type(table.item))
-        items = _from_lanes(builder, [builder.load(address, align=1) for address in addresses])
+        items = from_lanes(builder, [builder.load(address, align=1) for address in addresses])
         return builder.fpext(items, context.get_value_type(result)) if is_float else items
 
     return result(table, indices), codegen
@@ -44,10 +44,10 @@ def gather_nodes(typingctx: Any, words: Any, indices: Any) -> Any:
     result = types.Tuple([_FLOATS, _INTEGERS, _INTEGERS])
 
     def codegen(context: Any, builder: Any, sig: Any, args: Any) -> Any:
-        nodes = [_load(builder, at, I32, 4) for at in _addresses(builder, sig, args, builder.zext, I8)]
-        whole = _joined(builder, nodes)
-        numbers = _shuffled(builder, whole, whole, [i for i in range(4 * WIDTH) if i % 4 < 2])
-        fields = [_shuffled(builder, whole, whole, range(field, 4 * WIDTH, 4)) for field in (2, 3)]
+        nodes = [load_at(builder, at, I32, 4) for at in _addresses(builder, sig, args, builder.zext, I8)]
+        whole = joined(builder, nodes)
+        numbers = shuffled(builder, whole, whole, [i for i in range(4 * WIDTH) if i % 4 < 2])
+        fields = [shuffled(builder, whole, whole, range(field, 4 * WIDTH, 4)) for field in (2, 3)]
         numbers = builder.bitcast(numbers, context.get_value_type(_FLOATS))
         return context.make_tuple(builder, result, [numbers, *fields])
 
@@ -73,11 +73,11 @@ def keep(typingctx: Any, vector: Any, bits: Any) -> Any:
             return call_symbol(builder, "llvm.x86.avx512.mask.compress.v16i32", kind, [lanes, lanes, mask])
         table = context.insert_const_bytes(builder.module, _SET_BITS_FIRST.tobytes(), "set_bits_first")
         at = builder.gep(builder.bitcast(table, I8.as_pointer()), [builder.mul(args[1], I64(8))])
-        order = builder.zext(_load(builder, at, I8, 8), kind)
+        order = builder.zext(load_at(builder, at, I8, 8), kind)
         if VECTOR_BYTES == 32:
             return call_symbol(builder, "llvm.x86.avx2.permd", kind, [lanes, order])
         positions = [builder.extract_element(order, I32(i)) for i in range(WIDTH)]
-        return _from_lanes(builder, [builder.extract_element(lanes, at) for at in positions])
+        return from_lanes(builder, [builder.extract_element(lanes, at) for at in positions])
 
     return _INTEGERS(_INTEGERS, types.int64), codegen
 

@@ -15,6 +15,7 @@ from ..devices import CPU
 from ..sklearn_adapter import seed_everything, take_rows
 from ..trees.training import Training
 from .base import UselessLearnerError
+from .estimators import AdaBoostClassifier
 from .undersampling import Undersampling
 
 
@@ -51,6 +52,21 @@ def fit_any(template: Any, X: Any, y: np.ndarray, bags: list[Bag], n_jobs: Any, 
     return Parallel(n_jobs, verbose=verbose)(delayed(_fit_one)(template, X, y, bag) for bag in bags)
 
 
+def needs_scale(member: Any) -> bool:
+    """Whether it has a score for each class, but no probabilities to be taken at their word."""
+    has_scores = (
+        hasattr(member, "decision_function") and getattr(member, "decision_function_shape", "") != "ovo"
+    )
+    return isinstance(member, AdaBoostClassifier) or (has_scores and not hasattr(member, "predict_proba"))
+
+
+def member_scores(member: Any, X: Any) -> np.ndarray:
+    """(n_rows, n_classes), or (n_rows, 1) for two classes."""
+    if isinstance(member, AdaBoostClassifier):
+        return member._scores(X)
+    return member.decision_function(X).reshape(X.shape[0], -1)
+
+
 def _copy_rows(table: Table, rows: Any) -> Table:
     if isinstance(table.source, list):
         return column_table([column._replace(values=column.values[rows]) for column in table.source])
@@ -64,7 +80,7 @@ def _fit_one(template: Any, X: Any, y: np.ndarray, bag: Bag) -> Any:
         bag,
         member,
         lambda: member.fit(take_rows(X, rows), y[rows].astype(np.intp)),
-        lambda: member._scores(take_rows(X, np.asarray(bag.held))),
+        lambda: member_scores(member, take_rows(X, np.asarray(bag.held))),
     )
 
 

@@ -184,6 +184,8 @@ class AdaBoost:
 
     def _judge(self, verdicts: Verdicts) -> int:
         """Records the verdicts, and returns how many learners stay."""
+        if np.isinf(verdicts.says).any():
+            raise ValueError(f"learning_rate={self.learning_rate} makes a learner's say overflow. Lower it.")
         n_useful = len(verdicts.says) - int(verdicts.says[-1] == 0)
         if not n_useful and isinstance(self, ClassifierMixin):
             raise UselessLearnerError(

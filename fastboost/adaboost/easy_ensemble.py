@@ -24,7 +24,7 @@ from ..trees.docstrings import LABELS, documented
 from ..trees.members import members_to_add
 from ..trees.outputs import as_labels, as_logarithms
 from ..trees.training import learn_rows, read_examples
-from .bags import Bag, fit_any, fit_trees
+from .bags import Bag, fit_any, fit_trees, member_scores, needs_scale
 from .base import as_given, require_one_output
 from .calibration import N_FOLDS, calibrate, folds, prior_shift
 from .estimators import AdaBoostClassifier
@@ -120,6 +120,8 @@ class EasyEnsembleClassifier(EasyEnsemblePrivates, ClassifierMixin, ensemble.Bas
             return as_logarithms(self._balanced_shares(X))
         if self._boosts:
             return self._calibration.log_shares(self._mean_vote(X, Link.RAW))
+        if needs_scale(self.estimator_[-1]):
+            return self._calibration.log_shares(self._mean(X, member_scores))
         return self._calibration.log_shares(as_logarithms(self._balanced_shares(X)))
 
     @available_if(_members_decide)
@@ -198,7 +200,7 @@ class EasyEnsembleClassifier(EasyEnsemblePrivates, ClassifierMixin, ensemble.Bas
             return
         seed = draw_seed(self.random_state)
         bags = [Bag(plan, one) for one in member_seeds(seed, numbers).tolist()]
-        if self.correct_prior and self._boosts:
+        if self.correct_prior and needs_scale(template):
             seeds = member_seeds(seed ^ 1, range(N_FOLDS)).tolist()
             bags += [
                 Bag(rest, one, held) for (rest, held), one in zip(folds(plan, seed), seeds, strict=False)

@@ -333,6 +333,7 @@ def test_other_learners_get_x_as_it_was_given(form):
         (AdaBoostClassifier, {}, {"X": np.where(X > 2, np.inf, X)}, "infinity, in column"),
         (AdaBoostClassifier, {"device": "cuda"}, {}, "only on the CPU"),
         (AdaBoostRegressor, {"estimator": Recorder(np.nan)}, {}, "predicted NaN"),
+        (AdaBoostRegressor, {"learning_rate": 1.7e308}, {"y": X[:, 0]}, "say overflow"),
         (AdaBoostRegressor, {}, {"y": X}, "1d array"),
         (AdaBoostRegressor, {"estimator": Recorder()}, {"y": X}, "1d array"),
         (AdaBoostRegressor, {}, {"sample_weight": -WEIGHT}, "Negative values"),

@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse, special
 from sklearn import ensemble, tree
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LogisticRegression, RidgeClassifier
 from sklearn.metrics import log_loss, recall_score
 from sklearn.utils import estimator_checks
 
@@ -88,6 +88,8 @@ def test_uncorrected_is_the_mean_of_members_fitted_to_the_bags(member, replaceme
         ([300, 5700], None, 0.25),
         ([5700, 300], AdaBoostClassifier(tree.DecisionTreeClassifier(max_depth=4)), "auto"),
         ([5700, 300], AdaBoostClassifier(LogisticRegression(C=1e4), n_estimators=5), "auto"),
+        ([5700, 300], RidgeClassifier(), "auto"),
+        ([4000, 300, 1000], RidgeClassifier(), "auto"),
         ([4000, 300, 1000], None, "auto"),
         ([4000, 300, 1000], None, "majority"),
         ([4000, 300, 1000], LogisticRegression(), {0: 500, 1: 200}),

@@ -146,6 +146,7 @@ def test_stages_are_the_shorter_fits(n_classes, dtype):
             assert_allclose(staged, getattr(short, name)(fresh), atol=1e-12)
         staged = next(islice(model.staged_predict(fresh), n_rounds - 1, None))
         assert_array_equal(staged, short.predict(fresh), strict=True)
+    assert_array_equal(list(model.staged_predict_proba(X))[-1], model.predict_proba(X))
 
 
 def expected_failures(estimator):

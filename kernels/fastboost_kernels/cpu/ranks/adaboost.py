@@ -18,8 +18,9 @@ from .bootstrap import Urn, count_draws, fill_guide
 from .crew import count_helpers, is_long, run_crew
 from .export import Batch
 from .pruning import route
+from .ranked import rank_rows
 from .state import Floats, Ints, Ranks, Worker
-from .task import add_scoring, make_task, rank_rows
+from .task import add_scoring, make_task
 from .workers import make_crew
 
 

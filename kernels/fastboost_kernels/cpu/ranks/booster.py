@@ -19,9 +19,10 @@ from . import stages
 from .batches import emptied, make_batch, trees_at_once
 from .crew import count_helpers, is_long, run_crew, seat_together, shares_each_tree
 from .pruning import route
+from .ranked import Ranked, rank_rows
 from .stages import Bench, Boosting
 from .state import Worker
-from .task import Ranked, add_scoring, make_task, rank_rows, whole_limit, whole_total
+from .task import add_scoring, make_task, whole_limit, whole_total
 from .workers import make_crew
 
 _BLOCK_ROWS, _USUAL_ROUNDS = 2048, 50

@@ -8,8 +8,8 @@ from ..arithmetic import draw, uniform
 from ..compiler import helper, kernel
 from ..memory import as_int, copy_items, pointer_to
 from ..simd import lowest_bit
-from .growth import threshold_of
 from .measure import measure_within_bounds
+from .splitting import threshold_of
 from .state import Floats, Ints, Node, Ranks, Worker
 
 

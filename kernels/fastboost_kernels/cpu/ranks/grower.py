@@ -13,8 +13,9 @@ from .batches import emptied, make_batch
 from .bootstrap import Bootstrap, count_draws
 from .crew import count_helpers, is_long, run_crew, shares_each_tree
 from .export import grow_batch
+from .ranked import rank_rows
 from .state import Task, Worker
-from .task import add_scoring, make_task, rank_rows, whole_limit, whole_total
+from .task import add_scoring, make_task, whole_limit, whole_total
 from .workers import make_crew, make_room_for_sets, most_leaves
 
 _BATCH_ROWS = 2**16  # summed over a batch's trees

@@ -12,7 +12,7 @@ from .medians import TIE_BITS
 from .state import NO_RANK, Floats, Node, Ranks, Tree, Worker
 
 _GINI, _POISSON = int(Criterion.GINI), int(Criterion.POISSON)
-_BITS_PER_NAT = 1.4426950408889634
+BITS_PER_NAT = 1.4426950408889634
 _TINY = float(np.finfo(float).tiny)
 
 
@@ -73,7 +73,7 @@ def _class_shares(worker: Worker, labels: Floats, n: int, shares: Floats, count:
         if worker.task.criterion == _GINI:
             impurity += share * (1 - share)
         elif share > _TINY:
-            impurity -= share * log(share) * _BITS_PER_NAT
+            impurity -= share * log(share) * BITS_PER_NAT
     return impurity
 
 

@@ -4,10 +4,10 @@ from ...packed import COLUMN_SHIFT, MISSING_LEFT
 from ..compiler import helper, kernel
 from ..memory import as_int
 from .gather import count_below
-from .growth import threshold_of
 from .measure import measure_within_bounds
 from .partition import mark_sides
 from .search import cut_at
+from .splitting import threshold_of
 from .state import NO_RANK, Ranks, Worker
 from .unranked import gather_numbers, rank_about
 

@@ -1,16 +1,10 @@
 """Describes a fit to the kernels, and picks those that it needs: no other is ever compiled."""
 
-import ctypes
-from typing import Any, NamedTuple
-
 import numpy as np
 
-from ...boosting import Rows
 from ...forest import offsets
 from ...growing import Search, TreeRules
-from ...packed import MAX_COLUMNS, Criterion
-from ...tables import matrix_table
-from ..team import Team
+from ...packed import Criterion
 from ..totals import add_up
 from . import (
     amounts,
@@ -23,15 +17,17 @@ from . import (
     measure,
     medians,
     partition,
+    planes,
     pruning,
     search,
     sieve,
     small,
     sparse,
+    splitting,
     sums,
     tallies,
 )
-from .ranking import rank_columns
+from .ranked import Ranked
 from .state import (
     ENTROPY_RUNS,
     ENTROPY_WORDS,
@@ -49,52 +45,6 @@ _RESOLUTIONS = {Search.COARSE: (64, 64, 256), Search.FINE: (160, 1024, 1024)}
 _EVERY_CUT = 2**62, 0, 0
 _FEWEST_TALLIED_ROWS, _MOST_TALLIED_WORDS = 2048, 2**18
 _HEAVIEST = 1e300
-
-
-class Ranked(NamedTuple):
-    """A fit's rows, in class order if they have one label each."""
-
-    features: np.ndarray
-    y: np.ndarray
-    weight: np.ndarray | None
-    origin: np.ndarray | None
-    is_sparse: bool
-    target_features: np.ndarray | None
-    targets: np.ndarray  # the first output's distinct values, if points are wanted
-    memory: Any
-
-    @property
-    def most_levels(self) -> int:
-        return int(self.features["n_values"][self.features["values_address"] == 0].max())
-
-    @property
-    def has_categories(self) -> bool:
-        return not self.features["values_address"].all()
-
-
-def rank_rows(rows: Rows, n_levels: np.ndarray, rules: TreeRules, team: Team) -> Ranked:
-    if len(n_levels) >= MAX_COLUMNS:
-        raise ValueError(f"X has {len(n_levels):,} columns, but trees take fewer than {MAX_COLUMNS:,}.")
-    origin = target_features = None
-    if len(rules.n_classes) == 1:
-        origin = (
-            rows.y[0].astype(np.min_scalar_type(rules.n_classes[0])).argsort(kind="stable").astype(np.int32)
-        )
-        index = origin if rows.index is None else rows.index.take(origin)
-        weight = None if rows.weight is None else rows.weight.take(origin)
-        rows = Rows(rows.table, index, rows.y.take(origin, axis=1), weight)
-    features, memory = rank_columns(rows, n_levels, team, rules.search != Search.RANDOM)
-    y, targets = np.ascontiguousarray(rows.y, np.float64), np.zeros(0)
-    if rules.criterion == Criterion.ABSOLUTE or rules.n_points:
-        target_features, more = rank_columns(
-            Rows(matrix_table(y.T), None, y, None), np.zeros(len(y), np.int64), team
-        )
-        memory, first = (memory, more), target_features[0]
-        if rules.n_points:
-            targets = np.frombuffer(
-                (ctypes.c_double * first["n_values"]).from_address(int(first["values_address"]))
-            )
-    return Ranked(features, y, rows.weight, origin, rows.table.is_sparse, target_features, targets, memory)
 
 
 def _layout(rules: TreeRules) -> int:
@@ -149,7 +99,7 @@ def make_task(ranked: Ranked, rules: TreeRules, n_columns: int, stop: np.ndarray
         n_points=rules.n_points,
         stop=stop,
         quantise=amounts.quantise,
-        prepare=amounts.prepare,
+        prepare=planes.prepare,
         gather=sparse.gather_sparse if ranked.is_sparse else gather.gather_dense,
         sum_by_mask=sums.sum_by_mask,
         sum_by_pairs=sums.sum_by_pairs,
@@ -158,7 +108,7 @@ def make_task(ranked: Ranked, rules: TreeRules, n_columns: int, stop: np.ndarray
         search_column=search.search_column,
         find_split=search.find_split,
         divide=partition.divide,
-        split_branch=growth.split_branch,
+        split_branch=splitting.split_branch,
         grow_branch=growth.grow_branch,
         grow=growth.grow_best_first if rules.max_leaves else growth.grow_depth_first,
         grow_tree=growth.grow_tree,

@@ -11,13 +11,13 @@ from ...packed import Criterion
 from ...records import Record, dtype_of, fields_of, start_of
 from .crew import seat_together
 from .growth import MOST_DEFERRED, grow_deferred
+from .ranked import Ranked
 from .search import search_shared
 from .sieve import CHUNK
 from .small import BATCH, SMALL_ROWS
 from .state import ENTROPY_RUNS, QUAD_LIMIT, Cuts, Sample, Task, Tree, Worker
 from .sums import MOST_COPIED_CUTS
 from .tallies import N_SLOTS
-from .task import Ranked
 
 _MARGIN = 320  # bytes on either side of an array, for vectors that overhang
 

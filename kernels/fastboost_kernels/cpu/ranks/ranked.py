@@ -1,0 +1,57 @@
+"""A fit's rows as the grower takes them: ranked, and in class order if they have one label each."""
+
+import ctypes
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...boosting import Rows
+from ...growing import Search, TreeRules
+from ...packed import MAX_COLUMNS, Criterion
+from ...tables import matrix_table
+from ..team import Team
+from .ranking import rank_columns
+
+
+class Ranked(NamedTuple):
+    features: np.ndarray
+    y: np.ndarray
+    weight: np.ndarray | None
+    origin: np.ndarray | None
+    is_sparse: bool
+    target_features: np.ndarray | None
+    targets: np.ndarray  # the first output's distinct values, if points are wanted
+    memory: Any
+
+    @property
+    def most_levels(self) -> int:
+        return int(self.features["n_values"][self.features["values_address"] == 0].max())
+
+    @property
+    def has_categories(self) -> bool:
+        return not self.features["values_address"].all()
+
+
+def rank_rows(rows: Rows, n_levels: np.ndarray, rules: TreeRules, team: Team) -> Ranked:
+    if len(n_levels) >= MAX_COLUMNS:
+        raise ValueError(f"X has {len(n_levels):,} columns, but trees take fewer than {MAX_COLUMNS:,}.")
+    origin = target_features = None
+    if len(rules.n_classes) == 1:
+        origin = (
+            rows.y[0].astype(np.min_scalar_type(rules.n_classes[0])).argsort(kind="stable").astype(np.int32)
+        )
+        index = origin if rows.index is None else rows.index.take(origin)
+        weight = None if rows.weight is None else rows.weight.take(origin)
+        rows = Rows(rows.table, index, rows.y.take(origin, axis=1), weight)
+    features, memory = rank_columns(rows, n_levels, team, rules.search != Search.RANDOM)
+    y, targets = np.ascontiguousarray(rows.y, np.float64), np.zeros(0)
+    if rules.criterion == Criterion.ABSOLUTE or rules.n_points:
+        target_features, more = rank_columns(
+            Rows(matrix_table(y.T), None, y, None), np.zeros(len(y), np.int64), team
+        )
+        memory, first = (memory, more), target_features[0]
+        if rules.n_points:
+            targets = np.frombuffer(
+                (ctypes.c_double * first["n_values"]).from_address(int(first["values_address"]))
+            )
+    return Ranked(features, y, rows.weight, origin, rows.table.is_sparse, target_features, targets, memory)

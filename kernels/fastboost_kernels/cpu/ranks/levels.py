@@ -28,6 +28,7 @@ from .state import (
 )
 
 _ABSOLUTE = int(Criterion.ABSOLUTE)
+_FEWEST_CONDENSED = 100
 _MEDIAN_NOISE = 0.31  # in standard deviations: what a random split of normal targets saves in absolute error
 
 
@@ -54,6 +55,28 @@ def find_noise(task: Task, sample: Sample) -> int:
     return 0
 
 
+@kernel
+def condense(worker: Worker, sample: Sample, ids: Ranks, n_ids: int) -> int:
+    """Make the worker's second sample, with an item for each level in each plane. Their ids are `ordered`."""
+    cuts, short, words, item = worker.cuts, worker.samples[1], worker.digest_words, 0
+    set_cuts(cuts, 0, n_ids - 1, 0)
+    worker.task.plan_sums(worker.task, cuts, sample, ids, 0)
+    worker.samples[1] = sample
+    short.planes = worker.digest_planes
+    for number in range(sample.n_planes):
+        if sample.layout > ENTROPY_RUNS:
+            words, item = words + item, 0
+        cuts.sum_left(cuts, sample.planes[number], ids)
+        short.planes[number] = sample.planes[number]
+        plane, before = short.planes[number], 0
+        plane.start, plane.stop, plane.words = item, item + n_ids, words
+        for level in range(n_ids):
+            worker.ordered[item], words[item] = level, cuts.left[level] - before
+            item, before = item + 1, cuts.left[level]
+    short.n_items = item
+    return 0
+
+
 @helper
 def _pull_levels(worker: Worker, sample: Sample, ids: Ranks, n_ids: int) -> None:
     """Write each level's weight, and its smoothed mean in the plane that tells the levels apart best."""
@@ -61,8 +84,8 @@ def _pull_levels(worker: Worker, sample: Sample, ids: Ranks, n_ids: int) -> None
     weights, pulls, trial, left = cuts.first, cuts.second, worker.units, cuts.left
     set_cuts(cuts, 0, n_ids - 1, 0)
     worker.task.plan_sums(worker.task, cuts, sample, ids, 0)
-    everything = worker.digest_planes[0]
-    everything.start, everything.stop, everything.words = 0, sample.n_rows, planes[0].words
+    everything = worker.digest_planes[sample.n_planes]
+    everything.start, everything.stop, everything.words = 0, sample.n_items, planes[0].words
     cuts.sum_left(cuts, everything, ids)
     before = 0
     for level in range(n_ids):
@@ -95,12 +118,15 @@ def search_levels(worker: Worker, sample: Sample, feature: Feature, order: int, 
     is_dense = n_ids > 2 * n + 16
     if is_dense:
         n_ids, ids = task.densify(worker, ids, n, low, top, worker.dense_ranks), worker.dense_ranks
+    if task.condense and n > 2 * n_ids * sample.n_planes + _FEWEST_CONDENSED:
+        task.condense(worker, sample, ids, n_ids)
+        sample, ids, n = worker.samples[1], worker.ordered, worker.samples[1].n_items
     _pull_levels(worker, sample, ids, n_ids)
     keys, places, present, n_present = worker.level_keys, worker.level_places, worker.level_places + n_ids, 0
     ordered, weights = worker.spare, worker.units
     for level in range(n_ids):
         weights[n_present], present[n_present] = cuts.first[level], level
-        n_present += cuts.first[level] > 0
+        n_present, places[level] = n_present + (cuts.first[level] > 0), 0
     mask = (1 << bit_length(n_present)) - 1  # a key's low bits break ties
     for i in range(n_present):
         key = draw(sample.luck[order], i) if is_random else order_key(bits_of(cuts.second[present[i]]))

@@ -99,6 +99,7 @@ class Task(Record):
     search_sifted: Step
     sift_block: Step
     search_levels: Step
+    condense: Step
     mark_members: Step
     find_noise: Step
     rank_targets: Step
@@ -201,7 +202,7 @@ class Plane(Record):
 
 @record
 class Sample(Record):
-    """The node in hand. Its items are its rows, except in the digest of a sparse column."""
+    """The node in hand. Its items are its rows, except in the digest of a sparse or categorical column."""
 
     branch: Branch
     start: int

@@ -87,7 +87,7 @@ def sum_by_buckets(cuts: Cuts, plane: Plane, ranks: Ranks) -> int:
         sums = load(cells, first, LANES)
         store(cells, first, zero)
         if has_copies:
-            for copy in range(1, 4):
+            for copy in range(1, cuts.n_copies):
                 sums = sums + load(cells, copy * size + first, LANES)
                 store(cells, copy * size + first, zero)
         sums = running_sum(sums)
@@ -119,7 +119,10 @@ def plan_sums(task: Task, cuts: Cuts, sample: Sample, ranks: Ranks, may_list: in
             i += RANK_LANES
     else:
         has_copies = count <= MOST_COPIED_CUTS and n > 2 * count * sample.n_planes + 64
-        cuts.sum_left, cuts.n_copies = task.sum_by_buckets, 4 if has_copies else 1
+        cuts.sum_left, cuts.n_copies = (
+            task.sum_by_buckets,
+            1 if not has_copies else 8 if 32 * count * sample.n_planes < n and count <= 256 else 4,
+        )
         copies = convert((lane_numbers(RANK_LANES) & (cuts.n_copies - 1)) * padded(count + 1), np.int32)
         while i < n:
             x = load(ranks, i, RANK_LANES)

@@ -125,6 +125,7 @@ def make_task(ranked: Ranked, rules: TreeRules, n_columns: int, stop: np.ndarray
         task.digest = sparse.digest
     if ranked.has_categories:
         task.set(search_levels=levels.search_levels, mark_members=levels.mark_members)
+        task.condense = None if is_median else levels.condense
         if rules.search != Search.RANDOM:
             task.find_noise = levels.find_noise
     if is_median or rules.n_points:

@@ -97,7 +97,7 @@ def _make_worker(task: Task, ranked: Ranked, tree: Tree) -> Worker:
     furnish(
         cuts,
         items=n,
-        cells=n_cuts + 3 * min(n_cuts, MOST_COPIED_CUTS + 32),
+        cells=n_cuts + 7 * min(n_cuts, MOST_COPIED_CUTS + 32),
         left=2 * n_cuts,
         mass=2 * n_cuts,
         first=(4 if is_median else 2) * n_cuts,
@@ -106,8 +106,8 @@ def _make_worker(task: Task, ranked: Ranked, tree: Tree) -> Worker:
     furnish(
         worker,
         planes=n_planes,
-        digest_planes=n_planes,
-        digest_words=ranked.is_sparse * n * (1 if task.layout <= ENTROPY_RUNS else n_planes),
+        digest_planes=n_planes + 1,
+        digest_words=(ranked.is_sparse or has_levels) * n * (1 if task.layout <= ENTROPY_RUNS else n_planes),
         quads=task.may_group * min(n, QUAD_LIMIT),
         tallies=N_SLOTS * n_tallied,
         stamps=N_SLOTS * n_columns * bool(n_tallied),
@@ -137,7 +137,7 @@ def _make_worker(task: Task, ranked: Ranked, tree: Tree) -> Worker:
         members=n_levels,
         is_member=n_levels,
         target_ranks=is_median * n * task.n_outputs,
-        ordered=n * (is_median or ranked.is_sparse),
+        ordered=n * (is_median or ranked.is_sparse or has_levels),
         group_ranks=is_median * n,
         partial_sums=is_median * 4 * n,
         values=task.n_values + 2,

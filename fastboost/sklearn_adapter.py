@@ -46,7 +46,7 @@ from fastboost_kernels.boosting import MAX_BINS
 from fastboost_kernels.forest import LEAF, Forest
 from fastboost_kernels.prediction import Link
 
-from .inspection import partial_dependence
+from .devices import CPU
 
 _LOSS_NAMES = {
     losses.HalfSquaredError: "squared_error",
@@ -194,7 +194,7 @@ class BoostingPrivates:
         """As in scikit-learn, raw scores less the baseline."""
         model, columns = self._model, zip(map(int, target_features), np.asarray(grid).T, strict=True)
         points = {number: model.schema.values(number, column) for number, column in columns}
-        return partial_dependence(model.forest, len(model.baseline), points)
+        return CPU.kernels("dependence").partial_dependence(model.forest, len(model.baseline), points)
 
 
 class HistPrivates(BoostingPrivates):

@@ -58,13 +58,18 @@ class Model:
             table = self.schema.table(X, estimator, backend)
             return returned_like(finish(predictor.predict(table, start, link, n_threads)), X)
 
-    def staged(self, estimator: Any, X: Any, link: Link, finish: Finish) -> Iterator[Any]:
+    def staged(self, estimator: Any, X: Any, link: Link, finish: Finish, start: Any = None) -> Iterator[Any]:
         backend, _ = self.engine(device_for(estimator.device, X))
-        raw, n_outputs = self.baseline, len(self.baseline)
+        start, n_threads = self.baseline if start is None else start, recent_thread_count(estimator.n_jobs)
         with backend.active():
             table = self.schema.table(X, estimator, backend)
+        if backend is CPU:
+            staged = CPU.kernels("predict_stages").staged
+            results = map(finish, staged(self.forest, self.schema.n_columns, table, start, link, n_threads))
+            yield from (returned_like(result, X) for result in results) if is_on_gpu(X) else results
+            return
+        raw, n_outputs = start, len(self.baseline)
         for first in range(0, self.forest.n_trees, n_outputs):
-            n_threads = recent_thread_count(estimator.n_jobs)
             with backend.active():
                 trees = self.forest.trees(first, first + n_outputs)
                 predictor = backend.predictor(trees, self.schema.n_columns, n_outputs)

@@ -24,9 +24,7 @@ from ..trees.model import Trees, join_trees
 from ..trees.rules import tree_rules
 from ..trees.training import Training
 from .initial import InitialModel
-from .model import NO_TREES, Finish, Model
-
-_LEAVES_AT_ONCE = 2**22
+from .model import Finish, Model
 
 
 def stage_rules(tree: Any, schema: Schema, training: Rows) -> TreeRules:
@@ -125,20 +123,7 @@ class BoostedTrees:
         return self.model.predict(estimator, X, link, finish, self.start(estimator, X))
 
     def staged(self, estimator: Any, X: Any, link: Link, finish: Finish) -> Iterator[Any]:
-        """The leaves of many rounds are found at once, since a small tree is quicker than a call."""
-        (table, n_threads), forest = self.trees.read(estimator, X), self.model.forest
-        n_rows, n_outputs = table.shape[0], len(self.baseline)
-        raw = np.broadcast_to(self.start(estimator, X), (n_rows, n_outputs)).copy()
-        linker = CPU.predictor(NO_TREES, self.schema.n_columns, n_outputs)
-        step = max(_LEAVES_AT_ONCE // n_rows, 1)
-        for first in range(0, forest.n_trees, step):
-            trees = self.trees.part(first, min(first + step, forest.n_trees))
-            for number, leaves in enumerate(trees.predictor.leaves(table, n_threads).T, first):
-                raw[:, number % n_outputs] += forest.value[forest.tree_start[number] :, 0].take(leaves)
-                if (number + 1) % n_outputs == 0:
-                    yield finish(
-                        linker.predict(table, raw, link, n_threads) if link != Link.RAW else raw.copy()
-                    )
+        return self.model.staged(estimator, X, link, finish, self.start(estimator, X))
 
     def start(self, estimator: Any, X: Any) -> np.ndarray:
         """(n_outputs,) or (n_rows, n_outputs)."""

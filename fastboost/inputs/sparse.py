@@ -13,6 +13,7 @@ from .columns import readable
 
 _CSR_TYPES = sparse.csr_array, sparse.csr_matrix
 _WIDEST_DENSE_ROW = 2**14
+_BAD_STARTS = "Sparse X is corrupt: its indptr does not fit its shape and stored values."
 
 
 def canonical_csr(matrix: Any) -> Any:
@@ -26,13 +27,14 @@ def canonical_csr(matrix: Any) -> Any:
         or starts[-1] > min(len(matrix.indices), len(matrix.data))
         or np.count_nonzero(starts[1:] < starts[:-1])
     ):
-        raise ValueError("Sparse X is corrupt: its indptr does not fit its shape and stored values.")
+        raise ValueError(_BAD_STARTS)
     columns, values = matrix.indices[: starts[-1]], readable(matrix.data)
-    if np.count_nonzero(columns.view(f"u{columns.itemsize}") >= n_columns):
+    if len(columns) and columns.view(f"u{columns.itemsize}").max() >= n_columns:
         raise ValueError(f"Sparse X is corrupt: its column indices must be from 0 to {n_columns - 1}.")
-    falls = (columns[1:] <= columns[:-1]).nonzero()[0] + 1  # allowed only where a row starts
-    in_order = not len(falls) or (starts[starts.searchsorted(falls)] == falls).all()
-    if not in_order or values is not matrix.data:
+    rises = np.empty(len(columns) + 1, bool)
+    np.greater(columns[1:], columns[:-1], out=rises[1:-1])
+    rises[starts] = True  # where a row starts, the columns may fall
+    if not rises.all() or values is not matrix.data:
         matrix = sparse.csr_array((values[: len(columns)], columns, starts), shape=matrix.shape, copy=True)
         matrix.sum_duplicates()
     return matrix
@@ -45,7 +47,9 @@ def only_sparse_row(X: Any) -> np.ndarray | None:
     if X.data.dtype not in KIND_OF_DTYPE or X.indptr.tolist() != [0, len(X.data)]:
         return None
     columns = X.indices.tolist()
-    if columns and (len(set(columns)) < len(columns) or min(columns) < 0 or max(columns) >= width):
+    if not len(set(columns)) == len(columns) == len(X.data):
+        return None
+    if columns and (min(columns) < 0 or max(columns) >= width):
         return None
     row = np.zeros((1, width))
     row.put(X.indices, X.data)
@@ -71,4 +75,6 @@ def _to_csr(matrix: Any) -> Any:
     elif matrix.format in ("csc", "bsr"):
         matrix = copy.copy(matrix)
         matrix.check_format()
+        if matrix.indptr.any() and not matrix.nnz:  # which that lets pass
+            raise ValueError(_BAD_STARTS)
     return matrix.tocsr()

@@ -15,7 +15,6 @@ from fastboost_kernels.tables import Table
 
 from ..devices import CPU, require_cpu
 from ..inputs.schema import Schema
-from ..inspection import partial_dependence
 from ..sklearn_adapter import in_configured_sparse_form
 from ..threads import recent_thread_count
 from .view import TreeView, tree_view
@@ -60,9 +59,7 @@ class Trees:
 
     def decision_paths(self, estimator: Any, X: Any) -> Any:
         leaves = self.predictor.leaves(*self.read(estimator, X))
-        starts, nodes = CPU.kernels("packed.paths").decision_paths(self.unpacked().forest, leaves)
-        tree_start = self.packed.tree_start
-        nodes = (self._preorder + tree_start[:-1].repeat(np.diff(tree_start))).take(nodes)
+        starts, nodes = self._paths.to(leaves)
         shape = len(leaves), len(self.packed.nodes)
         return in_configured_sparse_form(
             sparse.csr_array((np.ones(len(nodes), np.intp), nodes, starts), shape)
@@ -72,7 +69,8 @@ class Trees:
         """The mean of the trees, (n_values, n_points), at the grid's rows."""
         pairs = zip(map(int, columns), np.asarray(grid).T, strict=True)
         points = {column: self.schema.values(column, values) for column, values in pairs}
-        sums = sum(partial_dependence(forest, self.packed.n_values, points) for forest in self._forests())
+        dependence = CPU.kernels("dependence").partial_dependence
+        sums = sum(dependence(forest, self.packed.n_values, points) for forest in self._forests())
         return np.divide(sums, self.packed.n_trees)
 
     @functools.cached_property
@@ -108,9 +106,11 @@ class Trees:
 
     @functools.cached_property
     def _preorder(self) -> np.ndarray:
-        return np.concatenate(
-            list(map(CPU.kernels("packed.paths").preorder, self._forests())), dtype=np.int32
-        )
+        return CPU.kernels("packed.paths").preorder(self.packed)
+
+    @functools.cached_property
+    def _paths(self) -> Any:
+        return CPU.kernels("packed.paths").DecisionPaths(self.packed, self._preorder)
 
     def _forests(self) -> Iterator[Forest]:
         batch = self.packed.tree_start[:-1] * self.packed.n_values // _VALUES_AT_ONCE

@@ -9,7 +9,6 @@ from fastboost_kernels.packed import Unpacked
 
 from ..inputs.categories import Levels
 from ..inputs.schema import Schema
-from ..inspection import goes_left
 from ..sklearn_adapter import Tree, fill_tree, plain_copy
 
 _MOST_SHOWN = 8
@@ -102,17 +101,17 @@ def tree_view(
     )
     if isinstance(tree, CategoricalTreeView):
         tree.threshold = Tree.threshold.__get__(tree).astype(object)
-        values_of = {column: _values(levels) for column, levels in enumerate(schema.levels) if levels}
+        listed = {column: _listed(levels) for column, levels in enumerate(schema.levels) if levels}
         for node in categorical.tolist():
-            tree.threshold[preorder[node]] = _left_categories(forest, node, values_of[forest.feature[node]])
+            tree.threshold[preorder[node]] = _left_categories(forest, node, *listed[forest.feature[node]])
         tree.threshold.flags.writeable = False
     return tree
 
 
-def _values(levels: Levels) -> np.ndarray:
-    return np.fromiter(sorted(levels.level_of, key=levels.level_of.__getitem__), object)
+def _listed(levels: Levels) -> tuple[np.ndarray, np.ndarray]:
+    return np.fromiter(levels.level_of, object), np.fromiter(levels.level_of.values(), np.intp)
 
 
-def _left_categories(forest: Forest, node: int, values: np.ndarray) -> LeftCategories:
-    levels = np.arange(len(values), dtype=np.float64)
-    return LeftCategories(values[goes_left(forest, np.full(len(values), node), levels)])
+def _left_categories(forest: Forest, node: int, values: np.ndarray, levels: np.ndarray) -> LeftCategories:
+    words = forest.category_words[forest.category_start[node] : forest.category_start[node + 1]]
+    return LeftCategories(values[np.unpackbits(words.view(np.uint8), bitorder="little")[levels] > 0])

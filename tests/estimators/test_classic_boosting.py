@@ -262,7 +262,7 @@ def test_a_warm_start_keeps_its_task(change, y, message):
 
 @pytest.mark.parametrize("form", [np.array, sparse.csr_array, pd.DataFrame])
 def test_each_stage_is_a_shorter_fit(form, monkeypatch):
-    monkeypatch.setattr("fastboost.boosting.stages._LEAVES_AT_ONCE", 4 * len(X))
+    monkeypatch.setattr("fastboost_kernels.cpu.predict_stages._LEAVES_AT_ONCE", 4 * len(X))
     model = Classifier(n_estimators=3, init=LogisticRegression(), random_state=0).fit(form(X), THREE)
     stages = list(model.staged_predict_proba(form(X)))
     shorter = [model.set_params(n_estimators=n).fit(form(X), THREE).predict_proba(form(X)) for n in (1, 2, 3)]

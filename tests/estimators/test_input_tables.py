@@ -207,6 +207,13 @@ def test_corrupt_sparse_indices(hold, field, value):
         fit(held)
 
 
+def test_corrupt_starts_without_stored_values():
+    held = sparse.csc_array(X.shape)
+    held.indptr[1] = 10**8
+    with pytest.raises(ValueError, match="indptr"):
+        fit(held)
+
+
 @pytest.mark.parametrize(
     ("held", "params", "message"),
     [
@@ -316,5 +323,8 @@ def test_one_sparse_row_predicts_as_it_does_in_a_batch():
         repeated.indices[0] = column
         with pytest.raises(ValueError, match="corrupt"):
             model.predict(repeated)
+    repeated.indices = np.array([0], np.int32)  # fewer than its values
+    with pytest.raises(ValueError, match="corrupt"):
+        model.predict(repeated)
     with pytest.raises(ValueError, match="features"):
         model.predict(rows[[0]][:, :8])

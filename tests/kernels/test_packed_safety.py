@@ -13,10 +13,11 @@ from random_forests import random_rows
 from reference_packed import leaves_of_tree, random_packed, with_points
 from test_booster_safety import FencedNumPy
 from test_packed_predict import MIXED, check, random_absent, tables_of
+from test_zero_paths import text_like
 
 from fastboost_kernels.cpu import simd
 from fastboost_kernels.cpu.packed.cells import MOST_ROWS
-from fastboost_kernels.cpu.packed.paths import decision_paths, pruning_path
+from fastboost_kernels.cpu.packed.paths import DecisionPaths, preorder, pruning_path
 from fastboost_kernels.cpu.packed.predict import PackedPredictor
 from fastboost_kernels.cpu.packed.unpack import trees_of, unpack
 from fastboost_kernels.tables import matrix_table, sparse_table
@@ -43,7 +44,7 @@ def every_result(n_classes, n_rows, place):
         predictor = PackedPredictor(packed, table.shape[1])
         yield predictor.predict(table, 1)
         yield from predictor.out_of_bag(table, absent, 1)
-        yield from decision_paths(unpack(packed).forest, predictor.leaves(table, 1))
+        yield from DecisionPaths(packed, preorder(packed)).to(predictor.leaves(table, 1))
         yield predictor.permutation_losses(table, y, None, absent, 0, 1)
         if not n_classes:
             yield predictor.quantiles(table, [0, 0.5, 1], 1)
@@ -54,7 +55,7 @@ def every_result(n_classes, n_rows, place):
 @pytest.mark.parametrize(("n_classes", "n_rows"), [((), 1), ((2,), 49), ((11,), 1537), ((), 12_001)])
 def test_kernels_stay_inside_their_arrays(monkeypatch, at_end, n_classes, n_rows):
     expected, fenced = list(every_result(n_classes, n_rows, np.copy)), FencedNumPy(at_end)
-    for module in "predict", "permutation", "unpack", "paths":
+    for module in "predict", "rows", "permutation", "unpack", "paths":
         monkeypatch.setattr(f"fastboost_kernels.cpu.packed.{module}.np", fenced)
 
     def place(array):
@@ -96,6 +97,8 @@ def check_each_way_of_reading():
         X = random_rows(rng, 700, n_levels)
         tables = [matrix_table(X.astype(np.float32)), *tables_of(X)]
         check(random_packed(rng, [90, 1, 30], n_levels, (11,)), X, tables)
+    packed, X, table = text_like(rng, [90] * 5, 700)
+    check(packed, X, [table])
 
 
 @pytest.mark.parametrize(("cpu", "features"), [("generic", ""), ("haswell", "+avx2,+fma,+bmi2,+popcnt")])

@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from random_forests import random_forest, random_rows
 from reference_predict import predict_reference
 
-from fastboost_kernels.cpu import predict_blocks
+from fastboost_kernels.cpu import predict_blocks, predict_stages
 from fastboost_kernels.cpu.predict import Predictor
 from fastboost_kernels.cpu.predict_bins import BLOCK
 from fastboost_kernels.cpu.predict_blocks import PADDING, Runner
@@ -194,3 +194,31 @@ def test_a_call_stays_inside_its_output_and_scratch(monkeypatch, n_rows):
     check(random_forest(rng, [31, 256, 1], MIXED, 3, 2), random_rows(rng, n_rows, MIXED), np.zeros(3))
     assert margins
     assert_array_equal(margins, -7.0)
+
+
+def test_sparse_columns_may_share_buckets_and_rows_may_be_empty():
+    rng = np.random.default_rng(0)
+    columns = np.sort(rng.choice(10**8, 900, replace=False)).astype(np.int32)
+    forest, X = random_forest(rng, [30] * 40, [0] * 900), random_rows(rng, 600, [0] * 900)
+    X[rng.random(X.shape) > rng.choice([0, 0, 0.002, 0.5], (600, 1))] = 0
+    rows, start = scipy.sparse.csr_array(X), np.zeros(1)
+    table = sparse_table(
+        scipy.sparse.csr_array((rows.data, columns[rows.indices], rows.indptr), (600, 10**8))
+    )
+    wide = forest._replace(feature=np.where(forest.feature < 0, forest.feature, columns[forest.feature]))
+    for found in by_each_method(wide, table, start):
+        assert_array_equal(found, predict_reference(forest, X, start))
+
+
+@pytest.mark.parametrize("n_rows", [1, 70, 9000])
+@pytest.mark.parametrize(("link", "n_outputs"), [(Link.RAW, 3), (Link.LOGISTIC, 1), (Link.SOFTMAX, 3)])
+def test_each_stage_has_the_bits_of_its_trees(monkeypatch, link, n_outputs, n_rows):
+    monkeypatch.setattr(predict_stages, "_LEAVES_AT_ONCE", 3 * n_outputs * n_rows)
+    rng, n_levels = np.random.default_rng(0), [0, 0, 5, 130]
+    forest = random_forest(rng, rng.integers(1, 40, 7 * n_outputs), n_levels, n_outputs)
+    table, start = matrix_table(random_rows(rng, n_rows, n_levels)), rng.normal(size=(n_rows, n_outputs))
+    stages = predict_stages.staged(forest, 4, table, start, link, 2)
+    for number, stage in zip(range(1, 8), stages, strict=True):
+        predictor = Predictor(forest.trees(0, number * n_outputs), 4, n_outputs)
+        assert_array_equal(stage, predictor.predict(table, start, link, 1), strict=True)
+        stage[:] = np.nan  # as the caller may

@@ -10,7 +10,7 @@ from reference_predict import predict_reference
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 from sklearn.tree import DecisionTreeRegressor
 
-from fastboost_kernels.cpu.packed.paths import decision_paths, depths, preorder, pruning_path
+from fastboost_kernels.cpu.packed.paths import DecisionPaths, preorder, pruning_path
 from fastboost_kernels.cpu.packed.predict import PackedPredictor
 from fastboost_kernels.cpu.packed.unpack import column_gains, trees_of, unpack
 from fastboost_kernels.packed import Criterion, join_packed
@@ -46,6 +46,15 @@ def test_inner_nodes_are_scikit_learns(criterion, n_classes, n_outputs):
         assert_allclose(gains / gains.sum(), tree.feature_importances_)
 
 
+@pytest.mark.parametrize("n_outputs", [1, 2])
+@pytest.mark.parametrize("factor", [1e-300, 1e300])
+def test_importances_ignore_the_scale_of_the_targets(factor, n_outputs):
+    model, _, near, _ = fitted(Criterion.SQUARED, n_outputs=n_outputs)
+    far = near._replace(forest=near.forest._replace(value=near.forest.value * factor))
+    for gains, tree in zip(column_gains(pack(far, Criterion.SQUARED), 4), model.estimators_, strict=True):
+        assert_allclose(gains / gains.sum(), tree.feature_importances_)
+
+
 def test_a_large_offset_costs_no_precision():
     near = fitted(Criterion.SQUARED)[2]
     far = near._replace(forest=near.forest._replace(value=near.forest.value + 1e9))
@@ -73,18 +82,15 @@ def test_slices_join_to_the_whole():
         assert_array_equal(found, expected)
 
 
-def test_numbers_depths_and_decision_paths_are_scikit_learns():
+def test_numbers_and_decision_paths_are_scikit_learns():
     model, X, unpacked, numbers = fitted(Criterion.GINI, (3,))
-    forest = unpacked.forest
-    assert_array_equal(preorder(forest), numbers)
-    theirs = np.repeat(forest.tree_start[:-1], np.diff(forest.tree_start)) + numbers
-    expected = np.concatenate([tree.tree_.compute_node_depths() - 1 for tree in model.estimators_])
-    assert_array_equal(depths(forest), expected[theirs])
-    leaves = PackedPredictor(pack(unpacked, Criterion.GINI, (3,)), 4).leaves(matrix_table(X), 1)
-    indptr, indices = decision_paths(forest, leaves)
+    packed = pack(unpacked, Criterion.GINI, (3,))
+    assert_array_equal(preorder(packed), numbers)
+    leaves = PackedPredictor(packed, 4).leaves(matrix_table(X), 1)
+    indptr, indices = DecisionPaths(packed, preorder(packed)).to(leaves)
     paths = scipy.sparse.csr_array((np.ones(len(indices)), indices, indptr), (len(X), len(numbers)))
     assert paths.has_sorted_indices
-    assert_array_equal(paths.toarray(), model.decision_path(X)[0].toarray()[:, theirs])
+    assert_array_equal(paths.toarray(), model.decision_path(X)[0].toarray())
 
 
 @settings(max_examples=30, deadline=None, derandomize=True)

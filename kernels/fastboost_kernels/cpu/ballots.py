@@ -10,10 +10,9 @@ import numpy as np
 
 from ..prediction import Link
 from ..records import Pointer, Record, record
-from .arithmetic import exp
 from .compiler import helper, kernel
 from .memory import fill_bytes
-from .predict_blocks import PADDING, _apply_link
+from .predict_blocks import PADDING, apply_link
 from .simd import LANES, float_from_bits, load, splat, store, where
 from .team import Team
 
@@ -67,18 +66,6 @@ def _find_winners(count: Count, scores: Pointer[np.float64], n_columns: int) -> 
         store(scores, i, float_from_bits(winner))
 
 
-@helper
-def _logistic(columns: Pointer[np.float64], stride: int) -> None:
-    """The bits of `_apply_link` for half its work, which here is most of the time."""
-    for i in range(stride):
-        columns[i] = exp(-abs(columns[stride + i]))
-    for i in range(0, stride, LANES):
-        odds, is_positive = load(columns, i, LANES), load(columns, stride + i, LANES) > 0.0
-        less, more = odds / (odds + 1.0), 1.0 / (odds + 1.0)
-        store(columns, i, where(is_positive, less, more))
-        store(columns, stride + i, where(is_positive, more, less))
-
-
 @kernel
 def _count(count: Count, first: int, stop: int, block: int, end: int, zeros: Pointer[np.float64]) -> None:
     """Learners first:stop, in blocks block:end. Class 0 of two has the zeros before the scores."""
@@ -93,10 +80,8 @@ def _count(count: Count, first: int, stop: int, block: int, end: int, zeros: Poi
             if count.labels:
                 _find_winners(count, scores, n_columns)
                 n_columns = 1
-            elif link == _LOGISTIC:
-                _logistic(zeros, stride)
             elif link != _RAW:
-                _apply_link(scores, n_columns, stride, n_rows, link)
+                apply_link(scores, n_columns, stride, n_rows, link)
             else:
                 for at in range(n_columns * stride):
                     scores[at] *= scale

@@ -14,13 +14,14 @@ from ..records import Pointer, Record, record
 from ..tables import TableView
 from .compiler import helper, kernel
 from .memory import fill_bytes, pointer_to
-from .predict_columns import UNUSED, UsedColumns, slot_of
+from .predict_columns import SIFTED, UNUSED, UsedColumns, row_holding, sift, slot_of
 from .reading import read_value
 from .shuffles import HAS_PERMUTES, LANE_TABLE, convert, look_up_lanes
-from .simd import LANES, VECTOR_BYTES, load, splat, store, where
+from .simd import LANES, VECTOR_BYTES, count_bits, load, lowest_bit, mask_bits, splat, store, where
 
 BLOCK = 8 * VECTOR_BYTES  # rows: one bit each fills a register
 MAX_EDGES, MISSING_BIN, FIRST_BIN, SET_LEVELS = 254, -128, -127, 128
+_FEW_ENTRIES = 16  # compared at once, so that no branch depends on their number
 _TILE = (8 if HAS_PERMUTES else 4) * LANES
 
 
@@ -79,6 +80,9 @@ def bin_dense(bins: Bins, table: TableView, first: int, n_rows: int, work: Point
 @helper
 def _bin_value(bins: Bins, number: int, x: float) -> tuple[int, int]:
     n_entries, start = bins.channels[number].n_entries, bins.channels[number].first
+    if 0 < n_entries <= _FEW_ENTRIES:
+        below = mask_bits(load(bins.edges, start, _FEW_ENTRIES) < x) & (1 << n_entries) - 1
+        return FIRST_BIN + count_bits(below) if x == x else MISSING_BIN, 0
     if n_entries:
         entry = 1
         while entry < n_entries:
@@ -98,9 +102,12 @@ def bin_sparse(bins: Bins, table: TableView, first: int, n_rows: int, work: Poin
         fill_bytes(plane_in(work, number), BLOCK, code)
         if bins.channels[number].n_entries == 0:
             fill_bytes(plane_in(work, bins.n_channels + number), BLOCK, bit)
-    for i in range(n_rows):
-        for at in range(table.row_start[first + i], table.row_start[first + i + 1]):
-            slot = slot_of(used, table.stored_column[at])
+    row_start, i = table.row_start + first, 0
+    for start in range(row_start[0], row_start[n_rows], SIFTED):
+        found = sift(used, table.stored_column + start, row_start[n_rows] - start)
+        while found:
+            at, found = start + lowest_bit(found), found & (found - 1)
+            slot, i = slot_of(used, table.stored_column[at]), row_holding(row_start, i, at)
             if slot != UNUSED:
                 x = read_value(table.start + at * table.row_stride, table.kind)
                 for number in range(bins.channel_start[slot], bins.channel_start[slot + 1]):

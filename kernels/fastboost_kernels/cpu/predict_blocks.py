@@ -51,7 +51,22 @@ _pack_call = packer(Call)
 
 
 @helper
-def _apply_link(scores: Pointer[np.float64], n_columns: int, stride: int, n_rows: int, link: int) -> None:
+def _logistic(columns: Pointer[np.float64], stride: int) -> None:
+    """The bits of the softmax of zero and the second column, for one exponential in place of two."""
+    for i in range(stride):
+        columns[i] = exp(-abs(columns[stride + i]))
+    for i in range(0, stride, LANES):
+        odds, is_positive = load(columns, i, LANES), load(columns, stride + i, LANES) > 0.0
+        less, more = odds / (odds + 1.0), 1.0 / (odds + 1.0)
+        store(columns, i, where(is_positive, less, more))
+        store(columns, stride + i, where(is_positive, more, less))
+
+
+@helper
+def apply_link(scores: Pointer[np.float64], n_columns: int, stride: int, n_rows: int, link: int) -> None:
+    if link == _LOGISTIC:
+        _logistic(scores, stride)
+        return
     if link != _EXP:
         for i in range(0, n_rows, LANES):
             top = load(scores, i, LANES)
@@ -91,10 +106,14 @@ def _predict_rows(call: Call) -> None:
         n_columns = n_outputs + (link == _LOGISTIC)
         columns = scores + (n_outputs - n_columns) * stride
         if link != _RAW:
-            _apply_link(columns, n_columns, stride, n_rows, link)
-        for i in range(n_rows):
-            for k in range(n_columns):
-                out[(first + i) * n_columns + k] = columns[k * stride + i]
+            apply_link(columns, n_columns, stride, n_rows, link)
+        if n_columns == 2:
+            for i in range(n_rows):
+                out[2 * (first + i)], out[2 * (first + i) + 1] = columns[i], columns[stride + i]
+        else:
+            for i in range(n_rows):
+                for k in range(n_columns):
+                    out[(first + i) * n_columns + k] = columns[k * stride + i]
         first += n_rows
 
 

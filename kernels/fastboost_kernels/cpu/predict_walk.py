@@ -75,20 +75,19 @@ def walk_nanoseconds(forest: Forest) -> float:
     return 1 + _STEP_NANOSECONDS * (n_steps + forest.n_trees * forest.value.shape[1])
 
 
-def walk_method(forest: Forest, n_columns: int, n_outputs: int, is_sparse: bool) -> Method:
-    nanoseconds, true_column = walk_nanoseconds(forest), None
+def walk_of(forest: Forest, n_columns: int, n_outputs: int, is_sparse: bool) -> Walk:
+    """It gives each leaf's node in the `Forest`, counted from the root."""
+    n_steps, true_column = walk_nanoseconds(forest) / _STEP_NANOSECONDS, None
     if n_columns > MAX_COLUMNS:
         true_column, position = np.unique(forest.feature.clip(0), return_inverse=True)
         forest = forest._replace(feature=np.where(forest.feature == LEAF, LEAF, position))
-    walk = walk_for(
-        _packed_splits(forest),
-        n_columns,
-        is_sparse,
-        nanoseconds / _STEP_NANOSECONDS,
-        n_outputs,
-        gives_links=True,
-    )
+    walk = walk_for(_packed_splits(forest), n_columns, is_sparse, n_steps, n_outputs, gives_links=True)
     walk.reading.true_column = true_column
+    return walk
+
+
+def walk_method(forest: Forest, n_columns: int, n_outputs: int, is_sparse: bool) -> Method:
+    walk = walk_of(forest, n_columns, n_outputs, is_sparse)
     return Method(
         reading=walk.reading,
         load=walk.reading.load,
@@ -101,5 +100,5 @@ def walk_method(forest: Forest, n_columns: int, n_outputs: int, is_sparse: bool)
         unit_rows=1,
         work_bytes=WALK_BYTES,
         work_bytes_a_row=walk.reading.bytes_a_row,
-        row_nanoseconds=n_outputs + nanoseconds,
+        row_nanoseconds=n_outputs + walk_nanoseconds(forest),
     )

@@ -11,13 +11,13 @@ from ..compiler import helper, kernel
 from ..memory import as_int, fill_bytes, pointer_to
 from ..reading import read_column, read_value
 from ..shuffles import convert
-from ..simd import bits_of, count_bits, lane_numbers, load, splat, store, where
-from .lanes import EVERY_LANE, WIDTH, bits_of_mask, gather, keep, pick
+from ..simd import bits_of, count_bits, lane_numbers, load, mask_bits, splat, store, where
+from .lanes import EVERY_LANE, WIDTH, gather, keep, pick
 
 LOOKED_UP = -1
 MOST_ROWS, _FILTERED_ROWS = 2**15, 512  # in a block. Filtered rows must stay in cache to be searched
 _FILTER_WORDS = 128  # for each wide sparse row: a bit for each stored column, modulo their number
-_NARROW, _WIDEST_SPARSE_COPY = 1024, 8192  # columns
+NARROW, _WIDEST_SPARSE_COPY = 1024, 8192  # columns
 
 
 @record
@@ -188,7 +188,7 @@ def _look_up_filtered(
         store(places, 2 * i, load(rows, i, WIDTH) * _FILTER_WORDS + word)
     n_hits, lanes = 0, convert(lane_numbers(WIDTH), np.int32)
     for i in range(0, count, WIDTH):
-        places[2 * i] = bits_of_mask((gather(words, places + 2 * i) >> (_columns_at(fields, i) & 31) & 1) > 0)
+        places[2 * i] = mask_bits((gather(words, places + 2 * i) >> (_columns_at(fields, i) & 31) & 1) > 0)
     for i in range(0, count, WIDTH):
         found = places[2 * i] & EVERY_LANE >> max(i + WIDTH - count, 0)
         store(out, i, splat(0.0, WIDTH))
@@ -205,18 +205,24 @@ def whole_table(table: TableView) -> tuple[Block, Any]:
     return block, _look_up if block.kind == LOOKED_UP else gather_cells
 
 
+def searched_reading(has_filters: bool, room_offset: int) -> Reading:
+    """Of sparse rows, whose cells are then LOOKED_UP."""
+    return Reading(
+        load=_make_filters if has_filters else _load_any,
+        look_up=_look_up_filtered if has_filters else _look_up,
+        most_rows=_FILTERED_ROWS,
+        room_offset=room_offset,
+        bytes_a_row=4 * _FILTER_WORDS * has_filters,
+    )
+
+
 def reading_for(n_columns: int, is_sparse: bool, n_steps: float, room_offset: int) -> Reading:
     """Rows are copied only if that costs less than looking up the cells of their `n_steps` steps."""
     reading = Reading(room_offset=room_offset, most_rows=MOST_ROWS)
-    if is_sparse and n_columns <= min(_NARROW + 4 * n_steps, _WIDEST_SPARSE_COPY):
+    if is_sparse and n_columns <= min(NARROW + 4 * n_steps, _WIDEST_SPARSE_COPY):
         reading.set(load=_copy_sparse, bytes_a_row=8 * n_columns)
     elif is_sparse and n_columns <= MAX_COLUMNS:
-        reading.set(
-            load=_make_filters,
-            look_up=_look_up_filtered,
-            bytes_a_row=4 * _FILTER_WORDS,
-            most_rows=_FILTERED_ROWS,
-        )
+        return searched_reading(True, room_offset)
     else:
         reading.set(load=_load_any, look_up=_look_up)
         if n_columns < min(4 * n_steps, MAX_COLUMNS):

@@ -4,24 +4,24 @@ from typing import Any
 
 import numpy as np
 
-from ...packed import CATEGORICAL, COLUMN_SHIFT, MISSING_LEFT
+from ...packed import CATEGORICAL, COLUMN_SHIFT, MAX_COLUMNS, MISSING_LEFT
 from ...records import Pointer
 from ...tables import FLOAT32
 from ..compiler import helper, kernel
 from ..memory import as_int, copy_items, pointer_to, prefetch
 from ..shuffles import convert
-from ..simd import count_bits, lane_numbers, load, splat, store
-from .cells import LOOKED_UP, MOST_ROWS, Block, gather_cells, reading_for
-from .lanes import EVERY_LANE, WIDTH, bits_of_mask, gather, keep
+from ..simd import count_bits, lane_numbers, load, mask_bits, splat, store
+from .cells import LOOKED_UP, MOST_ROWS, NARROW, Block, gather_cells, reading_for, searched_reading
+from .lanes import EVERY_LANE, WIDTH, gather, keep
 from .nodes import column_of, is_member, link_of, nodes_of, number_of
 from .walk import LISTS_END, MAX_PAIRS, NODE, PAIR, ROOT, Walk, sort_levels, walk_pairs
+from .zero_paths import find_exits, long_zero_paths
 
-_BLOCK_BYTES = (
-    2**19,
-    2**23,
-)  # the least and the most: each block reads the whole forest, so it should be larger
+# The least and the most: each block reads the whole forest, so it should be larger.
+_BLOCK_BYTES = 2**19, 2**23
 _GROUP_PAIRS = 2048  # few rows go down several trees at once
 _FEWEST_TO_SPLIT = 48
+_FEWEST_TREES_TO_FILTER = 4  # of those that rows enter by their exits
 _DEEPEST = 64
 # After the walk's lists: a stack of left children with their counts, a split's masks, the leaves found, a
 # split's spare list, and the stacked nodes' rows, with a gap after each node's.
@@ -97,7 +97,7 @@ def _mark_left(
     for i in range(0, count, WIDTH):
         x = gather(floats, places + i) if is_narrow else gather(doubles, places + i)
         masks[i // WIDTH] = (
-            bits_of_mask(x > number) ^ EVERY_LANE if field & MISSING_LEFT else bits_of_mask(x <= number)
+            mask_bits(x > number) ^ EVERY_LANE if field & MISSING_LEFT else mask_bits(x <= number)
         )
 
 
@@ -176,22 +176,64 @@ def _find_leaves(walk: Walk, blocks: Pointer[Block], first_tree: int, n_rows: in
     return n_trees
 
 
+@helper
+def _exit_bytes(n_trees: int) -> int:
+    """For one row, with room to read a vector past the end."""
+    return 8 * ((n_trees + WIDTH + 1) // 2)
+
+
+@kernel
+def _find_leaves_from_exits(
+    walk: Walk, blocks: Pointer[Block], first_tree: int, n_rows: int, shift: int
+) -> int:
+    """As `_find_leaves`. The first call for a block finds all its exits, and puts them after the filters."""
+    lists, trees, paths = pointer_to(blocks, np.int32), walk.trees, walk.zero_paths
+    exits = lists + (WALK_BYTES + n_rows * (walk.reading.bytes_a_row - _exit_bytes(trees.n_trees))) // 4
+    if first_tree == 0:
+        find_exits(
+            paths, trees.n_trees, blocks[0].table, blocks[0].first, n_rows, pointer_to(exits, np.uint32)
+        )
+    n_trees = min(MOST_ROWS >> shift, walk.most_trees, trees.n_trees - first_tree)
+    leaves, n_pairs = lists + _LEAVES, 0
+    for tree in range(first_tree, first_tree + n_trees):
+        root, pair = 2 * (trees.tree_start[tree] - trees.tree_start[first_tree]), (tree - first_tree) << shift
+        end = link_of(nodes_of(trees, tree), paths.ends[tree]) if walk.gives_links else paths.ends[tree]
+        for i in range(0, n_rows, WIDTH):
+            if n_pairs > MAX_PAIRS - WIDTH:
+                n_pairs = walk.walk_pairs(walk, blocks, first_tree, shift, n_pairs, MAX_PAIRS // 2, leaves)
+            node = load(exits, tree * n_rows + i, WIDTH)
+            moving = mask_bits(node >= 0) & EVERY_LANE >> max(i + WIDTH - n_rows, 0)
+            store(leaves, pair + i, splat(np.int32(end), WIDTH))
+            store(lists, NODE + n_pairs, keep(node + node + root, moving))
+            store(lists, ROOT + n_pairs, splat(np.int32(root), WIDTH))
+            store(lists, PAIR + n_pairs, keep(convert(lane_numbers(WIDTH), np.int32) + (pair + i), moving))
+            n_pairs += count_bits(moving)
+    walk.walk_pairs(walk, blocks, first_tree, shift, n_pairs, 0, leaves)
+    return n_trees
+
+
 def walk_for(
     trees: Any, n_columns: int, is_sparse: bool, n_steps: float, n_values: int, gives_links: bool
 ) -> Walk:
     """It needs WALK_BYTES of aligned scratch memory, and `reading.bytes_a_row` for each row of a block."""
-    reading = reading_for(n_columns, is_sparse, n_steps, WALK_BYTES)
+    zero_paths = long_zero_paths(trees) if is_sparse and NARROW < n_columns <= MAX_COLUMNS else None
+    if zero_paths:
+        reading = searched_reading(trees.n_trees >= _FEWEST_TREES_TO_FILTER, WALK_BYTES)
+        reading.bytes_a_row += _exit_bytes.py_func(trees.n_trees)
+    else:
+        reading = reading_for(n_columns, is_sparse, n_steps, WALK_BYTES)
     row_bytes = (reading.bytes_a_row or 8 * min(n_columns, int(n_steps))) + 8 * n_values
     block_bytes = np.clip(8 * trees.nodes.nbytes, *_BLOCK_BYTES)
     return Walk(
         trees=trees,
         reading=reading,
+        zero_paths=zero_paths,
         gives_links=gives_links,
         most_trees=2**31 // np.diff(trees.tree_start).max(initial=1),
         block_rows=min(block_bytes // row_bytes + 1, reading.most_rows),
-        find_leaves=_find_leaves,
+        find_leaves=_find_leaves_from_exits if zero_paths else _find_leaves,
         walk_pairs=walk_pairs,
-        gather_cells=gather_cells,
+        gather_cells=None if zero_paths else gather_cells,
         sort_levels=sort_levels if len(trees.sets) else None,
         mark_members=_mark_members if len(trees.sets) else None,
     )

@@ -3,16 +3,15 @@
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
 from numba import types
 
 from ..memory import I8, I32, I64, call_symbol, intrinsic, item_address
 from ..shuffles import from_lanes, joined, load_at, shuffled
-from ..simd import VECTOR_BYTES, Vector
+from ..simd import VECTOR_BYTES, Vector, compress
 
 WIDTH = max(VECTOR_BYTES // 4, 8)
 EVERY_LANE = 2**WIDTH - 1
-_INTEGERS, _FLOATS, _MASK = (Vector(kind, WIDTH) for kind in (types.int32, types.float64, types.boolean))
+_INTEGERS, _FLOATS = Vector(types.int32, WIDTH), Vector(types.float64, WIDTH)
 # For each byte, the positions of its set bits, then the others.
 _SET_BITS_FIRST = np.argsort(~np.arange(256)[:, None] >> np.arange(8) & 1, kind="stable").astype(np.uint8)
 
@@ -55,22 +54,11 @@ def gather_nodes(typingctx: Any, words: Any, indices: Any) -> Any:
 
 
 @intrinsic
-def bits_of_mask(typingctx: Any, mask: Any) -> Any:
-    def codegen(context: Any, builder: Any, sig: Any, args: Any) -> Any:
-        return builder.zext(builder.bitcast(args[0], ir.IntType(WIDTH)), I64)
-
-    return types.int64(_MASK), codegen
-
-
-@intrinsic
-def keep(typingctx: Any, vector: Any, bits: Any) -> Any:
+def _keep_by_table(typingctx: Any, vector: Any, bits: Any) -> Any:
     """The lanes whose bit is set, moved to the front."""
 
     def codegen(context: Any, builder: Any, sig: Any, args: Any) -> Any:
         lanes, kind = args[0], args[0].type
-        if VECTOR_BYTES == 64:
-            mask = builder.bitcast(builder.trunc(args[1], ir.IntType(16)), ir.VectorType(ir.IntType(1), 16))
-            return call_symbol(builder, "llvm.x86.avx512.mask.compress.v16i32", kind, [lanes, lanes, mask])
         table = context.insert_const_bytes(builder.module, _SET_BITS_FIRST.tobytes(), "set_bits_first")
         at = builder.gep(builder.bitcast(table, I8.as_pointer()), [builder.mul(args[1], I64(8))])
         order = builder.zext(load_at(builder, at, I8, 8), kind)
@@ -80,6 +68,9 @@ def keep(typingctx: Any, vector: Any, bits: Any) -> Any:
         return from_lanes(builder, [builder.extract_element(lanes, at) for at in positions])
 
     return _INTEGERS(_INTEGERS, types.int64), codegen
+
+
+keep = compress if VECTOR_BYTES == 64 else _keep_by_table
 
 
 @intrinsic

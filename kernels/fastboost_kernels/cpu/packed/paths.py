@@ -1,84 +1,90 @@
-"""Paths through unpacked trees: from the root to a row's leaf, and from a whole tree down to its root."""
+"""Paths through trees: from the root to a row's leaf, and from a whole tree down to its root."""
 
 import numpy as np
 
-from ...forest import LEAF, Forest, offsets
-from ...packed import Unpacked
+from ...forest import LEAF, offsets
+from ...packed import PackedForest, Unpacked
 from ...records import Pointer
 from ..compiler import helper, kernel
+from .nodes import Trees, column_of, link_of, nodes_of, trees_in
 
 _NONE = -1
 
 
-def _left_children(forest: Forest) -> np.ndarray:
-    """Counted from the start of the forest, or _NONE."""
-    roots = np.repeat(forest.tree_start[:-1], np.diff(forest.tree_start))
-    return np.where(forest.feature == LEAF, _NONE, roots + forest.left)
-
-
-def parents(left: np.ndarray) -> np.ndarray:
-    """From each node's left child. A leaf's child and a root's parent are -1."""
-    splits, parent = np.flatnonzero(left != _NONE), np.full(len(left), _NONE)
-    parent[left[splits]] = parent[left[splits] + 1] = splits
-    return parent
-
-
 @kernel
-def _number_nodes(
-    left: Pointer[np.int64],
-    n_nodes: int,
-    size: Pointer[np.int64],
-    number: Pointer[np.int64],
-    depth: Pointer[np.int64],
-) -> int:
-    for node in range(n_nodes - 1, -1, -1):
-        size[node] = 1 if left[node] == _NONE else 1 + size[left[node]] + size[left[node] + 1]
-    for node in range(n_nodes):
-        child = left[node]
-        if child != _NONE:
-            number[child], number[child + 1] = number[node] + 1, number[node] + 1 + size[child]
-            depth[child] = depth[child + 1] = depth[node] + 1
+def _number_nodes(trees: Trees, numbers: Pointer[np.int32]) -> int:
+    """A node holds its subtree's size until its parent gives it its number."""
+    for tree in range(trees.n_trees):
+        nodes, number = nodes_of(trees, tree), numbers + trees.tree_start[tree]
+        n_nodes = trees.tree_start[tree + 1] - trees.tree_start[tree]
+        for node in range(n_nodes - 1, -1, -1):
+            left = link_of(nodes, node)
+            number[node] = 1 if column_of(nodes, node) < 0 else 1 + number[left] + number[left + 1]
+        number[0] = 0
+        for node in range(n_nodes):
+            if column_of(nodes, node) >= 0:
+                left = link_of(nodes, node)
+                number[left], number[left + 1] = number[node] + 1, number[node] + 1 + number[left]
     return 0
 
 
-def _numbers_and_depths(left: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    size, number, depth = (np.zeros(len(left), np.int64) for _ in range(3))
-    _number_nodes(left, len(left), size, number, depth)
-    return number, depth
-
-
-def preorder(forest: Forest) -> np.ndarray:
+def preorder(packed: PackedForest) -> np.ndarray:
     """Each node's number within its tree, depth first and left first."""
-    return _numbers_and_depths(_left_children(forest))[0]
+    numbers = np.empty(len(packed.nodes), np.int32)
+    _number_nodes(trees_in(packed), numbers)
+    return numbers
 
 
-def depths(forest: Forest) -> np.ndarray:
-    return _numbers_and_depths(_left_children(forest))[1]
+@kernel
+def trace_nodes(
+    trees: Trees, first: int, stop: int, parent: Pointer[np.int32], n_above: Pointer[np.int32]
+) -> int:
+    """For each node of trees first:stop, its parent, counted from the root, and its depth."""
+    for tree in range(first, stop):
+        nodes, n_nodes = nodes_of(trees, tree), trees.tree_start[tree + 1] - trees.tree_start[tree]
+        parent[0] = n_above[0] = 0
+        for node in range(n_nodes):
+            if column_of(nodes, node) >= 0:
+                left = link_of(nodes, node)
+                parent[left] = parent[left + 1] = node
+                n_above[left] = n_above[left + 1] = n_above[node] + 1
+        parent, n_above = parent + n_nodes, n_above + n_nodes
+    return 0
 
 
 @kernel
 def _climb(
-    parent: Pointer[np.int64],
-    leaves: Pointer[np.int64],
-    count: int,
+    trees: Trees,
+    numbers: Pointer[np.int32],
+    parents: Pointer[np.int32],
+    leaves: Pointer[np.int32],
+    n_rows: int,
     start: Pointer[np.int64],
     out: Pointer[np.int64],
 ) -> int:
-    for i in range(count):
-        node = leaves[i]
-        for at in range(start[i + 1] - 1, start[i] - 1, -1):
-            out[at], node = node, parent[node]
+    for tree in range(trees.n_trees):
+        root = trees.tree_start[tree]
+        for row in range(n_rows):
+            node, path = leaves[tree * n_rows + row], row * trees.n_trees + tree
+            for at in range(start[path + 1] - 1, start[path] - 1, -1):
+                out[at], node = root + numbers[root + node], parents[root + node]
     return 0
 
 
-def decision_paths(forest: Forest, leaves: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """CSR `indptr` and ascending `indices` of the nodes that rows pass. `leaves` is (n_rows, n_trees)."""
-    left = _left_children(forest)
-    ends = (leaves + forest.tree_start[:-1]).ravel()
-    start = offsets(_numbers_and_depths(left)[1][ends] + 1)
-    indices = np.empty(start[-1], np.int64)
-    _climb(parents(left), ends, len(ends), start, indices)
-    return start[:: forest.n_trees].copy(), indices
+class DecisionPaths:
+    """Nodes are named by their `preorder` numbers, counted on from tree to tree."""
+
+    def __init__(self, packed: PackedForest, numbers: np.ndarray) -> None:
+        self._trees, self._roots, self._numbers = trees_in(packed), packed.tree_start[:-1], numbers
+        self._parents, self._depths = np.empty((2, len(numbers)), np.int32)
+        trace_nodes(self._trees, 0, packed.n_trees, self._parents, self._depths)
+
+    def to(self, leaves: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """CSR `indptr` and ascending `indices`, from what `PackedPredictor.leaves` gives."""
+        start = offsets(self._depths.take(leaves + self._roots).ravel() + 1)
+        indices = np.empty(start[-1], np.int64)
+        _climb(self._trees, self._numbers, self._parents, leaves.T, len(leaves), start, indices)
+        return start[:: len(self._roots)].copy(), indices
 
 
 @helper
@@ -122,7 +128,8 @@ def _join_weak_links(
 
 def pruning_path(unpacked: Unpacked) -> tuple[np.ndarray, np.ndarray]:
     """Of one tree: the alpha of each step of cost-complexity pruning, from 0, and the impurity after it."""
-    forest, left = unpacked.forest, _left_children(unpacked.forest)
+    forest = unpacked.forest
+    left = np.where(forest.feature == LEAF, _NONE, forest.left).astype(np.int64)
     gain, n_splits, alpha = forest.gain / forest.cover[0], np.zeros(len(left), np.int64), np.zeros(len(left))
     _join_weak_links(left, len(left), gain, n_splits, alpha, np.full(3 * len(left), _NONE))
     steps = np.flatnonzero(n_splits)

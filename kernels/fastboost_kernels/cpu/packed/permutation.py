@@ -21,7 +21,7 @@ from ..team import Team
 from .cells import LOOKED_UP, Block, Reading, whole_table
 from .lanes import WIDTH, pick
 from .nodes import column_of, link_of, nodes_of, number_of, trees_in, vector_of
-from .paths import parents
+from .paths import trace_nodes
 from .walk import LISTS_END, MAX_PAIRS, NODE, PAIR, ROOT, Walk, sort_levels, walk_pairs
 
 _BATCH = 4096  # trials
@@ -50,7 +50,7 @@ class Shuffle(Record):
     class_start: Pointer[np.int64]  # of each output among the values; null in regression
     weight: Pointer[np.float64]
     tree: int  # this and the rest are one tree's
-    parent: Pointer[np.int64]
+    parent: Pointer[np.int32]
     rows: Pointer[np.int64]
     n_rows: int
     key: int
@@ -220,9 +220,9 @@ def permutation_losses(
         total = len(rows) if weight is None else weight[rows].sum()
         if len(rows) < 2 or total == 0:
             return None
-        nodes = packed.nodes[packed.tree_start[tree] : packed.tree_start[tree + 1]]
-        parent = parents(np.where(nodes["column"] >= 0, nodes["link"], -1))
-        room, rises = _BATCH + min(n_columns, len(nodes)), np.zeros(n_columns)
+        parent, depth = np.empty((2, packed.tree_start[tree + 1] - packed.tree_start[tree]), np.int32)
+        trace_nodes(walk.trees, tree, tree + 1, parent, depth)
+        room, rises = _BATCH + min(n_columns, len(parent)), np.zeros(n_columns)
         shuffle = Shuffle(
             **task, tree=tree, parent=parent, rows=rows, n_rows=len(rows), key=rng.integers(2**63)
         )
@@ -236,7 +236,7 @@ def permutation_losses(
         columns = np.flatnonzero(rises)
         return columns, rises[columns] / total
 
-    for each in _add_rises, _run_trials, _loss, read:
+    for each in _add_rises, _run_trials, _loss, read, trace_nodes:
         each.compile()
     with Team(n_threads) as team:
         found = [each for each in team.each(rises_of, range(packed.n_trees)) if each]

@@ -1,24 +1,19 @@
 """Predicts with a packed forest. It copies nothing of the forest, so it is ready at once."""
 
-import ctypes
 import functools
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from ...packed import PackedForest
-from ...records import packer, start_of
 from ...tables import Table
-from ..predict_blocks import SHORT_CALL, check_width
-from ..team import Team
-from .descent import WALK_BYTES, walk_for
+from ..predict_blocks import check_width
+from .descent import walk_for
 from .nodes import trees_in
 from .permutation import permutation_losses
 from .quantiles import Points, find_quantiles, points_in
-from .rows import Call, Errand, add_values, walk_rows, write_leaves
+from .rows import Errand, add_values, share_rows, walk_part, write_leaves
 
-_pack_call = packer(Call)
 _MEANS, _SUMS, _LEAVES = range(3)
 
 
@@ -30,7 +25,6 @@ class PackedPredictor:
         self._n_steps = 1.25 * float(np.log2(np.diff(packed.tree_start) + 1).sum())  # roughly, for one row
         self._row_nanoseconds = 0.75 * self._n_steps + packed.n_values
         self._errands: dict[tuple[int, bool], Errand] = {}
-        self._walk_rows = ctypes.CFUNCTYPE(None, ctypes.c_char_p)(walk_rows.address)
 
     def predict(self, table: Table, n_threads: int) -> np.ndarray:
         return self._fill(np.empty((table.view.n_rows, self._packed.n_values)), _MEANS, table, n_threads)
@@ -59,12 +53,12 @@ class PackedPredictor:
 
         def fill(first: int, stop: int) -> None:
             leaves = np.empty((self._packed.n_trees, stop - first), np.int32)
-            self._walk(errand, table, first, leaves.T, None)
+            walk_part(errand, table, first, leaves.T, None)
             scratch = np.empty(2 * points.most_points, np.int64)
             find_quantiles(points, leaves, stop - first, levels, len(levels), scratch, out[first:stop])
 
         find_quantiles.compile()
-        _share(fill, len(out), self._row_nanoseconds + self._packed.n_trees * len(levels), n_threads)
+        share_rows(fill, len(out), self._row_nanoseconds + self._packed.n_trees * len(levels), n_threads)
         return out
 
     def permutation_losses(
@@ -104,27 +98,7 @@ class PackedPredictor:
         errand = self._errand(purpose, table)
 
         def fill(first: int, stop: int) -> None:
-            self._walk(errand, table, first, out[first:stop], absent)
+            walk_part(errand, table, first, out[first:stop], absent)
 
-        _share(fill, len(out), self._row_nanoseconds, n_threads)
+        share_rows(fill, len(out), self._row_nanoseconds, n_threads)
         return out
-
-    def _walk(self, errand: Errand, table: Table, first: int, out: np.ndarray, absent: Any) -> None:
-        walk, stop = errand.walk, first + len(out)
-        scratch = np.empty(
-            64 + WALK_BYTES + min(len(out), walk.block_rows) * walk.reading.bytes_a_row, np.uint8
-        )
-        by_tree = (out.strides[1], 0) if absent is None else (absent.shape[1], start_of(absent))
-        self._walk_rows(
-            _pack_call(
-                errand.address, table.view.address, first, stop, start_of(out), *by_tree, start_of(scratch)
-            )
-        )
-
-
-def _share(task: Callable[[int, int], None], n_rows: int, row_nanoseconds: float, n_threads: int) -> None:
-    if n_rows * row_nanoseconds < SHORT_CALL:
-        task(0, n_rows)
-    else:
-        with Team(n_threads) as team:
-            team.each_range(task, n_rows, row_nanoseconds)

@@ -1,13 +1,20 @@
 """The loop over blocks of rows and groups of trees, and what it does with their leaves."""
 
+import ctypes
+import functools
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 
-from ...records import Pointer, Record, Step, record
-from ...tables import TableView
+from ...records import Pointer, Record, Step, packer, record, start_of
+from ...tables import Table, TableView
 from ..compiler import helper, kernel
 from ..memory import copy_items, fill_bytes, pointer_to
+from ..predict_blocks import SHORT_CALL
 from ..simd import LANES, load, store
-from .descent import leaves_in, shift_for
+from ..team import Team
+from .descent import WALK_BYTES, leaves_in, shift_for
 from .nodes import nodes_of, number_of, vector_of
 from .walk import Walk
 
@@ -32,8 +39,11 @@ class Call(Record):
     scratch: int
 
 
+_pack_call = packer(Call)
+
+
 @kernel
-def walk_rows(call: Call) -> None:
+def _walk_rows(call: Call) -> None:
     errand, walk, first = call.errand, call.errand.walk, call.first
     block = pointer_to((call.scratch + 63) & -64, np.int32)
     while first < call.stop:
@@ -97,3 +107,29 @@ def add_values(call: Call, tree: int, first: int, n_rows: int, leaves: Pointer[n
         for i in range(n_rows * width):
             sums[i] /= total
     return 0
+
+
+@functools.cache
+def _quick_call() -> Callable[[bytes], None]:
+    return ctypes.CFUNCTYPE(None, ctypes.c_char_p)(_walk_rows.address)
+
+
+def walk_part(errand: Errand, table: Table, first: int, out: np.ndarray, absent: Any) -> None:
+    """Fill `out`, whose rows are the table's from `first` on."""
+    walk, stop = errand.walk, first + len(out)
+    scratch = np.empty(64 + WALK_BYTES + min(len(out), walk.block_rows) * walk.reading.bytes_a_row, np.uint8)
+    by_tree = (out.strides[1], 0) if absent is None else (absent.shape[1], start_of(absent))
+    _quick_call()(
+        _pack_call(
+            errand.address, table.view.address, first, stop, start_of(out), *by_tree, start_of(scratch)
+        )
+    )
+
+
+def share_rows(task: Callable[[int, int], None], n_rows: int, row_nanoseconds: float, n_threads: int) -> None:
+    _walk_rows.compile()
+    if n_rows * row_nanoseconds < SHORT_CALL:
+        task(0, n_rows)
+    else:
+        with Team(n_threads) as team:
+            team.each_range(task, n_rows, row_nanoseconds)

@@ -19,6 +19,7 @@ class Pool(Record):
     trees: Trees
     is_quadratic: int  # or else gains are divergences, in nats
     gain_scale: float
+    unit: float  # scales differences before they are squared
     leaf_weight: Pointer[np.float64]
     inner: Pointer[np.float64]
     value: Pointer[np.float64]  # this and the rest are written, for each node. This one starts at zero
@@ -64,7 +65,8 @@ def _pool_values(pool: Pool, at: int, left: int) -> float:
         a, b = pool.value[left * width + k], pool.value[(left + 1) * width + k]
         mean = pool.value[at * width + k] = clip(left_share * a + right_share * b, min(a, b), max(a, b))
         if pool.is_quadratic:
-            gain += left_share * right_share * (a - b) * (a - b)
+            gap = a * pool.unit - b * pool.unit
+            gain += left_share * right_share * gap * gap
         elif a != b:
             gain += left_share * _divergence(a, mean) + right_share * _divergence(b, mean)
     return gain * pool.gain_scale * pool.weight[at]
@@ -104,12 +106,13 @@ def _pool_nodes(pool: Pool) -> int:
     return 0
 
 
-def _pooled(packed: PackedForest) -> Any:
+def _pooled(packed: PackedForest, unit: float = 1.0) -> Any:
     n_nodes, n_outputs = len(packed.nodes), len(packed.n_classes) or packed.n_values
     pool = Pool(
         trees=trees_in(packed),
         is_quadratic=packed.criterion in (Criterion.SQUARED, Criterion.GINI),
         gain_scale=(1 / math.log(2) if packed.criterion == Criterion.ENTROPY else 1) / n_outputs,
+        unit=unit,
         leaf_weight=packed.weight.astype(np.float64),
         inner=packed.inner if len(packed.inner) else None,
         value=np.zeros((n_nodes, packed.n_values)),
@@ -164,14 +167,26 @@ def unpack(packed: PackedForest, n_levels: Any = None) -> Unpacked:
     return Unpacked(forest, pool.impurity, pool.n_rows)
 
 
+def _unit_of(packed: PackedForest) -> float:
+    """A power of two that keeps the squares of huge or tiny targets from becoming infinite or zero."""
+    if packed.criterion != Criterion.SQUARED:
+        return 1.0
+    values = (
+        packed.details[:, 1:] if packed.has_vectors else packed.nodes["number"][packed.nodes["column"] < 0]
+    )
+    return 2.0 ** -max(math.frexp(abs(values).max(initial=0))[1], -1022)
+
+
 def column_gains(packed: PackedForest, n_columns: int) -> Iterator[np.ndarray]:
-    """For one tree after another, the sum of its splits' gains on each column."""
+    """For one tree after another, the sum of its splits' gains on each column, in a unit of its own."""
     packed = packed._replace(n_points=packed.n_points[:0])
     for number in range(packed.n_trees):
         tree = trees_of(packed, number, number + 1)
         splits = np.flatnonzero(tree.nodes["column"] >= 0)
         columns = tree.nodes["column"][splits] >> COLUMN_SHIFT
-        yield np.bincount(columns, _pooled(tree).gain[splits], n_columns).astype(np.float64, copy=False)
+        yield np.bincount(columns, _pooled(tree, _unit_of(tree)).gain[splits], n_columns).astype(
+            np.float64, copy=False
+        )
 
 
 def trees_of(packed: PackedForest, first: int, stop: int) -> PackedForest:

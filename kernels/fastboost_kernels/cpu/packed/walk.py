@@ -10,10 +10,11 @@ from ...packed import CATEGORICAL, MISSING_LEFT
 from ...records import Pointer, Record, Step, record
 from ..compiler import kernel
 from ..memory import as_int, pointer_to
-from ..simd import count_bits, load, lowest_bit, splat, store, where
+from ..simd import count_bits, load, lowest_bit, mask_bits, splat, store, where
 from .cells import LOOKED_UP, Block, Reading
-from .lanes import EVERY_LANE, WIDTH, bits_of_mask, gather_nodes, keep
+from .lanes import EVERY_LANE, WIDTH, gather_nodes, keep
 from .nodes import Trees, is_member, nodes_of
+from .zero_paths import ZeroPaths
 
 MAX_PAIRS = 512
 # Lists of int32, and two of float64, follow the `Block`. Trees and rows are counted from the first, and a
@@ -28,6 +29,7 @@ NODE, ROOT, PAIR, _ROW, _COLUMN, _LINK, _DONE_LEAF, _DONE_PAIR, _NUMBER, _, _X, 
 class Walk(Record):
     trees: Trees
     reading: Reading
+    zero_paths: ZeroPaths  # null unless sparse rows start from their exits
     gives_links: int  # whether to give a leaf's link, or its place in its tree
     most_trees: int  # under way at once, so that 32 bits count their words
     block_rows: int
@@ -47,7 +49,7 @@ def sort_levels(trees: Trees, first_tree: int, shift: int, lists: Pointer[np.int
         chosen, count = 0, min(n_pairs - first, 3 * 16)
         for i in range(0, count, WIDTH):
             column, x = load(lists, _COLUMN + first + i, WIDTH), load(cells, first + i, WIDTH)
-            chosen |= bits_of_mask((column >= 0) & ((column & CATEGORICAL) > 0) & (x == x)) << i
+            chosen |= mask_bits((column >= 0) & ((column & CATEGORICAL) > 0) & (x == x)) << i
         chosen &= (1 << count) - 1
         while chosen:
             at, chosen = first + lowest_bit(chosen), chosen & (chosen - 1)
@@ -96,7 +98,7 @@ def walk_pairs(
             child = where(x <= number, link, where(x > number, link + 1, missing_child))
             leaf = link if gives_links else (load(lists, NODE + i, WIDTH) - root) >> 1
             listed = EVERY_LANE >> max(i + WIDTH - n_pairs, 0)
-            moving = bits_of_mask(column >= 0) & listed
+            moving = mask_bits(column >= 0) & listed
             store(lists, NODE + n_kept, keep(root + child + child, moving))
             store(lists, ROOT + n_kept, keep(root, moving))
             store(lists, PAIR + n_kept, keep(pair, moving))

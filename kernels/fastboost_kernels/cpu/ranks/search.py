@@ -11,7 +11,7 @@ from .features import Feature
 from .gather import count_below, span_of
 from .small import BATCH, SMALL_ROWS, beats, random_threshold
 from .sparse import HOPELESS
-from .state import GINI_QUADS, NO_RANK, PACKED, Cuts, Ranks, Sample, Worker
+from .state import GINI_QUADS, NO_RANK, Cuts, Ranks, Sample, Worker
 from .sums import prefers_pairs
 from .unranked import extremes_of, gather_numbers, rank_about
 
@@ -210,13 +210,7 @@ def find_split(worker: Worker) -> int:
             pick = order + ((bits >> 32) * (n_columns - order) >> 31)
             drawn[order], columns[pick] = columns[pick], columns[order]
             worker.picks[order], worker.luck[order] = pick, bits & 0xFFFFFFFF
-        if (
-            task.search_sifted
-            and n_drawn == 0
-            and sample.layout == PACKED
-            and n > 2
-            and n * _SIFTED_SHARE > task.n_rows
-        ):
+        if task.search_sifted and n_drawn == 0 and n > 2 and n * _SIFTED_SHARE > task.n_rows:
             task.search_sifted(worker, sample, stop)
         elif worker.is_sharing and stop - n_drawn > 1 and stop * n >= _FEWEST_SHARED and n > SMALL_ROWS:
             _search_with_crew(worker, stop)

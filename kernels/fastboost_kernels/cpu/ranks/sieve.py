@@ -4,11 +4,13 @@ A split sets some stored values apart from the zeros: a column's lowest negative
 The values are listed in those orders, so a running sum of a node's words gives every split's gain.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 
 from ...forest import offsets
 from ...records import Pointer
-from ..compiler import helper, kernel
+from ..compiler import helper, kernel, kernel_family
 from ..memory import fill_bytes, pointer_to
 from ..shuffles import convert
 from ..simd import (
@@ -76,49 +78,60 @@ def make_sieve(features: np.ndarray) -> Sieve:
     return sieve
 
 
-@helper
-def _sift(worker: Worker, leader: Worker, block: int, bar: float) -> float:
-    """The block's greatest gain. Marks the columns that reach `bar`."""
-    sieve, sample, words, sums = worker.task.sieve, leader.samples[0], leader.row_words, worker.small
-    most, running, stop = splat(-1.0, LANES), 0, sieve.block_start[block + 1]
-    for first in range(sieve.block_start[block], stop, CHUNK):
-        rows, flags, count = sieve.rows + first, sieve.flags + first, min(stop - first, CHUNK)
-        for i in range(count):
-            sums[i] = running = (running & flags[i] >> 1) + words[rows[i]]
-        for i in range(0, count, LANES):
-            gains = gains_of(PACKED, sample, add_terms(PACKED, sample, 0, load(sums, i, LANES), no_terms()))
-            is_cut = (convert(load(flags, i, LANES), np.int64) & _ENDS_TIE > 0) & (
-                lane_numbers(LANES) < count - i
-            )
-            gains = where(is_cut, gains, -1.0)
-            most, bits = where(gains > most, gains, most), mask_bits(gains >= bar)
-            while bits:
-                column = (
-                    count_below(sieve.column_start, sieve.n_columns, first + i + lowest_bit(bits) + 1) - 1
+@kernel_family
+def sift_block(layout: int) -> Callable[..., int]:
+    """Notes the block's greatest gain, and marks the columns that reach the leader's bar."""
+
+    def body(worker: Worker, leader: Worker, block: int) -> int:
+        sieve, sample, sums, bar = worker.task.sieve, leader.samples[0], worker.small, leader.bar
+        words, second_words = leader.row_words, leader.row_words + worker.task.n_rows
+        most, running, second, stop = splat(-1.0, LANES), 0, 0, sieve.block_start[block + 1]
+        for first in range(sieve.block_start[block], stop, CHUNK):
+            rows, flags, count = sieve.rows + first, sieve.flags + first, min(stop - first, CHUNK)
+            for i in range(count):
+                row, kept = rows[i], flags[i] >> 1
+                sums[i] = running = (running & kept) + words[row]
+                if layout != PACKED:
+                    sums[CHUNK + i] = second = (second & kept) + second_words[row]
+            for i in range(0, count, LANES):
+                terms = add_terms(layout, sample, 0, load(sums, i, LANES), no_terms())
+                if layout != PACKED:
+                    terms = add_terms(layout, sample, 1, load(sums, CHUNK + i, LANES), terms)
+                ends_tie = convert(load(flags, i, LANES), np.int64) & _ENDS_TIE > 0
+                gains = where(
+                    ends_tie & (lane_numbers(LANES) < count - i), gains_of(layout, sample, terms), -1.0
                 )
-                leader.is_promising[column], bits = 1, bits & (bits - 1)
-    return float_from_bits(largest(bits_of(most)))
+                most, bits = where(gains > most, gains, most), mask_bits(gains >= bar)
+                while bits:
+                    place, bits = first + i + lowest_bit(bits), bits & (bits - 1)
+                    leader.is_promising[count_below(sieve.column_start, sieve.n_columns, place + 1) - 1] = 1
+        leader.block_gains[block] = float_from_bits(largest(bits_of(most)))
+        return 0
+
+    return body
 
 
-@kernel
-def sift_block(worker: Worker, leader: Worker, block: int) -> int:
-    leader.block_gains[block] = _sift(worker, leader, block, leader.bar)
-    return 0
+@helper
+def _spread_words(worker: Worker, sample: Sample, mask: int) -> None:
+    rows = worker.tree.rows + sample.start
+    for number in range(sample.n_planes):
+        plane, by_row = sample.planes[number], worker.row_words + number * worker.task.n_rows
+        for i in range(plane.start, plane.stop):
+            by_row[rows[i]] = plane.words[i] & mask
 
 
 @kernel
 def search_sifted(worker: Worker, sample: Sample, n_drawn: int) -> int:
-    """Search the columns with the greatest gain. If they cannot have it, search all that might do better."""
+    """Search the columns with the greatest gain and, if they cannot have it, all that might do better."""
     task, sieve, is_promising, most = worker.task, worker.task.sieve, worker.is_promising, 0.0
-    rows, words = worker.tree.rows + sample.start, sample.planes[0].words
-    for i in range(sample.n_rows):
-        worker.row_words[rows[i]] = words[i]
+    sift = task.sift_packed if sample.layout == PACKED else task.sift_pairs
+    _spread_words(worker, sample, -1)
     worker.bar, is_shared = np.inf, worker.is_sharing and sieve.n_blocks >= _FEWEST_SHARED_BLOCKS
     if is_shared:
-        task.share(worker, task.sift_block, worker, sieve.n_blocks)
+        task.share(worker, sift, worker, sieve.n_blocks)
     for block in range(sieve.n_blocks):
         if not is_shared:
-            task.sift_block(worker, worker, block)
+            sift(worker, worker, block)
         most = max(most, worker.block_gains[block])
     worker.bar = most
     for attempt in range(2):
@@ -126,13 +139,12 @@ def search_sifted(worker: Worker, sample: Sample, n_drawn: int) -> int:
             is_promising[column] = 0 if attempt else sieve.has_missing[column]
         for block in range(sieve.n_blocks):
             if worker.block_gains[block] >= worker.bar:
-                task.sift_block(worker, worker, block)
+                sift(worker, worker, block)
         for order in range(n_drawn):
             if is_promising[sample.drawn[order]]:
                 task.search_column(worker, sample, order)
         if worker.best[0].gain >= most:
             break
         worker.bar = max(worker.best[0].gain, 0.0)
-    for i in range(sample.n_rows):
-        worker.row_words[rows[i]] = 0
+    _spread_words(worker, sample, 0)
     return 0

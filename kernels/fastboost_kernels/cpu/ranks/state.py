@@ -97,7 +97,8 @@ class Task(Record):
     search_column: Step
     search_tallied: Step
     search_sifted: Step
-    sift_block: Step
+    sift_packed: Step
+    sift_pairs: Step  # for two planes
     search_levels: Step
     condense: Step
     mark_members: Step
@@ -303,7 +304,7 @@ class Worker(Record):
     digest_planes: Pointer[Plane]
     digest_words: Ints
     quads: Ints
-    row_words: Ints  # by row number, and zero outside the node that is being sifted
+    row_words: Ints  # of each plane by row number; zero outside the node that is being sifted
     block_gains: Floats
     bar: float  # the gain that makes a column promising
     is_promising: Pointer[np.uint8]

@@ -141,9 +141,7 @@ def make_task(ranked: Ranked, rules: TreeRules, n_columns: int, stop: np.ndarray
         _add_tallies(task, ranked)
     searches_most = 2 * min(task.max_features, n_columns) > len(features) and rules.search != Search.RANDOM
     if task.may_pack and ranked.is_sparse and searches_most:
-        task.set(
-            sieve=sieve.make_sieve(features), search_sifted=sieve.search_sifted, sift_block=sieve.sift_block
-        )
+        task.set(sieve=sieve.make_sieve(features), search_sifted=sieve.search_sifted)
     if rules.ccp_alpha:
         task.prune_by_complexity = pruning.prune_by_complexity
     if rules.prunes_out_of_bag:
@@ -165,12 +163,16 @@ def add_scoring(task: Task, least_total: float, most_total: float) -> None:
     if (task.may_pack or task.may_group) and least_total < whole_limit(task):
         narrow = PACKED if task.may_pack else GINI_QUADS
         task.set(assess_narrow=assess.assess(narrow), search_small_narrow=search_small(narrow))
+        if task.sieve_address:
+            task.sift_packed = sieve.sift_block(PACKED)
     is_always_narrow = task.may_group and most_total < QUAD_LIMIT
     if task.may_pack and most_total < whole_limit(task):
         n_bits = 2 * int(most_total).bit_length() + (task.min_leaf_rows > 1) * task.n_rows.bit_length()
         is_always_narrow = n_bits + (0 if task.class_bits else amounts.FEWEST_PACKED_BITS) <= 62
     if not is_always_narrow:
         task.set(assess=assess.assess(task.layout), search_small=search_small(task.layout))
+        if task.sieve_address:
+            task.sift_pairs = sieve.sift_block(task.layout)
 
 
 def whole_total(weight: np.ndarray) -> float:

@@ -87,7 +87,8 @@ def as_number(value: Any) -> float:
         return math.nan if is_missing(value) else float(value)
     except (ValueError, OverflowError) as error:
         raise ValueError(
-            f"it is read as numbers, but {error}. To read it as categories, list it in categorical_features."
+            f"it is read as numbers, but {error}. Encode it as numbers or, in a tree model, "
+            "list it in categorical_features."
         ) from error
 
 

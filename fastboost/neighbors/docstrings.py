@@ -11,13 +11,16 @@ _PARAMETERS = {
     ),
     "algorithm": (
         '{"auto", "ball_tree", "kd_tree", "brute"}',
-        'Sets the speed, never the answer. Both trees mean our own; "auto" fits its leaves to the data.',
+        'Sets the speed, never the answer. "auto" fits the leaves of our tree to the data.',
     ),
-    "leaf_size": ("int", "The most rows in a leaf when a tree is named. It is kept between 512 and 4,096."),
+    "leaf_size": (
+        "int",
+        "The most rows in a leaf when a tree is named. Ours keeps it from 512 to 4,096.",
+    ),
     "p": ("float", "The power of the Minkowski metric."),
     "metric": (
         "str, callable or DistanceMetric",
-        "Minkowski's family and cosine run on our kernels. The rest use scikit-learn's pairwise distances.",
+        "Minkowski's family and cosine run on our kernels. The rest use scikit-learn's distances.",
     ),
     "metric_params": ("dict or None", "Further arguments of the metric."),
 }

@@ -12,10 +12,13 @@ from fastboost_kernels.neighbors import Metric, Plan
 _NAME_OF_POWER = {1: "manhattan", 2: "euclidean", math.inf: "chebyshev"}
 _KERNEL_METRICS = {
     **dict.fromkeys(("euclidean", "l2"), Metric.EUCLIDEAN),
+    "sqeuclidean": Metric.SQUARED,
     **dict.fromkeys(("manhattan", "cityblock", "l1"), Metric.MANHATTAN),
     **dict.fromkeys(("chebyshev", "infinity"), Metric.CHEBYSHEV),
     "cosine": Metric.COSINE,
 }
+_TRUE_METRICS = "haversine", "seuclidean", "mahalanobis", "canberra", "minkowski", "p"
+_MOST_BALL_COLUMNS = 15  # as in scikit-learn
 _BRUTE_CELL, _TREE_CELL = 4096, 512  # rows. Smaller leaves cost more to reach than they save
 
 
@@ -59,6 +62,22 @@ def kernel_plan(estimator: Any, metric: Any, parameters: dict[str, Any], is_spar
         kind = _KERNEL_METRICS[_NAME_OF_POWER[p]] if p in _NAME_OF_POWER else Metric.MINKOWSKI
     if kind is None or (is_sparse and kind not in (Metric.EUCLIDEAN, Metric.COSINE)):
         return None
+    used = ("p", "w") if metric in ("minkowski", "p") else ()
+    if unused := [name for name, value in parameters.items() if name not in used and value is not None]:
+        warnings.warn(
+            f"The {metric} metric takes no {unused}: those metric_params are ignored.", stacklevel=5
+        )
     tree_cell = min(max(int(estimator.leaf_size), _TREE_CELL), _BRUTE_CELL)
     cell_rows = {"auto": None, "brute": _BRUTE_CELL}.get(estimator.algorithm, tree_cell)
     return Plan(kind, float(p) if kind == Metric.MINKOWSKI else 2.0, cell_rows)
+
+
+def ball_leaf_size(estimator: Any, metric: Any, parameters: dict[str, Any], n_columns: int) -> int | None:
+    """None for no ball tree. It needs the triangle inequality, which a user's function may lack."""
+    if estimator.algorithm == "ball_tree" and (callable(metric) or metric == "pyfunc"):
+        return estimator.leaf_size
+    pays = estimator.algorithm != "brute" and (
+        estimator.algorithm != "auto" or n_columns <= _MOST_BALL_COLUMNS
+    )
+    is_true = metric in _TRUE_METRICS and 1 <= parameters.get("p", 2) < math.inf
+    return estimator.leaf_size if pays and is_true else None

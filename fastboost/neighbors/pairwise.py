@@ -1,5 +1,6 @@
 """An index over distances that come from elsewhere: scikit-learn's pairwise metrics, or the user."""
 
+import copy
 from collections.abc import Callable
 from typing import Any
 
@@ -12,8 +13,42 @@ from fastboost_kernels.cpu.team import Team
 from fastboost_kernels.neighbors import ragged
 
 _BATCH_DISTANCES = 2**21
+_FEWEST_SHARED = 64  # queries
 
 Entries = tuple[np.ndarray, np.ndarray, np.ndarray]  # queries, distances and rows
+
+
+def first_k(entries: Entries, n_queries: int, k: int) -> tuple[np.ndarray, np.ndarray]:
+    """As `Index.nearest`, from a shortlist."""
+    members, distances, rows = entries
+    counts = np.bincount(members, minlength=n_queries)
+    if counts.min() < k:
+        raise ValueError(
+            f"{k} neighbors per samples are required, but some samples have only {counts.min()} "
+            "neighbors in precomputed graph matrix. Ask for fewer, or give a graph with more."
+        )
+    chosen = np.lexsort((rows, distances, members))[(counts.cumsum() - counts)[:, None] + np.arange(k)]
+    return distances[chosen], rows[chosen]
+
+
+def by_row(entries: Entries, radii: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """As `Index.within`, from a shortlist."""
+    is_within = entries[1] <= radii[entries[0]]
+    members, distances, rows = (part[is_within] for part in entries)
+    order = np.argsort(members << 32 | rows)
+    stops = np.bincount(members, minlength=len(radii)).cumsum()
+    return ragged(distances[order], stops), ragged(rows[order], stops)
+
+
+def in_batches(
+    task: Callable[[slice], Any], n_queries: int, most: int, n_threads: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The distances and rows that `task` gives for each batch, joined."""
+    size = min(most, max(-(-n_queries // n_threads), _FEWEST_SHARED))
+    with Team(n_threads) as team:
+        parts = team.each(lambda at: task(slice(at, min(at + size, n_queries))), range(0, n_queries, size))
+    distances, rows = map(np.concatenate, zip(*parts, strict=True))
+    return distances, rows
 
 
 class PairwiseIndex:
@@ -23,6 +58,8 @@ class PairwiseIndex:
         if metric == "pyfunc":
             parameters = dict(parameters)
             metric = parameters.pop("func")
+        elif metric in ("p", "sokalmichener") or (metric == "mahalanobis" and "V" in parameters):
+            metric = DistanceMetric.get_metric(metric, **parameters)  # spellings that only it knows
         self._among, self._metric, self._parameters = among.astype(np.int64), metric, parameters
         self._dtype = bool if metric in PAIRWISE_BOOLEAN_FUNCTIONS else np.float64
         self._rows = None if metric == "precomputed" else rows[among].astype(self._dtype, copy=False)
@@ -31,59 +68,44 @@ class PairwiseIndex:
         def shortlist(distances: np.ndarray, _: slice) -> np.ndarray:
             return ~(distances > np.partition(distances, k - 1, axis=1)[:, k - 1, None])
 
-        def first_k(entries: Entries, batch: slice) -> tuple[np.ndarray, ...]:
-            members, distances, rows = entries
-            counts = np.bincount(members, minlength=batch.stop - batch.start)
-            if counts.min() < k:
-                raise ValueError(
-                    f"{k} neighbors per samples are required, but some samples have only {counts.min()} "
-                    "neighbors in precomputed graph matrix. Ask for fewer, or give a graph with more."
-                )
-            chosen = np.lexsort((rows, distances, members))[
-                (counts.cumsum() - counts)[:, None] + np.arange(k)
-            ]
-            return distances[chosen], rows[chosen]
-
-        distances, rows = self._reduce(queries, shortlist, first_k, n_threads)
-        return distances, rows
+        return self._reduce(
+            queries,
+            shortlist,
+            lambda entries, batch: first_k(entries, batch.stop - batch.start, k),
+            n_threads,
+        )
 
     def within(self, queries: Any, radii: np.ndarray, n_threads: int) -> tuple[np.ndarray, np.ndarray]:
-        def by_row(entries: Entries, batch: slice) -> tuple[np.ndarray, ...]:
-            members, distances, rows = (part[entries[1] <= radii[batch][entries[0]]] for part in entries)
-            order = np.argsort(members << 32 | rows, kind="stable")
-            stops = np.bincount(members, minlength=batch.stop - batch.start).cumsum()
-            return ragged(distances[order], stops), ragged(rows[order], stops)
-
-        distances, rows = self._reduce(
-            queries, lambda distances, batch: distances <= radii[batch, None], by_row, n_threads
+        return self._reduce(
+            queries,
+            lambda distances, batch: distances <= radii[batch, None],
+            lambda entries, batch: by_row(entries, radii[batch]),
+            n_threads,
         )
-        return distances, rows
 
     def _reduce(
         self, queries: Any, shortlist: Callable[..., Any], reduce: Callable[..., Any], n_threads: int
-    ) -> list[np.ndarray]:
+    ) -> tuple[np.ndarray, np.ndarray]:
         """Each batch's distances are cut to a shortlist, which a graph is already, and that is reduced."""
         n_queries = queries.shape[0]
         is_graph = self._rows is None and sparse.issparse(queries)
         size = _BATCH_DISTANCES // (queries.nnz // n_queries + 1 if is_graph else len(self._among)) + 1
 
-        def run(first: int) -> Any:
-            batch = slice(first, min(first + size, n_queries))
+        def run(batch: slice) -> Any:
             distances = self._distances(queries[batch])
             if is_graph:
                 (members, columns), values = distances.tocoo().coords, distances.data
             else:
-                members, columns = shortlist(distances, batch).nonzero()
+                members, columns = np.divmod(np.flatnonzero(shortlist(distances, batch)), len(self._among))
                 values = distances[members, columns]
             return reduce((members.astype(np.int64), values.astype(np.float64), self._among[columns]), batch)
 
-        with Team(n_threads) as team:  # a user's function need not be safe on threads
-            parts = team.each(run, range(0, n_queries, size), isinstance(self._metric, str))
-        return list(map(np.concatenate, zip(*parts, strict=True)))
+        # A user's function need not be safe on threads.
+        return in_batches(run, n_queries, size, n_threads if isinstance(self._metric, str) else 1)
 
     def _distances(self, queries: Any) -> Any:
         if self._rows is None:
             return queries if len(self._among) == queries.shape[1] else queries[:, self._among]
-        if isinstance(self._metric, DistanceMetric):
-            return self._metric.pairwise(queries.astype(np.float64), self._rows)
+        if isinstance(self._metric, DistanceMetric):  # callers cannot share Mahalanobis's scratch row
+            return copy.deepcopy(self._metric).pairwise(queries.astype(np.float64), self._rows)
         return pairwise_distances(queries.astype(self._dtype), self._rows, self._metric, **self._parameters)

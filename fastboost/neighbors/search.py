@@ -18,10 +18,12 @@ from ..inputs.schema import Schema, record_columns
 from ..inputs.source import Source, open_source
 from ..sklearn_adapter import checked_distances
 from ..threads import recent_thread_count
-from .metrics import effective_metric, kernel_plan
+from .balls import BallIndex
+from .metrics import ball_leaf_size, effective_metric, kernel_plan
 from .pairwise import PairwiseIndex
 
 _FLOATS = np.dtype(np.float32), np.dtype(np.float64)
+_FEWEST_STAGED = 1008  # rows. With a power of two, all columns would compete for the same cache lines
 _CHUNK_VALUES = 2**16  # are copied, then checked while still in the cache
 
 
@@ -40,7 +42,9 @@ def _own_rows(table: Table, estimator: Any, n_threads: int) -> Any:
         return rows
     parts = [source] if isinstance(source, np.ndarray) else [v if by is None else by[v] for v, by in source]
     rows = np.empty(table.shape, np.result_type(np.float32, *{part.dtype for part in parts}))
-    step = _CHUNK_VALUES // n_columns + 1 if len(parts) == 1 else max(_CHUNK_VALUES // n_columns, 1024)
+    step = (
+        _CHUNK_VALUES // n_columns + 1 if len(parts) == 1 else max(_CHUNK_VALUES // n_columns, _FEWEST_STAGED)
+    )
 
     def fill(start: int, stop: int) -> bool:
         is_finite = True
@@ -69,6 +73,9 @@ class Search:
         self.metric, self.parameters = effective_metric(estimator, is_sparse)
         self._plan: Plan | None = kernel_plan(estimator, self.metric, self.parameters, is_sparse)
         self._names, self._n_columns = source.names, source.shape[1]
+        self._ball_leaf_size = (
+            None if is_sparse else ball_leaf_size(estimator, self.metric, self.parameters, self._n_columns)
+        )
         self._plain_shape = (source.shape[1],) if self._plan and not is_sparse and not source.names else None
         if self.metric == "precomputed":
             self.rows = checked_distances(X).copy()
@@ -102,12 +109,14 @@ class Search:
     def index(self, n_threads: int) -> Index:
         if self._index is None:
             among = np.arange(self.n_rows, dtype=np.int32) if self._among is None else self._among
-            if self._plan is None:
-                self._index = PairwiseIndex(self.rows, among, self.metric, self.parameters)
-            else:
+            if self._plan:
                 self._index = CPU.kernels("neighbors.index").make_index(
                     self.rows, among, self._plan, n_threads
                 )
+            elif self._ball_leaf_size:
+                self._index = BallIndex(self.rows, among, self.metric, self.parameters, self._ball_leaf_size)
+            else:
+                self._index = PairwiseIndex(self.rows, among, self.metric, self.parameters)
         return self._index
 
     def nearest(self, estimator: Any, X: Any, k: int) -> tuple[np.ndarray, np.ndarray]:

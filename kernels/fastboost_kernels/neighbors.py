@@ -6,9 +6,9 @@ A distance is float64 arithmetic on the values as given, with no fused multiply-
   terms. It joins the lanes as ((0 + 1) + (2 + 3)) + ((4 + 5) + (6 + 7)), then adds those last terms in order.
   Up to 128 columns, that is also NumPy's order.
 - Manhattan is the lane sum of |q - x|, Chebyshev their maximum, Euclidean the square root of the lane sum
-  of (q - x)**2, and Minkowski the p-th root of the lane sum of |q - x|**p.
-- Where a sum of powers is below `SMALLEST_SUM` or above its inverse, the differences are first divided by
-  the largest of them, and the root is multiplied by it.
+  of (q - x)**2, and Minkowski the p-th root of the lane sum of |q - x|**p. Squared Euclidean takes no root.
+- Where a sum under a root is below `SMALLEST_SUM` or above its inverse, the differences are first divided
+  by the largest of them, and the root is multiplied by it.
 - Cosine makes unit rows: it divides a row by its largest size, then by the root of its squares summed in
   column order. The distance is 1 less their products summed in column order, and at most 2. Where that is
   below `NEAR_COSINE`, it is half the lane sum of their squared differences. A row of zeros is at 1 from all.
@@ -36,6 +36,7 @@ class Metric(IntEnum):
     CHEBYSHEV = 2
     MINKOWSKI = 3
     COSINE = 4
+    SQUARED = 5  # Euclidean
 
 
 class Plan(NamedTuple):

@@ -56,6 +56,14 @@ def start_of(array: Any) -> int:
     return array.data.ptr
 
 
+def lined_up(size: int, dtype: Any = np.int64, allocate: Any = np.zeros) -> np.ndarray:
+    """An array that starts on a cache line and shares none with another."""
+    n_bytes = size * np.dtype(dtype).itemsize
+    memory = allocate(n_bytes + 128, np.uint8)
+    skipped = -start_of(memory) % 64
+    return memory[skipped : skipped + n_bytes].view(dtype)
+
+
 @functools.cache
 def _item_dtype(annotation: Any) -> np.dtype:
     return np.dtype(get_args(annotation)[0])

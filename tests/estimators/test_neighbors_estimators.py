@@ -21,8 +21,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils import estimator_checks
 
-from fastboost import KNeighborsClassifier, KNeighborsRegressor, NearestNeighbors
+from fastboost import BaggingRegressor, KNeighborsClassifier, KNeighborsRegressor, NearestNeighbors
 from fastboost.devices import DeviceError
+from fastboost.neighbors.balls import BallIndex
 
 pytestmark = pytest.mark.filterwarnings("ignore:Precomputed sparse input was not sorted")
 
@@ -78,6 +79,11 @@ def test_names_and_parameters_are_scikit_learns(kind):
         {"metric_params": {"p": 4}},
         {"metric_params": {"w": [1, 2, 0, 4]}},
         {"metric": "p", "metric_params": {"p": 3}},
+        {"metric": "p", "metric_params": {"p": 3, "w": np.arange(1.0, 5)}},
+        {"metric": "p", "metric_params": {"p": 3, "w": np.arange(1.0, 5)}, "algorithm": "ball_tree"},
+        {"metric": "seuclidean", "metric_params": {"V": np.arange(1.0, 5)}},
+        {"metric": "mahalanobis", "metric_params": {"V": np.cov(X.T)}},
+        {"metric": lambda a, b: abs(a - b).sum(), "algorithm": "ball_tree"},
         {"metric": "mahalanobis", "metric_params": {"VI": np.diag([1.0, 2, 3, 4])}},
         {"metric": "pyfunc", "metric_params": {"func": lambda a, b: abs(a - b).sum()}},
         {"metric": lambda a, b, power: abs(a - b).max() ** power, "metric_params": {"power": 1}},
@@ -94,6 +100,60 @@ def test_each_metric_finds_what_scikit_learn_does(parameters):
         assert_same_neighbors(
             *(m.radius_neighbors(queries, radius, sort_results=True) for m in (model, peer))
         )
+
+
+@pytest.mark.parametrize("k", [1, 7, 400])
+@pytest.mark.parametrize(
+    ("metric", "parameters"),
+    [
+        ("haversine", {}),
+        ("canberra", {}),
+        ("seuclidean", {"V": np.array([1.0, 4])}),
+        ("mahalanobis", {"V": np.array([[2.0, 1], [1, 2]])}),
+        ("minkowski", {"w": np.array([1.0, 4])}),
+    ],
+)
+def test_the_ball_tree_ties_to_the_lower_row(monkeypatch, metric, parameters, k):
+    monkeypatch.setattr("fastboost.neighbors.balls._BATCH_ENTRIES", 1000)
+    rng = np.random.default_rng(k)
+    rows, queries = rng.integers(-6, 7, (400, 2)) / 4, rng.integers(-12, 13, (300, 2)) / 8
+    truth = DistanceMetric.get_metric(metric, **parameters).pairwise(queries, rows)
+    model = NearestNeighbors(metric=metric, metric_params=parameters, leaf_size=2, n_jobs=2).fit(rows)
+    assert isinstance(model._search.index(1), BallIndex)
+    distances, found = model.kneighbors(queries, k)
+    assert_array_equal(found, truth.argsort(axis=1, kind="stable")[:, :k])
+    assert_allclose(distances, np.sort(truth, axis=1)[:, :k], rtol=1e-15)
+    for radii in np.sort(truth, axis=1)[:, k - 1], np.full(300, 5.0):
+        within = model.radius_neighbors(queries, radii, return_distance=False)
+        assert_array_equal(np.concatenate(within), (truth <= radii[:, None]).nonzero()[1])
+
+
+def test_a_function_that_is_no_true_metric_is_searched_exactly():
+    rows, queries = X[:, :2], QUERIES[:5, :2]
+    model = NearestNeighbors(metric=lambda a, b: abs(np.sin(9 * (a - b))).sum(), leaf_size=2).fit(rows)
+    assert_array_equal(model.kneighbors(queries)[1], cdist(queries, rows, model.metric).argsort()[:, :5])
+
+
+def test_names_that_only_scikit_learns_trees_know_work_on_wide_rows():
+    rows = np.random.default_rng(3).normal(size=(60, 20))
+    for metric, parameters in ("sokalmichener", {}), ("mahalanobis", {"V": np.cov(rows.T)}):
+        given = rows if parameters else rows > 0
+        truth = DistanceMetric.get_metric(metric, **parameters).pairwise(given)
+        model = NearestNeighbors(metric=metric, metric_params=parameters).fit(given)
+        assert_allclose(model.kneighbors(given)[0], np.sort(truth)[:, :5])
+
+
+def test_a_misspelt_metric_parameter_is_named():
+    with pytest.warns(UserWarning, match=r"takes no \['W'\]"):
+        NearestNeighbors(metric_params={"W": [1, 2, 3, 4]}).fit(X)
+
+
+def test_a_bag_repeats_rows_as_it_does_for_scikit_learns_neighbors():
+    bags = [
+        BaggingRegressor(member, random_state=0).fit(X, Y[:, 0], sample_weight=np.arange(300) % 3)
+        for member in (KNeighborsRegressor(), neighbors.KNeighborsRegressor())
+    ]
+    assert_allclose(*(bag.predict(QUERIES) for bag in bags))
 
 
 def test_a_distance_metric_object():
@@ -246,7 +306,7 @@ def test_threads_share_a_model():
         assert_array_equal(result, model.kneighbors(*call))
 
 
-@pytest.mark.parametrize("metric", ["euclidean", "sqeuclidean"])
+@pytest.mark.parametrize("metric", ["euclidean", "braycurtis"])
 def test_memory_is_not_queries_times_rows(monkeypatch, metric):
     monkeypatch.setattr("fastboost.neighbors.pairwise._BATCH_DISTANCES", 2**16)
     rows = np.random.default_rng(1).normal(size=(4000, 3))
@@ -288,7 +348,7 @@ def test_ctrl_c_ends_a_long_search_and_leaves_the_model_sound(request, n_jobs):
         (lambda model: model.radius_neighbors(QUERIES, [1, 2]), "radius must be"),
         (lambda model: model.fit(X[:, :2] * np.nan), "contains NaN"),
         (lambda model: model.fit(sparse.csr_array(X * np.nan)), "contains NaN"),
-        (lambda model: model.fit(pd.DataFrame({"tree": LABELS[:, 0]})), "Column 'tree'"),
+        (lambda model: model.fit(pd.DataFrame({"tree": LABELS[:, 0]})), "Column 'tree'.*Encode it"),
     ],
 )
 def test_bad_input_is_named_and_changes_nothing(call, message):

@@ -32,6 +32,8 @@ def all_distances(queries, rows, metric, p=2.0, is_sparse=False):
         return np.where(far < NEAR_COSINE, lane_sum((queries[:, None] - rows) ** 2) / 2, far)
     gaps = np.abs(queries[:, None] - rows)
     widest = gaps.max(axis=2)
+    if metric == Metric.SQUARED:
+        return lane_sum(gaps * gaps)
     if metric in (Metric.MANHATTAN, Metric.CHEBYSHEV):
         return lane_sum(gaps) if metric == Metric.MANHATTAN else widest
 

@@ -164,7 +164,7 @@ def test_kernels_stay_within_live_arrays(monkeypatch, at_end):
     expected = [fit(job, [2]) for job in jobs]
     for module in "binning", "booster", "bundling", "edges", "layout", "sparse_binning", "workers":
         monkeypatch.setattr(f"fastboost_kernels.cpu.{module}.np", fenced)
-    monkeypatch.setattr(workers, "_lined_up", lambda size, dtype=np.int64: fenced.zeros(size, dtype))
+    monkeypatch.setattr(workers, "lined_up", lambda size, dtype=np.int64: fenced.zeros(size, dtype))
     for job, result in zip(jobs, expected, strict=True):
         for grid in (1, 1), (2, 3), (2, 1, 2, True):
             booster = Booster(job, 2, grid)

@@ -15,8 +15,9 @@ from scipy import sparse
 from test_booster_safety import FencedNumPy
 
 from fastboost_kernels.cpu.neighbors import dense, vectors
+from fastboost_kernels.cpu.neighbors.batches import Findings
 from fastboost_kernels.cpu.neighbors.index import make_index
-from fastboost_kernels.cpu.neighbors.selection import kth_bound
+from fastboost_kernels.cpu.neighbors.selection import kth_bound, offer
 from fastboost_kernels.cpu.neighbors.state import TOP
 from fastboost_kernels.neighbors import Metric, NotFiniteError, Plan
 
@@ -90,6 +91,7 @@ def test_a_case_worked_by_hand():
     rows = np.array([[3.0, 4], [0, 0], [-4, 3], [6, 8]])
     expected = {
         Metric.EUCLIDEAN: ([0, 5, 5, 50**0.5], [0, 1, 3, 2]),
+        Metric.SQUARED: ([0, 25, 25, 50], [0, 1, 3, 2]),
         Metric.MANHATTAN: ([0, 7, 7, 8], [0, 1, 3, 2]),
         Metric.CHEBYSHEV: ([0, 4, 4, 7], [0, 1, 3, 2]),
         Metric.COSINE: ([0, 0, 1, 1], [0, 3, 1, 2]),
@@ -115,8 +117,22 @@ def test_many_batches_and_threads_and_long_lists(is_sparse):
     )
     index = make_index(stored(rows), every(rows), Plan(Metric.EUCLIDEAN), 3)
     assert_array_equal(index.nearest(stored(queries), 30, 3)[1], truth.argsort(axis=1, kind="stable")[:, :30])
-    found = index.within(stored(queries), np.full(1000, 6.0), 3)[1]
-    assert_array_equal(np.concatenate(found), (truth <= 6).nonzero()[1])
+    radii = rng.uniform(0, 9, 1000)
+    distances, found = index.within(stored(queries), radii, 3)
+    assert_array_equal(np.concatenate(found), (truth <= radii[:, None]).nonzero()[1])
+    assert_array_equal(np.concatenate(distances), truth[truth <= radii[:, None]])
+
+
+def test_the_keys_of_a_radius_query_hold_the_last_query_and_row():
+    findings = Findings(np.zeros(4), 2**29)
+    assert findings.largest_batch == 4
+
+    def search(answers):
+        rows = np.array([2**29 - 1, 0], np.int32)
+        offer(answers, 3, np.zeros(2), rows, 2, 1, 1)
+
+    findings.add(search, np.arange(4))
+    assert [rows.tolist() for rows in findings.rows] == [[], [], [], [0, 2**29 - 1]]
 
 
 @pytest.mark.parametrize("table", ["normal", "offset", "two clouds", "sentinels", "huge", "tiny", "copies"])
@@ -162,7 +178,7 @@ def test_kernels_stay_within_their_arrays(monkeypatch, at_end):
     check_each_table()  # compiles against the real NumPy
     for module in "batches", "copies", "dense", "sparse":
         monkeypatch.setattr(f"fastboost_kernels.cpu.neighbors.{module}.np", fenced)
-    monkeypatch.setattr(dense, "aligned_empty", fenced.empty)
+    monkeypatch.setattr(dense, "_scratch", fenced.empty)
     check_each_table(fenced.array)
 
 

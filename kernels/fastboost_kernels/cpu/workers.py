@@ -6,7 +6,7 @@ import numpy as np
 
 from ..boosting import Job, LossKind, Rows
 from ..forest import offsets
-from ..records import start_of
+from ..records import lined_up, start_of
 from ..rules import Rules
 from . import (
     candidates,
@@ -26,14 +26,6 @@ from .grid import Grid, slots_for
 from .layout import Group, Layout, Share, SparseLayout
 from .meeting import wait
 from .state import COUNT_MASK, Histograms, Meeting, Node, Part, Search, Shard, Split, Tree, Worker
-
-
-def _lined_up(size: int, dtype: Any = np.int64) -> np.ndarray:
-    """Zeros that start on a cache line and share none with another array."""
-    n_bytes = size * np.dtype(dtype).itemsize
-    memory = np.zeros(n_bytes + 128, np.uint8)
-    skipped = -start_of(memory) % 64
-    return memory[skipped : skipped + n_bytes].view(dtype)
 
 
 def _parts(job: Job, shard: int, n_shards: int) -> dict[str, Part]:
@@ -67,7 +59,7 @@ def _scoring(job: Job) -> dict[str, Any]:
 
 def _shards(job: Job, layout: Layout, scoring: dict[str, Any], n_shards: int) -> list[Shard]:
     shared = {
-        "pairs": _lined_up(2 * job.n_rows),
+        "pairs": lined_up(2 * job.n_rows),
         "rows": np.zeros(job.training.n_rows + histogram.AHEAD, np.int32),
         "unpacked": np.zeros(job.n_rows, np.uint16) if isinstance(layout, SparseLayout) else None,
     }
@@ -77,7 +69,7 @@ def _shards(job: Job, layout: Layout, scoring: dict[str, Any], n_shards: int) ->
         n_training, n_validation = (part.stop - part.start for part in (shard.training, shard.validation))
         shard.passive = np.empty(n_training * (job.growth.subsample < 1) + n_validation + 1, np.int32)
         shard.spare = np.empty(n_training + n_validation + 1, np.int32)
-        shard.goes_right = _lined_up(n_codes, np.uint8)
+        shard.goes_right = lined_up(n_codes, np.uint8)
     return shards
 
 
@@ -109,8 +101,8 @@ def _histograms(
         scanned=scanned,
         n_numeric=n_numeric,
         n_scanned=len(scanned),
-        stray_rows=_lined_up(n_slots * len(scanned), np.int32),
-        slots=_lined_up(n_planes * plane_size * n_slots),
+        stray_rows=lined_up(n_slots * len(scanned), np.int32),
+        slots=lined_up(n_planes * plane_size * n_slots),
         slot_size=n_planes * plane_size,
         plane_size=plane_size,
         n_slots=n_slots,
@@ -131,14 +123,14 @@ def _tree(rules: Rules, features: np.ndarray) -> Tree:
 
 
 def _search(rules: Rules) -> Search:
-    search = Search(scan=split.scan_candidates, spans=_lined_up(3 * (rules.n_features + 1)))
+    search = Search(scan=split.scan_candidates, spans=lined_up(3 * (rules.n_features + 1)))
     if rules.n_words:
         search.scan_categories, search.level_plane_size = categories.scan_categories, 64 * rules.n_words + 16
-        search.levels = _lined_up(categories.N_LEVEL_PLANES * search.level_plane_size)
+        search.levels = lined_up(categories.N_LEVEL_PLANES * search.level_plane_size)
     if rules.max_features < 1 or rules.max_interacting or rules.n_groups or rules.monotonic_address:
         search.allow_features, search.allowed = (
             constraints.allow_features,
-            _lined_up(rules.n_features, np.uint8),
+            lined_up(rules.n_features, np.uint8),
         )
     return search
 
@@ -176,10 +168,10 @@ def _meetings(n_copies: int, n_peers: int, rules: Rules, stop: np.ndarray) -> li
         "n_peers": n_peers,
         "stop": stop,
         "wait": wait,
-        "arrived": _lined_up(16 * n_workers),
-        "notes": _lined_up(2 * 8 * n_workers),
-        "offers": _lined_up(2 * 2 * n_workers, Split),
-        "offered_words": _lined_up(2 * 2 * n_workers * rules.n_words),
+        "arrived": lined_up(16 * n_workers),
+        "notes": lined_up(2 * 8 * n_workers),
+        "offers": lined_up(2 * 2 * n_workers, Split),
+        "offered_words": lined_up(2 * 2 * n_workers * rules.n_words),
     }
     return [
         [Meeting(me=first + peer, first_peer=first, **shared) for peer in range(n_peers)]
@@ -191,7 +183,7 @@ def _peers(job: Job, layout: Layout, groups: list[Group], rules: Rules, n_slots:
     """The workers of one crew that have one copy of the per-row arrays between them."""
     n_shards, n_planes = len(groups[0].shares), 3 if job.training.n_rows > COUNT_MASK else 2
     trees = [_tree(rules, layout.features) for _ in range(n_shards * len(groups))]
-    cells = [[_lined_up(2 * 2 * group.n_cells) for _ in range(n_shards)] for group in groups]
+    cells = [[lined_up(2 * 2 * group.n_cells) for _ in range(n_shards)] for group in groups]
     shared = _steps(job, layout) | {"peer_trees": np.frombuffer(b"".join(map(bytes, trees)), Tree)}
     workers = []
     for tree, (shard, number) in zip(trees, np.ndindex(n_shards, len(groups)), strict=True):

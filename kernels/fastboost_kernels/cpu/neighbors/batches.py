@@ -7,10 +7,9 @@ import numpy as np
 
 from ...neighbors import ragged
 from ..team import Team
-from .state import TOP
+from .state import TOP, Answers
 
 _SHORTEST_SHARED = 700e3  # nanoseconds: starting threads takes a good part of this
-_FIRST_CAPACITY = 2**16
 
 
 def team_for(nanoseconds: float, n_threads: int) -> Team:
@@ -25,23 +24,27 @@ def in_batches(task: Callable[[int, int], Any], team: Team, n_queries: int, most
 
 
 class Findings:
-    """The result of one `Index.within`, which batches fill."""
+    """The result of one `Index.within`, which batches of at most `largest_batch` queries fill."""
 
-    def __init__(self, n_queries: int) -> None:
-        self.distances, self.rows = np.full(n_queries, None), np.full(n_queries, None)
-        self._latest_count = 0
+    def __init__(self, radii: np.ndarray, n_rows: int) -> None:
+        self.distances, self.rows = np.full(len(radii), None), np.full(len(radii), None)
+        self._radii, self._row_bits, self._room_each = radii, (n_rows - 1).bit_length(), min(n_rows, 4096)
+        self.largest_batch = min(2**31 >> self._row_bits, 384)
 
-    def add(self, search: Callable[[np.ndarray, np.ndarray], int], queries: np.ndarray) -> None:
-        """`search(distances, rows)` lists what these queries find. It runs again if that does not fit."""
-        capacity, count = 0, _FIRST_CAPACITY + 3 * self._latest_count
+    def add(self, search: Callable[[Answers], Any], queries: np.ndarray) -> None:
+        """`search` lists what these queries find. It runs again if that does not fit."""
+        answers = Answers(radii=self._radii[queries], row_bits=self._row_bits)
+        capacity, count = 0, self._room_each * len(queries)
         while count > capacity:
             distances, keys = np.empty(capacity := count), np.empty(count, np.int64)
-            count = self._latest_count = search(distances, keys)
-        order, queries = keys[:count].argsort(), np.sort(queries)
-        keys = keys.take(order)
-        stops = keys.searchsorted(queries + 1 << 32)
+            answers.set(distances=distances, rows=keys, capacity=capacity, n_found=0)
+            search(answers)
+            count = answers.n_found
+        self._room_each = max(self._room_each, 2 * count // len(queries))
+        keys = keys[:count]
+        keys.sort()  # several times as fast as an argsort
+        stops = keys.searchsorted((np.arange(1, len(queries) + 1) << self._row_bits + 32) - 1, "right")
+        rows = keys >> 32
+        rows &= (1 << self._row_bits) - 1
         keys &= TOP
-        self.distances[queries], self.rows[queries] = (
-            ragged(distances.take(order), stops),
-            ragged(keys, stops),
-        )
+        self.distances[queries], self.rows[queries] = ragged(distances.take(keys), stops), ragged(rows, stops)

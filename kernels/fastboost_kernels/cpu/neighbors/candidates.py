@@ -8,29 +8,31 @@ from ...records import Pointer
 from ..compiler import helper, kernel
 from ..memory import as_int, copy_items
 from ..shuffles import convert
-from ..simd import count_bits, lane_numbers, load, lowest_bit, store, where
+from ..simd import count_bits, lane_numbers, load, lowest_bit, mask_bits, store, where
 from .grid import bounds, score_limit
 from .selection import above, key_of, pad
-from .state import BLOCK, COSINE, TOP, Cell, Query, Search, Tree
-from .vectors import PANEL, mask_bits
+from .state import BLOCK, COSINE, SQUARED, TOP, Cell, Query, Search, Tree
+from .vectors import PANEL
 
 
 @helper
-def _shorten(query: Query, reach: float) -> None:
-    if reach < query.reach:
+def _shorten(tree: Tree, query: Query, reach: float) -> None:
+    if reach < min(query.reach, tree.ceiling):
         query.reach, query.per_reach = reach, 1 / reach
 
 
 @helper
 def _shorten_to_bound(tree: Tree, query: Query, upper: float) -> None:
     """Given that k rows lie within `upper`."""
-    _shorten(query, upper * tree.stretch + tree.floor)
+    _shorten(tree, query, upper * tree.stretch + tree.floor)
 
 
 @helper
 def shorten_to_distance(tree: Tree, query: Query, distance: float) -> None:
-    length = math.sqrt(2 * distance) if tree.metric == COSINE else distance
-    _shorten(query, length * tree.per_distance + tree.floor)
+    length = distance
+    if tree.metric in (COSINE, SQUARED):
+        length = math.sqrt(2 * distance if tree.metric == COSINE else distance)
+    _shorten(tree, query, length * tree.per_distance + tree.floor)
 
 
 @kernel
@@ -40,7 +42,8 @@ def settle(search: Search, member: int, is_last: int) -> int:
     rows, distances, count = search.listed_rows, search.listed_distances, query.n_pending
     copy_items(rows, search.pending + 3 * member * search.room, count)
     tree.measure(tree, search.points + member * tree.width, rows, count, distances)
-    search.offer(answers, query.number, distances, rows, count, as_int(query.n_settled == 0), is_last)
+    number = query.number if answers.k else member
+    search.offer(answers, number, distances, rows, count, as_int(query.n_settled == 0), is_last)
     query.n_pending, query.n_settled = 0, query.n_settled + 1
     if answers.k and not is_last:
         shorten_to_distance(tree, query, answers.distances[query.number * answers.k])
@@ -53,7 +56,7 @@ def narrow(search: Search, member: int) -> int:
     query, k, room = search.queries[member], search.answers.k, search.room
     rows, count = search.pending + 3 * member * room, query.n_pending
     lowers, uppers = rows + room, rows + 2 * room
-    if 0 < k <= count:
+    if k <= count:
         key = search.tree.kth_bound(uppers, pad(uppers, count), k, search.folded)
         _shorten_to_bound(search.tree, query, above(key))
     n_kept, reach = 0, key_of(query.reach)
@@ -68,7 +71,7 @@ def narrow(search: Search, member: int) -> int:
     query.n_pending = n_kept
     if 2 * n_kept > room - PANEL:
         search.settle(search, member, 0)
-    query.due = query.n_pending + (k >> 1) + 2 if k else TOP
+    query.due = query.n_pending + (k >> 1) + 2
     return 0
 
 
@@ -109,10 +112,13 @@ def collect(search: Search, cell: Cell, first_row: int, member: int, slot: int) 
             bits[hit] = word = word & (word - 1)
             marked ^= (word == 0) << hit
             rows[i] = tree.order[first_row + panels[hit] * PANEL + position]
-            lower, upper = bounds(tree, query, scores[hit * PANEL + position])
-            rows[room + i], rows[2 * room + i] = key_of(lower), key_of(upper)
+            if k:
+                lower, upper = bounds(tree, query, scores[hit * PANEL + position])
+                rows[room + i], rows[2 * room + i] = key_of(lower), key_of(upper)
         query.n_pending, n_low = stop, n_low - (stop - first)
-        if stop >= min(query.due, room - PANEL):
+        if not k and stop == room - PANEL:  # a radius never shrinks, so nothing more can be ruled out
+            search.settle(search, member, 0)
+        elif k and stop >= min(query.due, room - PANEL):
             search.narrow(search, member)
             query.limit = score_limit(tree, cell, query)
     return 0

@@ -8,7 +8,7 @@ from ...records import Pointer
 from ..compiler import helper, kernel
 from ..memory import copy_items, fill_bytes, pointer_to
 from ..simd import load, lowest_bit, store
-from .distances import eight_of, fetch, larger, smaller, value_of
+from .distances import eight_of, fetch, fetch_value, larger, smaller, value_of
 from .selection import above, key_of, pad
 from .state import Cell, Tree
 from .vectors import PANEL
@@ -71,6 +71,7 @@ def _partition(tree: Tree, cell: Cell, lengths: Pointer[np.float64], spare: Poin
     for first in range(0, count, 64):
         size, bits = min(count - first, 64), 0
         for i in range(size):
+            fetch_value(matrix, rows[min(first + i + 64, count - 1)], max(column, 0))
             value = value_of(matrix, rows[first + i], column) if column >= 0 else lengths[first + i]
             bits |= (value > threshold) << i
         n_right = append_marked(rows + first, bits, spare, n_right)

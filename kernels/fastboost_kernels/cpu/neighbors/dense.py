@@ -1,13 +1,14 @@
 """The index of dense rows: builds the tree, and shares queries among threads."""
 
 import ctypes
+import functools
 import math
 from typing import Any
 
 import numpy as np
 
 from ...neighbors import Metric, NotFiniteError, Plan
-from ...records import dtype_of, packer, start_of
+from ...records import dtype_of, lined_up, packer, start_of
 from ..team import Team
 from . import candidates, distances, tiles
 from .batches import Findings, in_batches, team_for
@@ -17,7 +18,7 @@ from .grid import pack_leaves
 from .selection import RANKED_ROOM, kth_bound, offer
 from .state import BLOCK, TILE, TOP, Answers, Cell, Matrix, Query, Search, Tree
 from .traversal import Call, answer, find_homes, visit, walk
-from .vectors import PANEL, aligned_empty
+from .vectors import PANEL
 
 _SMALLEST_CELL, _LARGEST_CELL = 512, 4096
 _BLOCK_BYTES = 256 * 1024  # of panels, which stay in the second-level cache
@@ -26,6 +27,7 @@ _LARGEST_BATCH = 64 * TILE
 _LONGEST_BATCH = 300e6  # nanoseconds: a lone thread notices Ctrl-C only between batches
 _KERNELS = {
     Metric.EUCLIDEAN: (distances.euclidean, Metric.EUCLIDEAN, tiles.scan_euclidean),
+    Metric.SQUARED: (distances.squared, Metric.EUCLIDEAN, tiles.scan_euclidean),
     Metric.MINKOWSKI: (distances.minkowski, Metric.EUCLIDEAN, tiles.scan_euclidean),
     Metric.COSINE: (distances.cosine, Metric.EUCLIDEAN, tiles.scan_euclidean),
     Metric.MANHATTAN: (distances.manhattan, Metric.MANHATTAN, tiles.scan_manhattan),
@@ -39,6 +41,7 @@ _STEPS = {
     "settle": candidates.settle,
     "offer": offer,
 }
+_scratch = functools.partial(lined_up, allocate=np.empty)
 _pack_call = packer(Call)
 _ZERO = np.zeros(1, np.int64)  # the key of a lone query, and a flag that never says stop
 
@@ -78,7 +81,8 @@ def _new_tree(rows: np.ndarray, order: np.ndarray, plan: Plan) -> Tree:
         root_columns=math.sqrt(n_columns),
         per_distance=rounding * max(1 / ratio, 1),
         stretch=rounding * max(1 / ratio, ratio),
-        floor=1e-150 if plan.metric == Metric.COSINE else 1e-300,
+        floor=1e-150 if plan.metric in (Metric.COSINE, Metric.SQUARED) else 1e-300,
+        ceiling=1e154 if plan.metric == Metric.SQUARED else math.inf,
         euclidean=distances.euclidean,
         measure=measure,
         kth_bound=kth_bound,
@@ -106,8 +110,8 @@ def _grow(tree: Tree, n_rows: int, team: Team) -> int:
         team.each_range(cut, count, (level["stop"] - level["start"]).sum() / count * (2 + width / 16))
         add_children(tree, first, first + count)
         first, depth = first + count, depth + 1
-    tree.frames = aligned_empty(3 * width * tree.n_cells, np.float64)
-    tree.panels = aligned_empty(tree.n_panels * (tree.n_pairs + 1) * PANEL, np.int32)
+    tree.frames = _scratch(3 * width * tree.n_cells, np.float64)
+    tree.panels = _scratch(tree.n_panels * (tree.n_pairs + 1) * PANEL, np.int32)
     team.each_range(
         lambda start, stop: pack_leaves(tree, start, stop, np.empty(PANEL * width, np.int16)),
         tree.n_cells,
@@ -151,23 +155,25 @@ class DenseIndex:
     def within(self, queries: np.ndarray, radii: np.ndarray, n_threads: int) -> tuple[np.ndarray, np.ndarray]:
         if self._is_cosine:
             queries = _unit_rows(queries, 1, n_threads)
-        findings = Findings(len(queries))
+        findings = Findings(radii, len(self._rows))
 
         def search(keys: np.ndarray, stop: np.ndarray) -> None:
-            findings.add(lambda *found: self._run(queries, keys, 0, found, stop, radii), keys & TOP)
+            findings.add(
+                lambda listed: self._run(queries, keys, 0, (listed.distances, listed.rows), stop, listed),
+                keys & TOP,
+            )
 
-        self._in_batches(search, queries, 0, n_threads)
+        self._in_batches(search, queries, 0, n_threads, findings.largest_batch)
         return findings.distances, findings.rows
 
-    def _in_batches(self, task: Any, queries: np.ndarray, k: int, n_threads: int) -> None:
+    def _in_batches(self, task: Any, queries: np.ndarray, k: int, n_threads: int, most: int = TOP) -> None:
         """The queries are sorted by their homes, so that each batch keeps to few leaves."""
         source, count, keys = _matrix(queries), len(queries), np.empty(len(queries), np.int64)
+        most = min(most, self._largest_batch(k))
         with team_for(count * (self._nanoseconds + 200 + 30 * (k or 30)), n_threads) as team:
             team.each_range(lambda *ends: find_homes(self._tree, source, k, *ends, keys), count, 20)
             keys.sort()
-            in_batches(
-                lambda first, stop: task(keys[first:stop], team.stop), team, count, self._largest_batch(k)
-            )
+            in_batches(lambda first, stop: task(keys[first:stop], team.stop), team, count, most)
 
     def _largest_batch(self, k: int) -> int:
         fitting = _BATCH_BYTES // (12 * _room(k) + 10 * self._tree.width)
@@ -178,11 +184,11 @@ class DenseIndex:
         queries: np.ndarray,
         keys: np.ndarray,
         k: int,
-        found: tuple[np.ndarray, ...],
+        found: tuple[Any, ...],
         stop: np.ndarray,
-        radii: np.ndarray | None = None,
-    ) -> int:
-        """One batch. Returns the number of rows within `radii`."""
+        listed: Answers | None = None,
+    ) -> None:
+        """One batch, of a radius query if k is 0."""
         try:
             idle = self._idle.pop()
         except IndexError:
@@ -193,14 +199,14 @@ class DenseIndex:
         search = idle[3]
         if search.stop is not stop:
             search.stop = stop
-        if not k:
-            search.answers.set(radii=radii, capacity=len(found[0]), n_found=0)
+        if listed is not None:
+            listed.next_copy, search.answers = self._next_copy, listed
         batch = start_of(queries), queries.itemsize == 4, start_of(keys), len(keys)
         if self._answer(_pack_call(idle[2], *batch, start_of(found[0]), start_of(found[1]))):
             raise NotFiniteError
-        n_found = 0 if k else search.answers.n_found
+        if listed is not None:
+            search.answers = None  # an idle search must not keep the lists alive
         self._idle.append(idle)
-        return n_found
 
     def _new_search(self, k: int, capacity: int) -> Search:
         tree, room = self._tree, _room(k)
@@ -211,15 +217,15 @@ class DenseIndex:
             stop=_ZERO,
             capacity=capacity,
             queries=np.zeros(capacity, dtype_of(Query)),
-            points=aligned_empty(capacity * tree.width, np.float64),
-            codes=aligned_empty(capacity * tree.width, np.int16),
+            points=_scratch(capacity * tree.width, np.float64),
+            codes=_scratch(capacity * tree.width, np.int16),
             active=np.empty((self._depth + 1) * capacity, np.int32),
             stack=np.empty(4 * (self._depth + 1), np.int64),
-            scores=aligned_empty(TILE * BLOCK, np.int32),
+            scores=_scratch(TILE * BLOCK, np.int32),
             hit_panels=np.empty(TILE * 64, np.int32),
             hit_bits=np.empty(64, np.int64),
-            folded=aligned_empty(room + BLOCK, np.int32),
-            pending=aligned_empty(3 * room * capacity, np.int32),
+            folded=_scratch(room + BLOCK, np.int32),
+            pending=_scratch(3 * room * capacity, np.int32),
             room=room,
             listed_rows=np.empty(room + RANKED_ROOM, np.int32),
             listed_distances=np.empty(room + RANKED_ROOM + tree.width),
@@ -230,4 +236,4 @@ class DenseIndex:
 
 def _room(k: int) -> int:
     """Half of it holds what the bounds cannot tell apart; the last panel is for padding."""
-    return (k + 16) // 4 * 16 + PANEL
+    return ((k or 32) + 16) // 4 * 16 + PANEL

@@ -15,6 +15,7 @@ from .state import Matrix, Tree
 from .vectors import lane_max, lane_sum, load_floats
 
 AHEAD = 8  # rows between a prefetch and its use
+_FETCHED_BYTES = 1024
 _LARGEST_WHOLE_POWER = 64
 
 
@@ -51,26 +52,30 @@ def value_of(matrix: Matrix, row: int, column: int) -> float:
 
 @helper
 def fetch(matrix: Matrix, row: int) -> None:
-    """Start to load a row. The processor follows a long one by itself."""
+    """Start to load a row. The processor follows the rest of a long one by itself."""
     size = matrix.n_columns << (3 - matrix.is_float32)
-    start = pointer_to(matrix.start + row * size, np.uint8)
-    prefetch(start, 0)
-    prefetch(start, min(size - 1, 64))
-    prefetch(start, min(size - 1, 128))
-    prefetch(start, min(size - 1, 192))
+    start, last = pointer_to(matrix.start + row * size, np.uint8), min(size, _FETCHED_BYTES) - 1
+    for at in range(0, last, 64):
+        prefetch(start, at)
+    prefetch(start, last)
 
 
 @helper
-def _sum(rows: Matrix, point: Pointer[np.float64], row: int, n_columns: int, squared: bool) -> float:
+def fetch_value(matrix: Matrix, row: int, column: int) -> None:
+    prefetch(pointer_to(matrix.start, np.uint8), (row * matrix.n_columns + column) << (3 - matrix.is_float32))
+
+
+@helper
+def _sum(rows: Matrix, point: Pointer[np.float64], row: int, n_columns: int, is_squared: bool) -> float:
     """The lane sum of the differences' squares or sizes."""
     lanes, whole = splat(0.0, 8), n_columns & -8
     for j in range(0, whole, 8):
         gaps = load(point, j, 8) - _some_of(rows, row * rows.n_columns + j, 8)
-        lanes = lanes + (gaps * gaps if squared else larger(gaps, 0.0 - gaps))
+        lanes = lanes + (gaps * gaps if is_squared else larger(gaps, 0.0 - gaps))
     total = lane_sum(lanes) if whole else 0.0
     for j in range(whole, n_columns):
         gap = point[j] - value_of(rows, row, j)
-        total += gap * gap if squared else abs(gap)
+        total += gap * gap if is_squared else abs(gap)
     return total
 
 
@@ -128,6 +133,16 @@ def euclidean(
             if 0 < unit < math.inf:
                 total = _sum_of_powers(matrix, point, rows[i], 2.0, unit, out + count)
         out[i] = math.sqrt(total) * unit
+    return 0
+
+
+@kernel
+def squared(
+    tree: Tree, point: Pointer[np.float64], rows: Pointer[np.int32], count: int, out: Pointer[np.float64]
+) -> int:
+    for i in range(count):
+        fetch(tree.rows, rows[min(i + AHEAD, count - 1)])
+        out[i] = _sum(tree.rows, point, rows[i], tree.rows.n_columns, True)
     return 0
 
 

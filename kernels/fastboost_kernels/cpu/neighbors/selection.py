@@ -8,10 +8,23 @@ from ...records import Pointer
 from ..compiler import helper, kernel
 from ..memory import pointer_to
 from ..packed.lanes import pick
-from ..simd import LANES, bits_of, count_true, float_from_bits, lane, load, splat, store, where
+from ..shuffles import convert
+from ..simd import (
+    LANES,
+    bits_of,
+    count_true,
+    float_from_bits,
+    lane,
+    largest,
+    load,
+    smallest,
+    splat,
+    store,
+    where,
+)
 from .distances import larger, smaller
 from .state import TOP, Answers
-from .vectors import PANEL, extremes, widened
+from .vectors import PANEL
 
 RANKED_ROOM = 128 * LANES  # a longer list is sorted sooner by a heap
 _RANKED = 2 * LANES
@@ -60,7 +73,7 @@ def kth_bound(values: Pointer[np.int32], n_panels: int, k: int, folded: Pointer[
             panel += n_folded
         store(folded, first * PANEL, minima)
         lows, highs = smaller(lows, minima), larger(highs, where(minima == TOP, highs, minima))
-    low, high = extremes(lows, highs)
+    low, high = smallest(lows), largest(highs)
     if k == 1:
         return low
     excess, n_steps = count_at_most(folded, n_folded, high) - k, 0
@@ -107,9 +120,10 @@ def _offer(answers: Answers, query: int, distance: float, row: int) -> None:
                 break
             _replace_worst(distances, rows, k, distance, row)
         elif distance <= answers.radii[query]:
-            if answers.n_found < answers.capacity:
-                distances[answers.n_found], rows[answers.n_found] = distance, query << 32 | row
-            answers.n_found += 1
+            at = answers.n_found
+            if at < answers.capacity:
+                distances[at], rows[at] = distance, (query << answers.row_bits | row) << 32 | at
+            answers.n_found = at + 1
         else:
             break
         row = answers.next_copy[row] if answers.next_copy else -1
@@ -134,7 +148,7 @@ def _rank(answers: Answers, query: int, distances: Pointer, rows: Pointer, count
     """Sort a list into an answer by counting what precedes each row. Unlike a heap, this never branches."""
     k, bits = answers.k, pointer_to(distances, np.int64)
     for first in range(0, count, _RANKED):
-        own_bits, own_rows = load(bits, first, _RANKED), widened(load(rows, first, _RANKED))
+        own_bits, own_rows = load(bits, first, _RANKED), convert(load(rows, first, _RANKED), np.int64)
         ranks = splat(0, _RANKED)
         for j in range(count):
             ranks = where(own_bits + ((rows[j] - own_rows) >> 63) > bits[j], ranks + 1, ranks)

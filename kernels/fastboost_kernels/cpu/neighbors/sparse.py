@@ -11,22 +11,28 @@ from ...records import Pointer, Record, Step, record
 from ..compiler import helper, kernel
 from ..memory import fill_bytes, pointer_to
 from ..packed.lanes import pick
-from ..simd import float_from_bits, lane, lane_numbers, load, lowest_bit, shuffle, splat, where
+from ..simd import (
+    float_from_bits,
+    load,
+    lowest_bit,
+    mask_bits,
+    splat,
+    store,
+)
 from .batches import Findings, in_batches, team_for
 from .copies import distinct_rows
 from .distances import is_safe, make_unit
 from .selection import RANKED_ROOM, above, key_of, kth_bound, offer, pad
 from .state import TOP, Answers
-from .vectors import PANEL, lane_sum, mask_bits
+from .vectors import PANEL
 
 _UNDERFLOW = 1e-290  # more than a sum of products can lose to it
 _LONGEST_BATCH = 30e6  # nanoseconds
-_first_eight = shuffle(*range(8))
 
 
 @record
 class Lists(Record):
-    """A compressed sparse matrix, with a spare entry at the end."""
+    """A compressed sparse matrix, with two spare entries at the end."""
 
     starts: Pointer[np.int64]
     indices: Pointer[np.int32]
@@ -45,7 +51,6 @@ class Postings(Record):
     is_cosine: int
     rounding: float
     kth_bound: Step
-    squared_gaps: Step
     offer: Step
 
 
@@ -61,44 +66,55 @@ def _prepare(rows: Lists, n_rows: int, is_cosine: int) -> None:
         rows.squares[row] = total
 
 
-@kernel
-def _squared_gaps(
-    index: Postings, queries: Lists, query: int, row: int, unit: float, out: Pointer[np.float64]
-) -> int:
-    """Write the lane sum of the squared differences over `unit`, and the largest difference."""
-    rows, whole, widest, lanes = index.rows, index.n_columns & -8, 0.0, splat(0.0, 16)
-    ours, theirs = pointer_to(queries.values, np.int64), pointer_to(rows.values, np.int64)
+@helper
+def _merge(index: Postings, queries: Lists, query: int, row: int, unit: float, lanes: Pointer) -> float:
+    """Add the squared differences over `unit` to their lanes, and return the largest difference.
+
+    Lanes 8 to 15 hold the terms of the last columns.
+    """
+    ours, theirs = pointer_to(queries.values, np.int64), pointer_to(index.rows.values, np.int64)
+    our_columns, their_columns, whole, widest = queries.indices, index.rows.indices, index.n_columns & -8, 0.0
     i, i_stop = queries.starts[query], queries.starts[query + 1]
-    j, j_stop = rows.starts[row], rows.starts[row + 1]
-    while (i < i_stop) | (j < j_stop):  # a merge with no branch. Lanes 8 to 15 hold the last columns' terms
-        a, b = pick(i < i_stop, queries.indices[i], TOP), pick(j < j_stop, rows.indices[j], TOP)
+    j, j_stop = index.rows.starts[row], index.rows.starts[row + 1]
+    a, b = pick(i < i_stop, our_columns[i], TOP), pick(j < j_stop, their_columns[j], TOP)
+    while min(a, b) < TOP:  # with no branch, and the next columns read ahead of the comparison
+        next_a = pick(i + 1 < i_stop, our_columns[i + 1], TOP)
+        next_b = pick(j + 1 < j_stop, their_columns[j + 1], TOP)
         gap = float_from_bits(pick(a <= b, ours[i], 0)) - float_from_bits(pick(b <= a, theirs[j], 0))
-        column, term = min(a, b), (gap / unit) * (gap / unit)
-        lanes = where(lane_numbers(16) == (column & 7) + 8 * (column >= whole), lanes + term, lanes)
+        column = min(a, b)
+        lanes[(column & 7) + 8 * (column >= whole)] += (gap / unit) * (gap / unit)
         i, j, widest = i + (a <= b), j + (b <= a), max(widest, abs(gap))
-    total = lane_sum(_first_eight(lanes, lanes))
-    for j in range(8, 16):
-        total += lane(lanes, j)
-    out[0], out[1] = total, widest
-    return 0
+        a, b = pick(a <= b, next_a, a), pick(b <= a, next_b, b)
+    return widest
 
 
 @helper
-def _distance(index: Postings, queries: Lists, query: int, row: int, product: float, sums: Pointer) -> float:
+def _squared_gaps(
+    index: Postings, queries: Lists, query: int, row: int, unit: float, lanes: Pointer
+) -> float:
+    store(lanes, 0, splat(0.0, 16))
+    _merge(index, queries, query, row, unit, lanes)
+    total = ((lanes[0] + lanes[1]) + (lanes[2] + lanes[3])) + ((lanes[4] + lanes[5]) + (lanes[6] + lanes[7]))
+    for j in range(8, 8 + (index.n_columns & 7)):
+        total += lanes[j]
+    return total
+
+
+@helper
+def _distance(index: Postings, queries: Lists, query: int, row: int, product: float, lanes: Pointer) -> float:
     if index.is_cosine and 1 - product >= NEAR_COSINE:
         return min(1 - product, 2.0)
     total = queries.squares[query] + index.rows.squares[row]
     if product == 0 and is_safe(total):
         return math.sqrt(total)  # in text, thousands of such rows may tie
-    index.squared_gaps(index, queries, query, row, 1.0, sums)
-    total, unit = sums[0], sums[1]
+    total = _squared_gaps(index, queries, query, row, 1.0, lanes)
     if index.is_cosine:
         return 0.5 * total
     if is_safe(total):
         return math.sqrt(total)
+    unit = _merge(index, queries, query, row, 1.0, lanes)
     if 0 < unit < math.inf:
-        index.squared_gaps(index, queries, query, row, unit, sums)
-        return math.sqrt(sums[0]) * unit
+        return math.sqrt(_squared_gaps(index, queries, query, row, unit, lanes)) * unit
     return unit
 
 
@@ -147,7 +163,7 @@ def _search(
         if answers.k:
             reach = above(index.kth_bound(uppers, pad(uppers, n_rows), answers.k, uppers + (n_rows + PANEL)))
         else:
-            reach = answers.radii[query] ** (2 - is_cosine) * (1 + rounding) + _UNDERFLOW
+            reach = answers.radii[query - first] ** (2 - is_cosine) * (1 + rounding) + _UNDERFLOW
         count = 0
         for panel in range(pad(lowers, n_rows)):
             bits = mask_bits(load(lowers, panel * PANEL, PANEL) <= key_of(reach))
@@ -156,14 +172,14 @@ def _search(
                 distances[count] = _distance(index, queries, query, row, products[row], distances + count)
                 uppers[count] = index.numbers[row]
                 count, bits = count + 1, bits & (bits - 1)
-        index.offer(answers, query, distances, uppers, count, 1, 1)
+        index.offer(answers, query if answers.k else query - first, distances, uppers, count, 1, 1)
 
 
 def _lists(matrix: Any) -> Lists:
     return Lists(
         starts=matrix.indptr.astype(np.int64),
-        indices=np.concatenate([matrix.indices, [0]], dtype=np.int32),
-        values=np.concatenate([matrix.data, [0]], dtype=np.float64),
+        indices=np.concatenate([matrix.indices, [0, 0]], dtype=np.int32),
+        values=np.concatenate([matrix.data, [0, 0]], dtype=np.float64),
     )
 
 
@@ -171,7 +187,7 @@ class SparseIndex:
     """See `neighbors.Index`."""
 
     def __init__(self, rows: Any, among: np.ndarray, plan: Plan, n_threads: int) -> None:
-        self._is_cosine = plan.metric == Metric.COSINE
+        self._is_cosine, self._n_rows = plan.metric == Metric.COSINE, rows.shape[0]
         given = _lists(rows)
         entries = np.column_stack(
             [np.asarray(given.indices), np.asarray(given.values)[:, None].view(np.int32)]
@@ -192,7 +208,6 @@ class SparseIndex:
             is_cosine=self._is_cosine,
             rounding=(rows.shape[1] + 32) * 2.0**-49,
             kth_bound=kth_bound,
-            squared_gaps=_squared_gaps,
             offer=offer,
         )
         # For a query like the rows.
@@ -204,23 +219,17 @@ class SparseIndex:
     def nearest(self, queries: Any, k: int, n_threads: int) -> tuple[np.ndarray, np.ndarray]:
         shape = queries.shape[0], k
         distances, rows = np.empty(shape), np.empty(shape, np.int64)
-        answers = Answers(k=k, distances=distances, rows=rows, next_copy=self._next_copy)
+        answers = Answers(k=k, distances=distances, rows=rows)
         self._in_batches(lambda *batch: self._run(answers, *batch), queries, n_threads)
         return distances, rows
 
     def within(self, queries: Any, radii: np.ndarray, n_threads: int) -> tuple[np.ndarray, np.ndarray]:
-        findings = Findings(queries.shape[0])
+        findings = Findings(radii, self._n_rows)
 
         def search(lists: Lists, first: int, stop: int) -> None:
-            def fill(distances: np.ndarray, rows: np.ndarray) -> int:
-                answers = Answers(distances=distances, rows=rows, radii=radii, capacity=len(rows))
-                answers.next_copy = self._next_copy
-                self._run(answers, lists, first, stop)
-                return answers.n_found
+            findings.add(lambda answers: self._run(answers, lists, first, stop), np.arange(first, stop))
 
-            findings.add(fill, np.arange(first, stop))
-
-        self._in_batches(search, queries, n_threads)
+        self._in_batches(search, queries, n_threads, findings.largest_batch)
         return findings.distances, findings.rows
 
     def _prepared(self, matrix: Any) -> Lists:
@@ -236,12 +245,13 @@ class SparseIndex:
         _prepare(lists, matrix.shape[0], self._is_cosine)
         return lists
 
-    def _in_batches(self, task: Any, queries: Any, n_threads: int) -> None:
-        lists, most = self._prepared(queries), int(_LONGEST_BATCH / self._nanoseconds) + 1
+    def _in_batches(self, task: Any, queries: Any, n_threads: int, most: int = TOP) -> None:
+        lists, most = self._prepared(queries), min(most, int(_LONGEST_BATCH / self._nanoseconds) + 1)
         with team_for(queries.shape[0] * self._nanoseconds, n_threads) as team:
             in_batches(lambda *ends: task(lists, *ends), team, queries.shape[0], most)
 
     def _run(self, answers: Answers, queries: Lists, first: int, stop: int) -> None:
+        answers.next_copy = self._next_copy
         room = self._postings.n_rows + PANEL + RANKED_ROOM
         _search(
             self._postings, queries, answers, first, stop, np.empty(2 * room), np.empty(3 * room, np.int32)

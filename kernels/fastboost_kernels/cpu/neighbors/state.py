@@ -6,7 +6,7 @@ from ...neighbors import Metric
 from ...records import Pointer, Record, Step, record
 from .vectors import PANEL
 
-EUCLIDEAN, MANHATTAN, CHEBYSHEV, MINKOWSKI, COSINE = map(int, Metric)
+EUCLIDEAN, MANHATTAN, CHEBYSHEV, MINKOWSKI, COSINE, SQUARED = map(int, Metric)
 TOP = 2**31 - 1  # above every score, key and row number
 TILE = 6  # queries that share each load of a panel
 BLOCK = min(
@@ -61,6 +61,7 @@ class Tree(Record):
     per_distance: float
     stretch: float
     floor: float
+    ceiling: float  # distances beyond this length overflow, and so tie
     euclidean: Step
     measure: Step
     kth_bound: Step
@@ -72,9 +73,10 @@ class Answers(Record):
 
     k: int
     distances: Pointer[np.float64]
-    rows: Pointer[np.int64]  # the list holds the query's number above bit 32
+    rows: Pointer[np.int64]  # in the list, from the top: the query, the row, and 32 bits of position
     next_copy: Pointer[np.int32]  # the next row that equals each row, or -1. Null if none is known
-    radii: Pointer[np.float64]
+    radii: Pointer[np.float64]  # of the batch
+    row_bits: int
     capacity: int
     n_found: int  # may pass `capacity`
 

@@ -144,9 +144,9 @@ def answer(call: Call) -> int:
         else:
             query.home = _home(tree, source, query.number, k)
         query.home_start = query.home_stop = query.n_pending = query.n_settled = 0
-        query.reach, query.per_reach, query.due = math.inf, 0.0, k if k else TOP
+        query.reach, query.per_reach, query.due = math.inf, 0.0, k
         if not k:
-            shorten_to_distance(tree, query, answers.radii[query.number])
+            shorten_to_distance(tree, query, answers.radii[member])
     if lane_sum(zeros) != 0:
         return 1
     first = 0
@@ -167,7 +167,7 @@ def answer(call: Call) -> int:
                 search.queries[member + _AHEAD],
                 search.pending + 3 * (member + _AHEAD) * search.room,
             )
-            if query.n_pending > k + 2:
+            if k and query.n_pending > k + 2:
                 search.narrow(search, member + _AHEAD)
             for i in range(min(query.n_pending, AHEAD)):
                 fetch(tree.rows, rows[i])

@@ -2,12 +2,10 @@
 
 from typing import Any
 
-import numpy as np
 from llvmlite import ir
 from numba import types
 
-from ...records import start_of
-from ..memory import I32, I64, call_symbol, intrinsic, item_address
+from ..memory import I32, call_symbol, intrinsic, item_address
 from ..shuffles import joined, pieces_of, shuffled
 from ..simd import VECTOR_BYTES, Vector
 
@@ -80,16 +78,6 @@ def any_at_most(typingctx: Any, panel: Any, limit: Any) -> Any:
     return types.boolean(panel, types.int64), codegen
 
 
-@intrinsic
-def mask_bits(typingctx: Any, mask: Any) -> Any:
-    """Bit i is lane i."""
-
-    def codegen(context: Any, builder: Any, sig: Any, args: Any) -> Any:
-        return builder.zext(builder.bitcast(args[0], ir.IntType(mask.lanes)), I64)
-
-    return types.int64(mask), codegen
-
-
 def _reduction(combine: Any) -> Any:
     """Joins neighbouring lanes, then neighbouring pairs, and so on."""
 
@@ -112,19 +100,6 @@ lane_max = _reduction(lambda builder, a, b: builder.select(builder.fcmp_ordered(
 
 
 @intrinsic
-def extremes(typingctx: Any, low: Any, high: Any) -> Any:
-    """The least lane of one int32 panel and the greatest of another."""
-    result = types.UniTuple(types.int64, 2)
-
-    def codegen(context: Any, builder: Any, sig: Any, args: Any) -> Any:
-        names = [f"llvm.vector.reduce.{name}.v{PANEL}i32" for name in ("smin", "smax")]
-        ends = [call_symbol(builder, name, I32, [arg]) for name, arg in zip(names, args, strict=True)]
-        return context.make_tuple(builder, result, [builder.sext(end, I64) for end in ends])
-
-    return result(low, high), codegen
-
-
-@intrinsic
 def load_floats(typingctx: Any, pointer: Any, index: Any, count: Any) -> Any:
     """Eight floats as float64. Those past the first `count` are not read, and are zero."""
 
@@ -143,20 +118,3 @@ def load_floats(typingctx: Any, pointer: Any, index: Any, count: Any) -> Any:
         return builder.fpext(values, ir.VectorType(ir.DoubleType(), 8))
 
     return Vector(types.float64, 8)(pointer, types.int64, types.int64), codegen
-
-
-@intrinsic
-def widened(typingctx: Any, vector: Any) -> Any:
-    """Signed lanes as int64."""
-
-    def codegen(context: Any, builder: Any, sig: Any, args: Any) -> Any:
-        return builder.sext(args[0], ir.VectorType(I64, vector.lanes))
-
-    return Vector(types.int64, vector.lanes)(vector), codegen
-
-
-def aligned_empty(n_items: int, dtype: Any) -> np.ndarray:
-    """Starts on a cache line."""
-    memory = np.empty(n_items * np.dtype(dtype).itemsize + 64, np.uint8)
-    skipped = -start_of(memory) % 64
-    return memory[skipped : len(memory) - 64 + skipped].view(dtype)

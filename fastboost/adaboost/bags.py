@@ -40,7 +40,7 @@ def fit_trees(template: Any, tree: Any, training: Training, bags: list[Bag], n_t
         return _outcome(
             bag,
             member,
-            lambda: member._fit_trees(tree, own, share),
+            lambda: member._fit_trees(tree, own, share, team.stop),
             lambda: member._together().scores(_copy_rows(table, bag.held), share, Link.RAW),
         )
 

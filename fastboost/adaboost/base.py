@@ -1,6 +1,5 @@
 """What the AdaBoost classifier and regressor share."""
 
-import copy
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, Self
 
@@ -23,7 +22,7 @@ from ..sklearn_adapter import check_parameters, refuse_routed, take_rows
 from ..threads import recent_thread_count
 from ..trees.base import raise_not_fitted
 from ..trees.members import Recipe
-from ..trees.training import Training, learn_rows, read_examples
+from ..trees.training import Training, learn_rows, read_examples, require_one_output
 from .learners import Learners
 from .rounds import boost_any, boost_trees
 from .votes import shares_of
@@ -149,13 +148,13 @@ class AdaBoost:
             training = learn_rows(examples, tree.categorical_features)
             self._fit_trees(tree, training, recent_thread_count(self.n_jobs))
 
-    def _fit_trees(self, tree: Any, training: Training, n_threads: int) -> None:
-        recipe, tree = Recipe(type(tree), dict(vars(tree)), None), copy.copy(tree)
-        self.n_features_in_ = tree.n_features_in_ = training.schema.n_columns
+    def _fit_trees(self, tree: Any, training: Training, n_threads: int, stop: Any = None) -> None:
+        """Setting `stop[0]` from another thread cuts the fit short."""
+        recipe, self.n_features_in_ = Recipe(type(tree), dict(vars(tree)), None), training.schema.n_columns
         if training.classes:
             self.classes_, self.n_classes_ = training.classes[0], len(training.classes[0])
         reweighting, seeds = self._plan(training.rows)
-        trees, verdicts = boost_trees(tree, training, reweighting, seeds, n_threads)
+        trees, verdicts = boost_trees(tree, training, reweighting._replace(stop=stop), seeds, n_threads)
         n_kept = self._judge(verdicts)
         self._learners = Learners(None, trees.part(0, n_kept), recipe, seeds[:n_kept].copy())
 
@@ -199,8 +198,3 @@ class AdaBoost:
         self.estimator_weights_[:n_useful] = verdicts.says[:n_useful]
         self.estimator_errors_[:n_useful] = verdicts.errors[:n_useful]
         return max(n_useful, 1)
-
-
-def require_one_output(y: np.ndarray) -> None:
-    if len(y) > 1:
-        raise ValueError(f"y should be a 1d array, got an array of shape {y.T.shape} instead.")

@@ -23,9 +23,9 @@ from ..threads import recent_thread_count
 from ..trees.docstrings import LABELS, documented
 from ..trees.members import members_to_add
 from ..trees.outputs import as_labels, as_logarithms
-from ..trees.training import learn_rows, read_examples
+from ..trees.training import learn_rows, read_examples, require_one_output
 from .bags import Bag, fit_any, fit_trees, member_scores, needs_scale
-from .base import as_given, require_one_output
+from .base import as_given
 from .calibration import N_FOLDS, calibrate, folds, prior_shift
 from .estimators import AdaBoostClassifier
 from .undersampling import DrawnRows, plan_undersampling

@@ -101,11 +101,6 @@ class AdditiveClassifier(Additive):
         self.classes_, self.n_classes_ = classes, len(classes)
 
 
-def check_one_output(y: np.ndarray) -> None:
-    if len(y) > 1:
-        raise ValueError(f"y should be a 1d array, got an array of shape {y.T.shape} instead.")
-
-
 def _probabilities(linked: np.ndarray) -> np.ndarray:
     """One column is the exponential loss's: half the log-odds."""
     return linked if linked.shape[1] > 1 else special.expit(linked * [-2.0, 2.0])

@@ -17,9 +17,9 @@ from ..threads import recent_thread_count
 from ..trees.decision_trees import DecisionTreeRegressor
 from ..trees.model import Trees
 from ..trees.rules import count_features
-from ..trees.training import learn_rows, read_examples
+from ..trees.training import Training, learn_rows, read_examples, require_one_output
 from . import loop, objectives
-from .additive import Additive, check_one_output
+from .additive import Additive
 from .initial import InitialModel, constant_estimator
 from .monitor import Locals
 from .progress import History, Progress
@@ -126,7 +126,7 @@ class ClassicBoosting(Additive):
             training.n_rows,
             schema.n_levels,
             loss,
-            stage_rules(tree, schema, training),
+            stage_rules(tree, Training(schema, [], training)),
             earlier.scores_of(rows, X, n_threads),
             rate,
             objectives.longest_step(loss, rate),
@@ -162,7 +162,7 @@ class ClassicBoosting(Additive):
             classes = [self.classes_] if hasattr(self, "classes_") else []
             known = Trees(self._sum.schema, classes, self._sum.trees.packed)
         examples = read_examples(self, X, y, weight, known)
-        check_one_output(examples.y)
+        require_one_output(examples.y)
         rows = weighted_rows(None, examples.y, examples.weight, CPU)
         if examples.classes:
             self._take_classes(examples.classes[0], rows.y[0])

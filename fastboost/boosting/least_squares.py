@@ -19,9 +19,9 @@ from ..sklearn_adapter import check_parameters, least_squares_privates
 from ..threads import recent_thread_count
 from ..trees.decision_trees import DecisionTreeRegressor
 from ..trees.docstrings import documented
-from ..trees.training import learn_rows, read_examples
+from ..trees.training import Training, at_usable_scale, learn_rows, read_examples, require_one_output
 from . import loop, objectives
-from .additive import Additive, AdditiveClassifier, AdditiveRegressor, check_one_output
+from .additive import Additive, AdditiveClassifier, AdditiveRegressor
 from .docstrings import CLASSES, ROUND_ATTRIBUTES, ROUNDS
 from .linear import LinearPath
 from .of_any import Learners, read_for_learners
@@ -121,7 +121,7 @@ class LeastSquaresBoosting(Additive):
             rows.n_rows,
             schema.n_levels,
             self._objective.loss,
-            stage_rules(tree, schema, rows),
+            stage_rules(tree, Training(schema, [], rows)),
             baseline[:, None].copy(),
             rate,
             max_response=self._max_response,
@@ -142,9 +142,8 @@ class LeastSquaresBoosting(Additive):
             classes, y = [labels], numbers[None]
         else:
             y = read_targets(y, n_rows, CPU, "y")
-        rows = with_float_targets(
-            weighted_rows(None, y, read_weights(weight, n_rows, CPU, "sample_weight"), CPU)
-        )
+        weight = at_usable_scale(read_weights(weight, n_rows, CPU, "sample_weight"))
+        rows = with_float_targets(weighted_rows(None, y, weight, CPU))
         self._sum = Learners(self._start(classes, rows), float(self.learning_rate), keeps_frames)
         self._sum.boost(
             learner, X, rows, int(self.n_estimators), self._max_response, draw_seed(self.random_state)
@@ -156,7 +155,7 @@ class LeastSquaresBoosting(Additive):
 
     def _start(self, classes: list[np.ndarray], rows: Rows) -> np.ndarray:
         """Sets the classes and the objective, and gives the baseline."""
-        check_one_output(rows.y)
+        require_one_output(rows.y)
         if classes:
             self._take_classes(classes[0], rows.y[0])
         self._objective = self._new_objective()

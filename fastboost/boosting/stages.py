@@ -3,18 +3,17 @@
 import contextlib
 import copy
 import functools
-import math
 from collections.abc import Iterator, Sequence
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 
 from fastboost_kernels.boosting import Rows
-from fastboost_kernels.growing import InfiniteValueError, Search, TreeRules
+from fastboost_kernels.growing import Search, TreeRules
 from fastboost_kernels.packed import PackedForest, join_packed
 from fastboost_kernels.prediction import Link
 from fastboost_kernels.stagewise import StageBooster, Stages
+from fastboost_kernels.tables import matrix_table
 
 from ..devices import CPU, require_cpu
 from ..inputs.schema import Schema
@@ -22,34 +21,27 @@ from ..inspection import gain_importances
 from ..trees.members import Origin, Recipe, member_trees
 from ..trees.model import Trees, join_trees
 from ..trees.rules import tree_rules
-from ..trees.training import Training
+from ..trees.training import Training, naming_infinite_columns
 from .initial import InitialModel
 from .model import Finish, Model
 
 
-def stage_rules(tree: Any, schema: Schema, training: Rows) -> TreeRules:
-    """`tree` is an unfitted regressor. Its shares of rows are of those that train, not of all in X."""
-    tree = copy.copy(tree)
-    tree.n_features_in_ = schema.n_columns
-    for name in "min_samples_split", "min_samples_leaf":
-        if not isinstance(share := getattr(tree, name), Integral):
-            setattr(tree, name, math.ceil(share * training.n_rows))
-    search = Search.RANDOM if tree.splitter == "random" else Search.FINE
-    return tree_rules(tree, Training(schema, [], training), search)
+def stage_rules(tree: Any, training: Training) -> TreeRules:
+    """`tree` is an unfitted learner. Its shares of rows are of those that train, not of all in X."""
+    tree, rows = copy.copy(tree), training.rows
+    tree.n_features_in_ = training.schema.n_columns
+    counted = training._replace(rows=rows._replace(table=matrix_table(rows.y.T)))
+    return tree_rules(tree, counted, Search.RANDOM if tree.splitter == "random" else Search.FINE)
 
 
 @contextlib.contextmanager
 def open_booster(stages: Stages, schema: Schema, n_threads: int) -> Iterator[StageBooster]:
+    new_booster = CPU.kernels("ranks.booster").StageBooster
     try:
-        with contextlib.closing(CPU.kernels("ranks.booster").StageBooster(stages, n_threads)) as booster:
+        with naming_infinite_columns(schema), contextlib.closing(new_booster(stages, n_threads)) as booster:
             yield booster
-    except InfiniteValueError as error:
-        name = schema.names[error.column] if schema.names else error.column
-        raise ValueError(f"Input X contains infinity, in column {name!r}. Clip it, or make it NaN.") from None
     except FloatingPointError as error:
-        raise ValueError(
-            f"Boosting overflowed ({error}). Scale y or sample_weight down, or lower learning_rate."
-        ) from error
+        raise ValueError(f"Boosting overflowed ({error}). Scale y down, or lower learning_rate.") from error
 
 
 class BoostedTrees:

@@ -1,6 +1,7 @@
 """From a user's X, y and weights to the rows that the grower takes, and on to trees."""
 
 import contextlib
+import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -8,7 +9,7 @@ import numpy as np
 from sklearn.base import ClassifierMixin
 
 from fastboost_kernels.boosting import MAX_ROWS, Rows
-from fastboost_kernels.growing import Bags, Grower, InfiniteValueError, TreeRules
+from fastboost_kernels.growing import Bags, InfiniteValueError, TreeRules
 from fastboost_kernels.packed import MAX_COLUMNS
 
 from ..devices import CPU, require_cpu
@@ -64,7 +65,19 @@ def read_examples(
         classes, y = [pair[0] for pair in labels], np.array([pair[1] for pair in labels])
     else:
         classes, y = [], read_targets(y, n_rows, CPU, "y")
-    return Examples(source, classes, y, read_weights(weight, n_rows, CPU, "sample_weight"))
+    return Examples(source, classes, y, at_usable_scale(read_weights(weight, n_rows, CPU, "sample_weight")))
+
+
+def at_usable_scale(weight: Any) -> Any:
+    """Weights whose products would vanish or overflow are all multiplied by one power of two."""
+    power = 0 if weight is None else math.frexp(weight.max())[1]
+    shift = min(max(power, -500), 900) - power
+    return np.ldexp(weight, shift) if shift else weight
+
+
+def require_one_output(y: np.ndarray) -> None:
+    if len(y) > 1:
+        raise ValueError(f"y should be a 1d array, got an array of shape {y.T.shape} instead.")
 
 
 def class_weighted(examples: Examples, class_weight: Any, balances_weights: bool = False) -> Examples:
@@ -105,16 +118,19 @@ def learn_rows(examples: Examples, categorical_features: Any, earlier: Trees | N
 
 
 @contextlib.contextmanager
-def open_grower(training: Training, n_threads: int) -> Iterator[Grower]:
-    schema, new_grower = training.schema, CPU.kernels("ranks.grower").Grower
+def naming_infinite_columns(schema: Schema) -> Iterator[None]:
+    """Around any kernel that ranks X."""
     try:
-        with contextlib.closing(new_grower(training.rows, schema.n_levels, n_threads)) as grower:
-            yield grower
+        yield
     except InfiniteValueError as error:
         name = schema.names[error.column] if schema.names else error.column
         raise ValueError(f"Input X contains infinity, in column {name!r}. Clip it, or make it NaN.") from None
 
 
 def grow_trees(training: Training, rules: TreeRules, bags: Bags, n_threads: int) -> Trees:
-    with open_grower(training, n_threads) as grower:
-        return Trees(training.schema, training.classes, grower.grow(rules, bags))
+    schema, new_grower = training.schema, CPU.kernels("ranks.grower").Grower
+    with (
+        naming_infinite_columns(schema),
+        contextlib.closing(new_grower(training.rows, schema.n_levels, n_threads)) as grower,
+    ):
+        return Trees(schema, training.classes, grower.grow(rules, bags))

@@ -70,6 +70,9 @@ class Reweighting(NamedTuple):
     miss: Miss
     learning_rate: float
     n_classes: int = 2  # 2 in regression
+    # For each class, what multiplies its rows' weights for a learner, but not in its error. Zero is allowed.
+    class_factors: np.ndarray | None = None
+    stop: np.ndarray | None = None  # int64 (1,): once another thread sets it, the round in hand is the last
 
 
 LEAST_WEIGHT = 2.0**-52

@@ -354,3 +354,15 @@ def test_unfitted_and_routed():
         next(AdaBoostClassifier().staged_predict_proba(X))
     with sklearn.config_context(enable_metadata_routing=True), pytest.raises(NotImplementedError):
         AdaBoostRegressor().fit(X, Y, WEIGHT)
+
+
+@pytest.mark.parametrize("scale", [2.0**-1070, 1, 2.0**1020])
+def test_a_trees_class_weight_may_be_zero_and_of_any_scale(scale):
+    def fitted(kind, scale):
+        learner = tree.DecisionTreeClassifier(
+            max_depth=2, class_weight={0: scale, 1: 0, 2: 2 * scale, 3: scale}
+        )
+        return kind(learner, n_estimators=4, learning_rate=0.3).fit(X, labels(4), WEIGHT)
+
+    ours, theirs = fitted(AdaBoostClassifier, scale), fitted(ensemble.AdaBoostClassifier, 1)
+    assert_allclose(ours.estimator_errors_, theirs.estimator_errors_, rtol=1e-9)

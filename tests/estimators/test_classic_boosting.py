@@ -275,3 +275,10 @@ def test_a_warm_start_goes_on_from_the_rounds_that_were_kept():
     model.estimators_ = model.estimators_[:2]
     assert_array_equal(raw(model.fit(X, Y)), before)
     assert_array_equal(model.train_score_, scores)
+
+
+@pytest.mark.parametrize("power", [-1070, -1000, 1015])
+@pytest.mark.parametrize(("kind", "loss", "y"), TASKS)
+def test_the_weights_scale_changes_nothing(kind, loss, y, power):
+    weight, model = np.ceil(WEIGHT * 4), kind(loss=loss, n_estimators=5, random_state=0)
+    assert_allclose(raw(clone(model).fit(X, y, np.ldexp(weight, power))), raw(model.fit(X, y, weight / 64)))

@@ -176,3 +176,11 @@ def test_bad_input_is_named(model, arguments, message):
 @pytest.mark.parametrize("learner", [None, OtherTree(max_depth=1)])
 def test_a_narrow_integer_counts_rounds(learner):
     assert LogitBoostClassifier(learner, n_estimators=np.int8(43)).fit(X, THREE).estimators_.shape == (43, 3)
+
+
+@pytest.mark.parametrize("power", [-1070, -1000, 1015])
+@pytest.mark.parametrize("learner", [None, LinearRegression()])
+def test_the_weights_scale_changes_nothing(learner, power):
+    model, weight = LogitBoostClassifier(learner, n_estimators=5, random_state=0), np.ceil(WEIGHT * 4)
+    expected = model.fit(X, THREE, weight).predict_proba(X)
+    assert_allclose(model.fit(X, THREE, np.ldexp(weight, power)).predict_proba(X), expected)

@@ -6,6 +6,7 @@ from ..records import Pointer, Record, Step, record
 from ..stagewise import LEAST_WEIGHT, Miss, Reweighting
 from .arithmetic import exp, log
 from .compiler import helper, kernel
+from .memory import as_int, load_acquire
 from .simd import bits_of, float_from_bits
 from .totals import add_up
 
@@ -17,7 +18,10 @@ _CHANCE_SLACK = 1e-12  # a learner that is at chance but for rounding is useless
 class Weights(Record):
     n_rows: int
     y: Pointer[np.float64]
-    weight: Pointer[np.float64]
+    shares: Pointer[np.float64]
+    weight: Pointer[np.float64]  # the learner's: the same array, unless there are factors
+    class_factors: Pointer[np.float64]
+    stop: Pointer[np.int64]
     misses: Pointer[np.float64]  # the learner's predictions, until they are judged
     terms: Pointer[np.float64]
     miss: int
@@ -33,8 +37,9 @@ def _judge(weights: Weights) -> float:
     """Turn predictions into misses. Returns the worst that a miss can be."""
     misses, y, n, largest = weights.misses, weights.y, weights.n_rows, 0
     if weights.miss == _WRONG_CLASS:
-        for i in range(n):
-            misses[i] = 1.0 if misses[i] != y[i] else 0.0
+        weight = weights.weight
+        for i in range(n):  # a tree gives a class of no weight no prediction, and never predicts it
+            misses[i] = 1.0 if (misses[i] != y[i]) | (weight[i] == 0) else 0.0
         return 1.0
     for i in range(n):
         misses[i] = size = abs(0.5 * misses[i] - 0.5 * y[i])
@@ -52,28 +57,23 @@ def _judge(weights: Weights) -> float:
 
 @kernel
 def normalise(weights: Weights) -> int:
-    weight, n = weights.weight, weights.n_rows
-    share = 1 / float_from_bits(weights.add_up(weight, n))
+    shares, n, factors = weights.shares, weights.n_rows, weights.class_factors
+    scale = 1 / float_from_bits(weights.add_up(shares, n))
     for i in range(n):
-        weight[i] = weight[i] * share if weight[i] * share > LEAST_WEIGHT else LEAST_WEIGHT
+        shares[i] = shares[i] * scale if shares[i] * scale > LEAST_WEIGHT else LEAST_WEIGHT
+    for i in range(n if factors else 0):
+        weights.weight[i] = shares[i] * factors[as_int(weights.y[i])]
     return 0
 
 
 @kernel
 def reweight(weights: Weights, normalise: Step) -> int:
-    """Returns 0 if the learner is perfect or useless. Weights only shrink, so none can overflow."""
-    weight, misses, terms, n, worst = (
-        weights.weight,
-        weights.misses,
-        weights.terms,
-        weights.n_rows,
-        _judge(weights),
-    )
+    """Returns 0 if this learner is the last. Weights only shrink, so none can overflow."""
+    shares, misses, terms, n = weights.shares, weights.misses, weights.terms, weights.n_rows
+    worst, total = _judge(weights), float_from_bits(weights.add_up(shares, n))
     for i in range(n):
-        terms[i] = weight[i] * misses[i]
-    weights.error = error = float_from_bits(weights.add_up(terms, n)) / float_from_bits(
-        weights.add_up(weight, n)
-    )
+        terms[i] = shares[i] * misses[i]
+    weights.error = error = float_from_bits(weights.add_up(terms, n)) / total
     if error == 0 or error >= 1 - 1 / weights.n_classes - _CHANCE_SLACK:
         weights.say = 1.0 if error == 0 else 0.0
         return 0
@@ -83,23 +83,25 @@ def reweight(weights: Weights, normalise: Step) -> int:
     if weights.miss == _WRONG_CLASS:
         shrinkage = exp(-say)
         for i in range(n):
-            weight[i] *= 1.0 if misses[i] else shrinkage
+            shares[i] *= 1.0 if misses[i] else shrinkage
     else:
         for i in range(n):
-            weight[i] *= exp(say * (misses[i] - worst))
+            shares[i] *= exp(say * (misses[i] - worst))
     normalise(weights)
-    return 1
+    return 0 if weights.stop and load_acquire(weights.stop, 0) else 1
 
 
 class Reweighter:
     """See `stagewise.Reweighter`."""
 
     def __init__(self, y: np.ndarray, weight: np.ndarray | None, reweighting: Reweighting) -> None:
-        self.weight = np.ones(len(y)) if weight is None else weight / weight.max()
+        shares = np.ones(len(y)) if weight is None else weight / weight.max()
+        self.weight = shares if reweighting.class_factors is None else np.empty(len(y))
         self._predicted = np.empty(len(y))
         self.state = Weights(
             n_rows=len(y),
             y=np.ascontiguousarray(y, np.float64),
+            shares=shares,
             weight=self.weight,
             misses=self._predicted,
             terms=np.empty(len(y)),

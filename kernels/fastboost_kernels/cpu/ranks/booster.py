@@ -95,17 +95,18 @@ class StageBooster:
         self._ranked = ranked = rank_rows(rows, job.n_levels, job.rules, self._team)
         everyone = Part(y=ranked.y, weight=rows.weight, n_rows=rows.n_rows, stop=rows.n_rows)
         self._boosting = boosting = _boosting(job, everyone)
-        self._shared = dict(
+        self._shared: dict[str, Any] = dict(
             training=everyone,
             n_rows=rows.n_rows,
             n_outputs=n_outputs,
             n_targets=1,
-            scores=np.array(np.broadcast_to(job.scores, (n_outputs, rows.n_rows)), np.float64, order="C"),
+            scores=np.zeros((n_outputs, rows.n_rows)),
             normalisers=np.empty(rows.n_rows * (job.loss.kind == LossKind.MULTINOMIAL)),
             quantiles=np.array(job.loss.quantiles, np.float64),
             reported_deltas=np.zeros(1),
             slope=job.loss.slope,
         )
+        self._shared["scores"][:] = job.scores
         task = self._task(ranked)
         n_threads = 1 + count_helpers(task, n_outputs, self._team.n_threads, _USUAL_ROUNDS)
         if n_threads == 1 or shares_each_tree(n_outputs, n_threads):
@@ -175,10 +176,12 @@ class StageBooster:
         packed = join_packed([emptied(bench.batch, job.rules) for bench in self._benches])
         outputs = np.tile(np.arange(n_outputs, dtype=np.int32), n_rounds)
         if len(self._benches) > 1:
-            packed, nodes = reorder_trees(
-                packed, (outputs % len(self._benches)).argsort(kind="stable").argsort()
-            )
+            order = (outputs % len(self._benches)).argsort(kind="stable").argsort()
+            split_number = (packed.nodes["column"] >= 0).cumsum() - 1
+            packed, nodes = reorder_trees(packed, order)
             steps = steps.take(nodes)
+            if len(packed.inner):  # constrained trees have them already
+                packed = packed._replace(inner=packed.inner[split_number[nodes[packed.nodes["column"] >= 0]]])
         forest, impurity, _ = unpack(packed, job.n_levels)
         is_leaf, values = forest.feature == LEAF, forest.value[:, 0]
         packed.nodes["number"][is_leaf] = values[is_leaf] = steps[is_leaf]

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-from scipy import optimize, special
+from scipy import special
 
 from .undersampling import Undersampling
 
@@ -16,6 +16,7 @@ N_FOLDS = 4
 _ENOUGH_ROWS = 500  # of the rarest class, after which no more folds are fitted
 _MOST_ROWS = 1000  # of a class in a fold
 _LEAST_SCALE = 1e-3  # rows keep their order even if the vote tells nothing
+_MOST_STEPS, _LEAST_FALL = 100, 1e-7
 
 
 class Calibration(NamedTuple):
@@ -62,24 +63,50 @@ def calibrate(scores: np.ndarray, y: np.ndarray, undersampling: Undersampling) -
     # As in Platt's scaling, one imagined row of each class, spread over all rows, keeps the scale finite.
     truth += weight / weight.sum()
     truth /= counts.min()
-    weight, is_free = truth.sum(axis=0), (shift > 0) & (n_held > 0)
     spread = float((scores - scores.mean(axis=0)).std()) or 1.0
-    scores, stiffness = scores / spread, 1 / counts.min()
+    best = _minimise(scores / spread, truth, shift, (shift > 0) & (n_held > 0), 1 / counts.min())
+    return best._replace(scale=best.scale / spread)
 
-    def loss(point: np.ndarray) -> tuple[float, np.ndarray]:
-        moves = point[1:] * is_free
-        logits = point[0] * scores + (shift + moves)[:, None]
-        logits -= logits.max(axis=0)
-        odds = np.exp(logits)
-        totals = odds.sum(axis=0)
-        excess = odds * (weight / totals) - truth
-        value = (weight * np.log(totals)).sum() - (truth * logits).sum() + stiffness * (moves**2).sum() / 2
-        return value, np.append((excess * scores).sum(), (excess.sum(axis=1) + stiffness * moves) * is_free)
 
-    bounds = [(_LEAST_SCALE, None)] + [(None, None)] * len(counts)
-    start = np.append(1.0, np.zeros(len(counts)))
-    best = optimize.minimize(loss, start, jac=True, method="L-BFGS-B", bounds=bounds, tol=1e-6).x
-    return Calibration(float(best[0]) / spread, shift + best[1:])
+def _minimise(
+    scores: np.ndarray, truth: np.ndarray, shift: np.ndarray, is_free: np.ndarray, stiffness: float
+) -> Calibration:
+    """Newton's method, with steps halved until they help. BLAS would leave threads spinning: hence einsum."""
+    weight, true_totals, true_score = truth.sum(axis=0), truth.sum(axis=1), (truth * scores).sum()
+
+    def assess(scale: float, moves: np.ndarray) -> tuple[float, np.ndarray]:
+        """The loss, and the probabilities."""
+        logits = scale * scores + (shift + moves)[:, None]
+        logits -= (top := logits.max(axis=0))
+        totals = np.exp(logits, out=logits).sum(axis=0)
+        loss = (weight * (np.log(totals) + top)).sum() - scale * true_score - (true_totals * moves).sum()
+        return loss + stiffness * (moves**2).sum() / 2, np.divide(logits, totals, out=logits)
+
+    scale, moves = 1.0, np.zeros(len(shift))
+    loss, shares = assess(scale, moves)
+    for _ in range(_MOST_STEPS):
+        mass, mean = shares * weight, np.einsum("kn,kn->n", shares, scores)
+        totals, centred = mass.sum(axis=1), scores - mean
+        slope, slopes = (
+            (weight * mean).sum() - true_score,
+            (totals - true_totals + stiffness * moves) * is_free,
+        )
+        coupling = np.einsum("kn,kn->k", mass, centred) * is_free
+        hessian = (np.diag(totals) - np.einsum("kn,jn->kj", mass, shares)) * np.outer(is_free, is_free)
+        hessian += stiffness * np.eye(len(shift))
+        # The offsets' step if the scale stays, and what a unit of the scale's step adds to it.
+        alone, along = np.linalg.solve(hessian, -np.column_stack([slopes, coupling])).T
+        curvature = np.einsum("kn,kn,kn->", mass, centred, centred) + coupling @ along
+        step = max(-(slope + coupling @ alone) / max(curvature, 1e-12), _LEAST_SCALE - scale)
+        steps = alone + step * along
+        while -(slope * step + slopes @ steps) > _LEAST_FALL:
+            if (trial := assess(scale + step, moves + steps))[0] < loss:
+                break
+            step, steps = step / 2, steps / 2
+        else:
+            break
+        (loss, shares), scale, moves = trial, scale + step, moves + steps
+    return Calibration(float(scale), shift + moves)
 
 
 def _by_class(scores: np.ndarray) -> np.ndarray:

@@ -15,7 +15,7 @@ from sklearn.metrics import log_loss, recall_score
 from sklearn.utils import estimator_checks
 
 from fastboost import AdaBoostClassifier, EasyEnsembleClassifier
-from fastboost.adaboost.calibration import folds
+from fastboost.adaboost.calibration import calibrate, folds
 from fastboost.adaboost.undersampling import plan_undersampling
 
 
@@ -189,3 +189,22 @@ def test_ctrl_c_ends_bags_that_would_take_minutes(request, n_jobs):
         easy(2, member, n_jobs=n_jobs).fit(X, y)
     timer.join()
     assert set(threading.enumerate()) <= threads
+
+
+@pytest.mark.parametrize("counts", [[3000, 60], [900, 2, 200, 50]])
+@pytest.mark.parametrize("gap", [-2, 0, 1.5, 50])
+def test_the_correction_is_at_the_least_of_its_loss(counts, gap):
+    X, y, _ = normals(counts, gap=gap)
+    scores, n_classes = 1e3 * X[:, : len(counts)].astype(float), len(counts)
+    best = calibrate(scores, y, plan_undersampling("auto", np.arange(n_classes), y, False))
+    truth, shift = np.eye(n_classes)[y] + 1 / len(y), np.log(counts) - np.log(min(counts))
+
+    def loss(scale, offsets):
+        log_shares = special.log_softmax(scale * scores + offsets, axis=1)
+        return ((offsets - shift) ** 2).sum() / 2 - (truth * log_shares).sum()
+
+    nearby = [(best.scale * factor, best.offsets) for factor in [1.02, 0.98][: 1 + (gap > 0)]]
+    moves = np.eye(n_classes)[shift > 0]
+    nearby += [(best.scale, best.offsets + size * move) for size in (-0.02, 0.02) for move in moves]
+    assert best.scale > 0
+    assert loss(*best) < min(loss(*point) for point in nearby)

@@ -205,6 +205,7 @@ def wide_case(seed, n_rows, n_columns):
     X[:, 2::20], X[:, 3::20] = X[:, 0::20], -X[:, 0::20]
     X[:, 4], X[:, 9], X[:, 14] = 0, rng.normal(size=n_rows), 1 + abs(X[:, 14])
     X[rng.random(n_rows) < 0.1, 7::10] = np.nan
+    case = case._replace(weight=rng.uniform(0.1, 2, n_rows) if seed % 8 in (4, 5) else None)
     return case._replace(bags=Bags(case.bags.seeds, seed // 2 % 2 * n_rows)).with_rules(
         search=[Search.EXACT, Search.FINE][rng.integers(2)],
         max_depth=6,
@@ -235,7 +236,7 @@ def digests():
     for fit in FITS:
         parts = [data for job in jobs(fit, [2, 33, 700, 2500]) for data in outcome(*job)]
         yield f"{fit}:{hashlib.sha256(b''.join(parts)).hexdigest()}"
-    for seed in range(4):
+    for seed in range(6):
         parts = [data for _, data in contents(wide_case(seed, 500, 200)._replace(is_sparse=True).grow())]
         yield f"sieve:{hashlib.sha256(b''.join(parts)).hexdigest()}"
 

@@ -148,6 +148,22 @@ def test_few_rows_are_measured(monkeypatch, table, shift):
     assert np.median(search.queries["n_settled"]) == 1
 
 
+@pytest.mark.parametrize("metric", list(Metric))
+@pytest.mark.parametrize(("step", "nudge"), [(1, 0), (1, 1e-9), (0.25, 0), (1000, 0)])
+def test_thousands_of_distinct_rows_tie(metric, step, nudge):
+    """Whole numbers let most go unmeasured. One fraction, in a row or in a query, must prevent that."""
+    rng = np.random.default_rng(6)
+    X = np.eye(16)[rng.integers(16, size=(2010, 3))].reshape(-1, 48) * step
+    queries, rows = X[:10], X[10:]
+    queries[0, rows[-1].argmax()] += nudge
+    for nudged in 0, nudge:
+        rows[-500:] *= 1 - nudged
+        truth = all_distances(queries, rows, metric, 3.0)
+        index = make_index(rows, every(rows), Plan(metric, 3.0, 256), 1)
+        for k in 1, 40, 400:
+            assert_array_equal(index.nearest(queries, k, 1)[1], truth.argsort(axis=1, kind="stable")[:, :k])
+
+
 @given(st.lists(st.integers(-TOP, TOP - 1), min_size=1, max_size=300), st.integers(1, 320))
 @settings(derandomize=True, deadline=None, database=None)
 def test_the_kth_bound_is_a_bound(values, k):

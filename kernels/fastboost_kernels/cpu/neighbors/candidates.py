@@ -9,10 +9,13 @@ from ..compiler import helper, kernel
 from ..memory import as_int, copy_items
 from ..shuffles import convert
 from ..simd import count_bits, lane_numbers, load, lowest_bit, mask_bits, store, where
+from .cells import append_marked
 from .grid import bounds, score_limit
 from .selection import above, key_of, pad
-from .state import BLOCK, COSINE, SQUARED, TOP, Cell, Query, Search, Tree
+from .state import BLOCK, COSINE, EUCLIDEAN, MINKOWSKI, SQUARED, TOP, Cell, Query, Search, Tree
 from .vectors import PANEL
+
+_LARGEST_WHOLE = 1024.0  # up to this distance, the next one down is far outside any rounding
 
 
 @helper
@@ -35,18 +38,37 @@ def shorten_to_distance(tree: Tree, query: Query, distance: float) -> None:
     _shorten(tree, query, length * tree.per_distance + tree.floor)
 
 
+@helper
+def _just_below(tree: Tree, query: Query, distance: float) -> float:
+    """A length that any row nearer than `distance` lies within. Between whole numbers, that is well short."""
+    if not query.is_whole or distance > _LARGEST_WHOLE or tree.metric in (MINKOWSKI, COSINE):
+        return math.inf
+    below = max((distance * distance if tree.metric == EUCLIDEAN else distance) - 0.5, 0.0)
+    return math.sqrt(below) if tree.norm == EUCLIDEAN else below
+
+
 @kernel
 def settle(search: Search, member: int, is_last: int) -> int:
     """Measure a query's pending rows and offer them to its answer."""
     tree, query, answers = search.tree, search.queries[member], search.answers
     rows, distances, count = search.listed_rows, search.listed_distances, query.n_pending
-    copy_items(rows, search.pending + 3 * member * search.room, count)
+    pending, worst, below = search.pending + 3 * member * search.room, query.number * answers.k, math.inf
+    if answers.k and query.n_settled:
+        below = _just_below(tree, query, answers.distances[worst])
+    if below < math.inf:  # a later row that can at best tie with the k-th needs no measuring
+        lowers, key, last_row, count = pending + search.room, key_of(below), answers.rows[worst], 0
+        for panel in range(pad(lowers, query.n_pending)):
+            at = panel * PANEL
+            bits = mask_bits(load(lowers, at, PANEL) <= key) | mask_bits(load(pending, at, PANEL) < last_row)
+            count = append_marked(pending + at, bits & mask_bits(load(lowers, at, PANEL) < TOP), rows, count)
+    else:
+        copy_items(rows, pending, count)
     tree.measure(tree, search.points + member * tree.width, rows, count, distances)
     number = query.number if answers.k else member
     search.offer(answers, number, distances, rows, count, as_int(query.n_settled == 0), is_last)
     query.n_pending, query.n_settled = 0, query.n_settled + 1
     if answers.k and not is_last:
-        shorten_to_distance(tree, query, answers.distances[query.number * answers.k])
+        shorten_to_distance(tree, query, answers.distances[worst])
     return 0
 
 

@@ -205,7 +205,7 @@ class DenseIndex:
         if self._answer(_pack_call(idle[2], *batch, start_of(found[0]), start_of(found[1]))):
             raise NotFiniteError
         if listed is not None:
-            search.answers = None  # an idle search must not keep the lists alive
+            search.set(answers=None)  # an idle search must not keep the lists alive
         self._idle.append(idle)
 
     def _new_search(self, k: int, capacity: int) -> Search:

@@ -34,6 +34,13 @@ def _put(codes: Pointer[np.int16], column: int, steps: Any) -> Any:
     return shifted - ROUNDER
 
 
+@helper
+def fractions(values: Any) -> Any:
+    """Above zero where a value is not a whole number."""
+    off = (values + ROUNDER) - ROUNDER - values
+    return larger(off, 0.0 - off)
+
+
 @kernel
 def pack_leaves(tree: Tree, first: int, stop: int, codes: Pointer[np.int16]) -> None:
     """Write the leaves' frames and panels. `codes` has room for PANEL points."""
@@ -50,6 +57,7 @@ def pack_leaves(tree: Tree, first: int, stop: int, codes: Pointer[np.int16]) -> 
             low[j] = high[j] = centre[j]
         scale = cell.scale = min(tree.levels / cell.radius, _FINEST_SCALE)
         panel = tree.panels + cell.first_panel * (n_pairs + 1) * PANEL
+        off = splat(0.0, 8)
         for start in range(0, count, PANEL):
             size = min(count - start, PANEL)
             for i in range(size):
@@ -57,6 +65,7 @@ def pack_leaves(tree: Tree, first: int, stop: int, codes: Pointer[np.int16]) -> 
                 sums = splat(0.0, 8)
                 for j in range(0, width, 8):
                     values = eight_of(matrix, rows[start + i], j)
+                    off = off + fractions(values)
                     store(low, j, smaller(load(low, j, 8), values))
                     store(high, j, larger(load(high, j, 8), values))
                     steps = _put(codes + i * width, j, (values - load(centre, j, 8)) * scale)
@@ -70,6 +79,8 @@ def pack_leaves(tree: Tree, first: int, stop: int, codes: Pointer[np.int16]) -> 
                 for i in range(PANEL):
                     panel[(pair + 1) * PANEL + i] = pairs[i * (width >> 1) + pair]
             panel = panel + (n_pairs + 1) * PANEL
+        if lane_sum(off):
+            tree.has_fractions = 1
 
 
 @helper

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from ...records import Pointer
+from ..arithmetic import draw
 from ..compiler import helper, kernel
 from ..memory import pointer_to
 from ..packed.lanes import pick
@@ -26,8 +27,9 @@ from .distances import larger, smaller
 from .state import TOP, Answers
 from .vectors import PANEL
 
-RANKED_ROOM = 128 * LANES  # a longer list is sorted sooner by a heap
-_RANKED = 2 * LANES
+RANKED_ROOM = 1024  # spare rows after a list: for copies, and the last `_STACK` for `_sort`
+_STACK = 128
+_RANKED, _LONGEST_RANKED = 2 * LANES, 16 * LANES
 _INFINITY_KEY = 0x7FF00000
 
 
@@ -144,18 +146,49 @@ def _add_copies(answers: Answers, distances: Pointer, rows: Pointer, count: int,
 
 
 @helper
-def _rank(answers: Answers, query: int, distances: Pointer, rows: Pointer, count: int) -> None:
-    """Sort a list into an answer by counting what precedes each row. Unlike a heap, this never branches."""
+def _rank(answers: Answers, query: int, distances: Pointer, rows: Pointer, start: int, stop: int) -> None:
+    """Sort a piece of a list into an answer by counting what precedes each row, with no branch."""
     k, bits = answers.k, pointer_to(distances, np.int64)
-    for first in range(0, count, _RANKED):
+    for first in range(start, stop, _RANKED):
         own_bits, own_rows = load(bits, first, _RANKED), convert(load(rows, first, _RANKED), np.int64)
-        ranks = splat(0, _RANKED)
-        for j in range(count):
+        ranks = splat(start, _RANKED)
+        for j in range(start, stop):
             ranks = where(own_bits + ((rows[j] - own_rows) >> 63) > bits[j], ranks + 1, ranks)
-        for i in range(first, min(first + _RANKED, count)):
+        for i in range(first, min(first + _RANKED, stop)):
             rank = lane(ranks, i - first)
             if rank < k:
                 answers.distances[query * k + rank], answers.rows[query * k + rank] = distances[i], rows[i]
+
+
+@helper
+def _partition(distances: Pointer, rows: Pointer, start: int, stop: int, turn: int) -> int:
+    """Move what precedes a random row to the front, and return where the others start."""
+    at = start + (draw(stop, turn) & TOP) % (stop - start)
+    pivot, pivot_row, middle = distances[at], rows[at], start
+    for i in range(start, stop):
+        distance, row = distances[i], rows[i]
+        distances[i], rows[i] = distances[middle], rows[middle]
+        distances[middle], rows[middle] = distance, row
+        middle += _precedes(distance, row, pivot, pivot_row)
+    return middle
+
+
+@helper
+def _sort(answers: Answers, query: int, distances: Pointer, rows: Pointer, count: int) -> None:
+    """A quicksort of the first k. The shorter piece goes first, so that the stack stays small."""
+    stack, top, turn = rows + count, 2, 0
+    stack[0], stack[1] = 0, count
+    while top:
+        top -= 2
+        start, stop = stack[top], stack[top + 1]
+        if start < answers.k and stop - start <= _LONGEST_RANKED:
+            _rank(answers, query, distances, rows, start, stop)
+        elif start < answers.k:
+            middle, turn = _partition(distances, rows, start, stop, turn), turn + 1
+            left = top + 2 * (middle - start < stop - middle)
+            right = 2 * top + 2 - left
+            stack[left], stack[left + 1], stack[right], stack[right + 1] = start, middle, middle, stop
+            top += 4
 
 
 @kernel
@@ -168,13 +201,13 @@ def offer(
     is_first: int,
     is_last: int,
 ) -> int:
-    """Add a list of rows to a query's answer. The list has room for at least RANKED_ROOM rows."""
+    """Add a list of rows to a query's answer. The list has room for RANKED_ROOM more."""
     k = answers.k
     if k and is_first and is_last:
-        most = min(8 * k + 32, RANKED_ROOM - _RANKED)
+        most = min(8 * k + 32, count + RANKED_ROOM - _STACK)
         total = _add_copies(answers, distances, rows, count, most)
         if total <= most:
-            _rank(answers, query, distances, rows, total)
+            _sort(answers, query, distances, rows, total)
             return 0
     heap_distances, heap_rows = answers.distances + query * k, answers.rows + query * k
     for i in range(k if is_first else 0):

@@ -56,6 +56,7 @@ class Tree(Record):
     p: float
     levels: float  # no row is more grid steps than this from its leaf's centre
     root_columns: float
+    has_fractions: int  # whether any value is not a whole number
     # A row at distance D lies within `D * per_distance + floor` in the norm. A row that is no further than
     # another, which lies within U in the norm, lies within `U * stretch + floor`.
     per_distance: float
@@ -89,6 +90,7 @@ class Query(Record):
     home_stop: int
     reach: float  # no row further than this, in the norm, can be in the answer
     per_reach: float
+    is_whole: int  # whether it and all rows are whole numbers
     n_pending: int
     n_settled: int  # times that its pending rows were measured
     due: int  # how many pending rows make it worth renewing the reach

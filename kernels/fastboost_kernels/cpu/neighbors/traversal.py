@@ -11,7 +11,7 @@ from ..simd import lowest_bit, splat, store
 from .candidates import shorten_to_distance
 from .cells import append_marked
 from .distances import AHEAD, eight_of, fetch, value_of
-from .grid import may_reach, place, score_limit
+from .grid import fractions, may_reach, place, score_limit
 from .state import TILE, TOP, Cell, Matrix, Search, Tree
 from .vectors import PANEL, lane_sum
 
@@ -134,11 +134,12 @@ def answer(call: Call) -> int:
         prefetch(call.distances, number * k)
         prefetch(call.rows, number * k)
     for member in range(count):
-        query = search.queries[member]
+        query, off = search.queries[member], splat(0.0, 8)
         for j in range(0, tree.width, 8):
             values = eight_of(source, query.number, j)
             store(search.points + member * tree.width, j, values)
-            zeros = zeros + values * 0.0
+            zeros, off = zeros + values * 0.0, off + fractions(values)
+        query.is_whole = not tree.has_fractions and lane_sum(off) == 0
         if member and call.keys[member] >> 32 == call.keys[member - 1] >> 32:
             query.home = search.queries[member - 1].home
         else:

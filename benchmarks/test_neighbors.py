@@ -62,6 +62,8 @@ METRICS = [
     ("wide_2k_x500", "manhattan", 100),
     ("dense_10k_x20", "cosine", 100),
     ("wide_2k_x500", "cosine", 5),
+    ("wide_2k_x500", "cosine", 100),
+    ("dense_10k_x20", "sqeuclidean", 5),
     ("sms_spam", "cosine", 5),
     ("sms_spam", "euclidean", 5),
     ("sms_spam", "euclidean", 100),
@@ -144,6 +146,24 @@ def test_other_metrics(race, source, name, metric, k, library):
     X, queries = rows_and_queries(*source, "float64", 2_000)
     calls = [lambda fit=fit: fit()(queries) for fit in fitters(library, X, k, 0, cpu_count(), metric=metric)]
     race_best(race, "Neighbours, other metrics", library, calls, f"{name}, {metric}, k={k}")
+
+
+@pytest.mark.parametrize("library", [OURS, SCIKIT_LEARN])
+@pytest.mark.parametrize(
+    ("name", "metric", "radius"),
+    [
+        ("normal_50000_3", "euclidean", 0.1),
+        ("normal_50000_3", "euclidean", 0.8),
+        ("normal_20000_20", "euclidean", 5.0),
+        ("normal_50000_2", "haversine", 0.05),
+    ],
+)
+def test_radius(race, source, name, metric, radius, library):
+    X, queries = rows_and_queries(*source, "float64", 1_000)
+    kind = pytest.importorskip(MODULES[library]).NearestNeighbors
+    model = kind(radius=radius, metric=metric, n_jobs=cpu_count())
+    calls = [lambda: model.fit(X).radius_neighbors(queries)]
+    race_best(race, "Neighbours, fit and radius query", library, calls, f"{name}, {metric}, {radius}")
 
 
 @pytest.mark.parametrize("library", [OURS, INTELEX, SCIKIT_LEARN])

@@ -9,7 +9,6 @@ from ..compiler import helper, kernel
 from ..memory import as_int, copy_items
 from ..shuffles import convert
 from ..simd import count_bits, lane_numbers, load, lowest_bit, mask_bits, store, where
-from .cells import append_marked
 from .grid import bounds, score_limit
 from .selection import above, key_of, pad
 from .state import BLOCK, COSINE, EUCLIDEAN, MINKOWSKI, SQUARED, TOP, Cell, Query, Search, Tree
@@ -39,12 +38,11 @@ def shorten_to_distance(tree: Tree, query: Query, distance: float) -> None:
 
 
 @helper
-def _just_below(tree: Tree, query: Query, distance: float) -> float:
-    """A length that any row nearer than `distance` lies within. Between whole numbers, that is well short."""
-    if not query.is_whole or distance > _LARGEST_WHOLE or tree.metric in (MINKOWSKI, COSINE):
-        return math.inf
-    below = max((distance * distance if tree.metric == EUCLIDEAN else distance) - 0.5, 0.0)
-    return math.sqrt(below) if tree.norm == EUCLIDEAN else below
+def _spurn_ties(tree: Tree, query: Query, distance: float, row: int) -> None:
+    """Given the k-th neighbour so far. Between whole numbers, the next distance down is well short of it."""
+    if query.is_whole and distance <= _LARGEST_WHOLE and tree.metric != MINKOWSKI and tree.metric != COSINE:
+        below = max((distance * distance if tree.metric == EUCLIDEAN else distance) - 0.5, 0.0)
+        query.last_row, query.tie_reach = row, math.sqrt(below) if tree.norm == EUCLIDEAN else below
 
 
 @kernel
@@ -52,23 +50,15 @@ def settle(search: Search, member: int, is_last: int) -> int:
     """Measure a query's pending rows and offer them to its answer."""
     tree, query, answers = search.tree, search.queries[member], search.answers
     rows, distances, count = search.listed_rows, search.listed_distances, query.n_pending
-    pending, worst, below = search.pending + 3 * member * search.room, query.number * answers.k, math.inf
-    if answers.k and query.n_settled:
-        below = _just_below(tree, query, answers.distances[worst])
-    if below < math.inf:  # a later row that can at best tie with the k-th needs no measuring
-        lowers, key, last_row, count = pending + search.room, key_of(below), answers.rows[worst], 0
-        for panel in range(pad(lowers, query.n_pending)):
-            at = panel * PANEL
-            bits = mask_bits(load(lowers, at, PANEL) <= key) | mask_bits(load(pending, at, PANEL) < last_row)
-            count = append_marked(pending + at, bits & mask_bits(load(lowers, at, PANEL) < TOP), rows, count)
-    else:
-        copy_items(rows, pending, count)
+    copy_items(rows, search.pending + 3 * member * search.room, count)
     tree.measure(tree, search.points + member * tree.width, rows, count, distances)
     number = query.number if answers.k else member
     search.offer(answers, number, distances, rows, count, as_int(query.n_settled == 0), is_last)
     query.n_pending, query.n_settled = 0, query.n_settled + 1
     if answers.k and not is_last:
+        worst = query.number * answers.k
         shorten_to_distance(tree, query, answers.distances[worst])
+        _spurn_ties(tree, query, answers.distances[worst], answers.rows[worst])
     return 0
 
 
@@ -117,12 +107,21 @@ def collect(search: Search, cell: Cell, first_row: int, member: int, slot: int) 
     if n_real < PANEL:
         last, lanes = scores + (n_hits - 1) * PANEL, convert(lane_numbers(PANEL), np.int32)
         store(last, 0, where(lanes < n_real, load(last, 0, PANEL), TOP))
+    if query.last_row < TOP:
+        limit = score_limit(tree, cell, query, query.tie_reach)
+        for hit in range(n_hits):
+            some = load(scores, hit * PANEL, PANEL)
+            numbers = load(tree.order, first_row + panels[hit] * PANEL, PANEL)
+            store(
+                scores, hit * PANEL, where(numbers <= query.last_row, some, where(some <= limit, some, TOP))
+            )
     marked, n_low = _mark(scores, n_hits, query.limit, bits)
     if k and n_low > k + (k >> 1) + 2:
         score = tree.kth_bound(scores, n_hits, k, search.folded)
         if score < TOP:
             _shorten_to_bound(tree, query, bounds(tree, query, score)[1])
-            query.limit, query.due = score_limit(tree, cell, query), max(query.due, k + (k >> 1) + 2)
+            query.limit = score_limit(tree, cell, query, query.reach)
+            query.due = max(query.due, k + (k >> 1) + 2)
             marked, n_low = _mark(scores, n_hits, query.limit, bits)
     rows = search.pending + 3 * member * room
     while n_low:
@@ -142,5 +141,5 @@ def collect(search: Search, cell: Cell, first_row: int, member: int, slot: int) 
             search.settle(search, member, 0)
         elif k and stop >= min(query.due, room - PANEL):
             search.narrow(search, member)
-            query.limit = score_limit(tree, cell, query)
+            query.limit = score_limit(tree, cell, query, query.reach)
     return 0

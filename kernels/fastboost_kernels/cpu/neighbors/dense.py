@@ -69,7 +69,7 @@ def _new_tree(rows: np.ndarray, order: np.ndarray, plan: Plan) -> Tree:
     return Tree(
         rows=_matrix(rows),
         width=-(-n_columns // 8) * 8,
-        order=order,
+        order=np.concatenate([order, np.zeros(PANEL, np.int32)]),
         n_pairs=n_pairs,
         block_panels=max(min(BLOCK, _BLOCK_BYTES // (4 * n_pairs)) // PANEL, 1),
         fewest_rows=plan.cell_rows or _SMALLEST_CELL,

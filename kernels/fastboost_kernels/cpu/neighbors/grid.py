@@ -155,9 +155,9 @@ def bounds(tree: Tree, query: Query, score: int) -> tuple[float, float]:
 
 
 @helper
-def score_limit(tree: Tree, cell: Cell, query: Query) -> int:
-    """A row with a higher score is out of reach."""
-    steps = query.reach * cell.scale + query.error
+def score_limit(tree: Tree, cell: Cell, query: Query, reach: float) -> int:
+    """A row with a higher score is out of this reach."""
+    steps = reach * cell.scale + query.error
     if tree.norm == EUCLIDEAN:
         steps = steps * steps + query.spread
     limit = (steps - query.base) / query.gain + 1

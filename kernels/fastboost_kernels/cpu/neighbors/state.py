@@ -40,7 +40,7 @@ class Cell(Record):
 class Tree(Record):
     rows: Matrix
     width: int
-    order: Pointer[np.int32]
+    order: Pointer[np.int32]  # with a panel to spare
     cells: Pointer[Cell]
     n_cells: int
     frames: Pointer[np.float64]  # three points for each cell: its box's low and high corners, and its centre
@@ -91,6 +91,9 @@ class Query(Record):
     reach: float  # no row further than this, in the norm, can be in the answer
     per_reach: float
     is_whole: int  # whether it and all rows are whole numbers
+    # A row numbered above `last_row` is of use only within `tie_reach`: further off, it can at best tie.
+    last_row: int
+    tie_reach: float
     n_pending: int
     n_settled: int  # times that its pending rows were measured
     due: int  # how many pending rows make it worth renewing the reach

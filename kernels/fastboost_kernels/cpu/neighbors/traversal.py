@@ -57,7 +57,7 @@ def visit(search: Search, number: int, active: Pointer[np.int32], count: int) ->
     for i in range(count):
         query = queries[active[i]]
         place(tree, number, search.points + active[i] * width, search.codes + active[i] * width, query)
-        query.limit = score_limit(tree, cell, query)
+        query.limit = score_limit(tree, cell, query, query.reach)
     done, n_panels = 0, (cell.stop - cell.start + PANEL - 1) // PANEL
     while done < n_panels:
         panels = tree.panels + (cell.first_panel + done) * (tree.n_pairs + 1) * PANEL
@@ -145,6 +145,7 @@ def answer(call: Call) -> int:
         else:
             query.home = _home(tree, source, query.number, k)
         query.home_start = query.home_stop = query.n_pending = query.n_settled = 0
+        query.last_row = TOP
         query.reach, query.per_reach, query.due = math.inf, 0.0, k
         if not k:
             shorten_to_distance(tree, query, answers.radii[member])

@@ -113,11 +113,12 @@ def _spans(starts: np.ndarray, order: np.ndarray) -> tuple[np.ndarray, np.ndarra
 
 
 def reorder_trees(forest: PackedForest, order: np.ndarray) -> tuple[PackedForest, np.ndarray]:
-    """Of a forest without points or `inner` rows. Also returns where each node was."""
+    """Of a forest without points. Also returns where each node was."""
     tree_start, nodes = _spans(forest.tree_start, order)
     detail_start, details = _spans(forest.detail_start, order)
     set_start, sets = _spans(forest.set_start, order)
     _, leaves = _spans((forest.tree_start + np.arange(forest.n_trees + 1)) // 2, order)
+    _, splits = _spans((forest.tree_start - np.arange(forest.n_trees + 1)) // 2, order)
     reordered = forest._replace(
         tree_start=tree_start,
         detail_start=detail_start,
@@ -126,5 +127,6 @@ def reorder_trees(forest: PackedForest, order: np.ndarray) -> tuple[PackedForest
         weight=forest.weight.take(leaves),
         details=forest.details.take(details, axis=0),
         sets=forest.sets.take(sets),
+        inner=forest.inner.take(splits, axis=0) if len(forest.inner) else forest.inner,
     )
     return reordered, nodes

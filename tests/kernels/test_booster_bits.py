@@ -2,18 +2,15 @@
 
 import hashlib
 import itertools
-import os
-import subprocess
-import sys
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import pytest
 from jobs import JOBS, LOSSES, assert_same_fit, assert_same_forest, fit, matrix_of, run
+from other_cpus import OTHER_CPUS, digests_on
 from test_predict import by_each_method
 
-from fastboost_kernels.cpu import booster, bundling, simd, sparse_binning
+from fastboost_kernels.cpu import booster, bundling, sparse_binning
 from fastboost_kernels.cpu.booster import Booster
 from fastboost_kernels.forest import concatenate
 from fastboost_kernels.tables import Column, column_table, matrix_table
@@ -147,16 +144,6 @@ def digests():
         yield f"{name}:{hashlib.sha256(contents).hexdigest()}"
 
 
-@pytest.mark.parametrize(
-    ("cpu", "features", "lanes"), [("generic", "", 2), ("haswell", "+avx2,+fma,+bmi2,+popcnt", 4)]
-)
-def test_instruction_set(cpu, features, lanes):
-    if features and not set(features.split(",")) <= set(simd.CPU_FEATURES):
-        pytest.skip("this CPU cannot run AVX2 code")
-    output = subprocess.check_output(
-        [sys.executable, "-c", "import test_booster_bits as t; print(t.simd.LANES, *t.digests())"],
-        cwd=Path(__file__).parent,
-        env=os.environ | {"NUMBA_CPU_NAME": cpu, "NUMBA_CPU_FEATURES": features},
-        text=True,
-    )
-    assert output.split() == [str(lanes), *digests()]
+@pytest.mark.parametrize("cpu", OTHER_CPUS)
+def test_instruction_set(cpu):
+    assert digests_on(cpu, "test_booster_bits") == list(digests())

@@ -1,18 +1,14 @@
 """What must never change the rank grower's trees, down to their last bit."""
 
 import hashlib
-import os
-import subprocess
-import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
+from other_cpus import OTHER_CPUS, digests_on
 from reference_trees import read_tree
 from tree_cases import TARGETS, TASKS, WEIGHTS, contents, cut_at_random, plain_case, random_case
 
-from fastboost_kernels.cpu import simd
 from fastboost_kernels.growing import Bags, Search
 
 
@@ -96,16 +92,6 @@ def digests():
         yield f"{task}:{hashlib.sha256(b''.join(data for part in parts for _, data in part)).hexdigest()}"
 
 
-@pytest.mark.parametrize(
-    ("cpu", "features", "lanes"), [("generic", "", 2), ("haswell", "+avx2,+fma,+bmi2,+popcnt", 4)]
-)
-def test_instruction_set(cpu, features, lanes):
-    if features and not set(features.split(",")) <= set(simd.CPU_FEATURES):
-        pytest.skip("this CPU cannot run AVX2 code")
-    output = subprocess.check_output(
-        [sys.executable, "-c", "import test_grower_bits as t; print(t.simd.LANES, *t.digests())"],
-        cwd=Path(__file__).parent,
-        env=os.environ | {"NUMBA_CPU_NAME": cpu, "NUMBA_CPU_FEATURES": features},
-        text=True,
-    )
-    assert output.split() == [str(lanes), *digests()]
+@pytest.mark.parametrize("cpu", OTHER_CPUS)
+def test_instruction_set(cpu):
+    assert digests_on(cpu, "test_grower_bits") == list(digests())

@@ -177,11 +177,8 @@ class StageBooster:
         outputs = np.tile(np.arange(n_outputs, dtype=np.int32), n_rounds)
         if len(self._benches) > 1:
             order = (outputs % len(self._benches)).argsort(kind="stable").argsort()
-            split_number = (packed.nodes["column"] >= 0).cumsum() - 1
             packed, nodes = reorder_trees(packed, order)
             steps = steps.take(nodes)
-            if len(packed.inner):  # constrained trees have them already
-                packed = packed._replace(inner=packed.inner[split_number[nodes[packed.nodes["column"] >= 0]]])
         forest, impurity, _ = unpack(packed, job.n_levels)
         is_leaf, values = forest.feature == LEAF, forest.value[:, 0]
         packed.nodes["number"][is_leaf] = values[is_leaf] = steps[is_leaf]

@@ -39,6 +39,8 @@ def find_noise(task: Task, sample: Sample) -> int:
         noise = sample.weight - sample.parent_score
     elif layout == ENTROPY_RUNS or layout == ENTROPY_WORDS:
         noise = -sample.parent_score
+    elif layout == PACKED and task.class_start:
+        noise = planes[0].total * (sample.weight - planes[0].total) / sample.weight
     else:
         for number in range(as_int(layout != PACKED), sample.n_planes):
             mean, squares, variation = planes[number].total / sample.weight, splat(0.0, 8), 0.0
@@ -78,8 +80,11 @@ def condense(worker: Worker, sample: Sample, ids: Ranks, n_ids: int) -> int:
 
 
 @helper
-def _pull_levels(worker: Worker, sample: Sample, ids: Ranks, n_ids: int) -> None:
-    """Write each level's weight, and its smoothed mean in the plane that tells the levels apart best."""
+def _pull_levels(worker: Worker, sample: Sample, ids: Ranks, n_ids: int) -> float:
+    """Write each level's weight, and its smoothed mean in the plane that tells the levels apart best.
+
+    Returns a little more than any split of the levels can gain.
+    """
     cuts, layout, planes, widest = worker.cuts, sample.layout, sample.planes, -1.0
     weights, pulls, trial, left = cuts.first, cuts.second, worker.units, cuts.left
     set_cuts(cuts, 0, n_ids - 1, 0)
@@ -91,6 +96,7 @@ def _pull_levels(worker: Worker, sample: Sample, ids: Ranks, n_ids: int) -> None
     for level in range(n_ids):
         weights[level] = to_float(((left[level] - before) & sample.mass_mask) >> sample.count_bits)
         before = left[level]
+    most = 0.0 if layout == PACKED and worker.task.search != RANDOM else np.inf
     smoothing = CATEGORY_SMOOTHING * sample.weight / sample.size
     for number in range(
         as_int(layout > ENTROPY_RUNS), 0 if worker.task.search == RANDOM else sample.n_planes
@@ -103,11 +109,12 @@ def _pull_levels(worker: Worker, sample: Sample, ids: Ranks, n_ids: int) -> None
                 lane(plane_sums(layout, sample, splat(left[level] - before, 2)), 0) - mean * weights[level]
             )
             trial[level], before = excess / (weights[level] + smoothing) + 0.0, left[level]
-            spread += excess * trial[level]
+            spread, most = spread + excess * trial[level], most + excess * excess / max(weights[level], 1.0)
         if spread > widest:
             widest = spread
             for level in range(n_ids):
                 pulls[level] = trial[level]
+    return 1.001 * most
 
 
 @kernel
@@ -121,12 +128,15 @@ def search_levels(worker: Worker, sample: Sample, feature: Feature, order: int, 
     if task.condense and n > 2 * n_ids * sample.n_planes + _FEWEST_CONDENSED:
         task.condense(worker, sample, ids, n_ids)
         sample, ids, n = worker.samples[1], worker.ordered, worker.samples[1].n_items
-    _pull_levels(worker, sample, ids, n_ids)
+    most = _pull_levels(worker, sample, ids, n_ids)
     keys, places, present, n_present = worker.level_keys, worker.level_places, worker.level_places + n_ids, 0
     ordered, weights = worker.spare, worker.units
     for level in range(n_ids):
         weights[n_present], present[n_present] = cuts.first[level], level
         n_present, places[level] = n_present + (cuts.first[level] > 0), 0
+    if charged(most, n_present, sample.noise) < worker.best[0].gain:
+        cuts.gain = -1.0
+        return 0
     mask = (1 << bit_length(n_present)) - 1  # a key's low bits break ties
     for i in range(n_present):
         key = draw(sample.luck[order], i) if is_random else order_key(bits_of(cuts.second[present[i]]))

@@ -141,6 +141,7 @@ class _Ranking:
         self.memory += [rows, ranks]
         self.features["rows_address"] = start_of(rows) + 4 * start[:-1]
         self.features["ranks_address"] = start_of(ranks) + 4 * start[:-1]
+        self.features["column"] = np.arange(len(self.features))
         self.features["n_stored"] = lengths = np.diff(start)
         work = start + np.arange(len(start))
 

@@ -215,18 +215,19 @@ def find_split(worker: Worker) -> int:
         elif worker.is_sharing and stop - n_drawn > 1 and stop * n >= _FEWEST_SHARED and n > SMALL_ROWS:
             _search_with_crew(worker, stop)
         else:
+            if n_drawn == 0 and task.collect_stored:
+                task.collect_stored(worker, sample, stop)
             for first in range(n_drawn, stop, BATCH):
                 _search_alone(worker, sample, first, min(stop - first, BATCH))
         n_drawn, stop = stop, stop + 1
     for back in range(n_drawn):
         columns[worker.picks[n_drawn - 1 - back]] = drawn[n_drawn - 1 - back]
-    if best.gain < 0:
-        return -1
-    column = drawn[best.order]
-    feature = task.features[column]
-    if not best.ranks:
+    column = drawn[best.order] if best.gain >= 0 else -1
+    if column >= 0 and not best.ranks:
         best.ranks = worker.ranks
-        task.gather(worker, feature, worker.tree.rows + sample.start, n, best.ranks)
-    if best.shift and sample.size > _SMALLEST_REFINED:
+        task.gather(worker, task.features[column], worker.tree.rows + sample.start, n, best.ranks)
+    for order in range(n_drawn if task.collect_stored else 0):
+        worker.found_spans[2 * drawn[order] + 1] = 0
+    if column >= 0 and best.shift and sample.size > _SMALLEST_REFINED:
         _refine(worker, sample, column)
     return column

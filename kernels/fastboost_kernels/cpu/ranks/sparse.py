@@ -13,14 +13,19 @@ from .gather import count_below, rank_at
 from .state import ENTROPY_RUNS, GINI_QUADS, GINI_RUNS, PACKED, Ranks, Sample, Worker
 
 HOPELESS = -1
+SEARCH_COST = 16  # of looking for one row, in stored values passed
 
 
 @helper
 def _find_stored(worker: Worker, feature: Feature, rows: Ranks, n: int, places: Ranks, out: Ranks) -> int:
     """List the places among ascending `rows` that have a stored value, and those values' ranks."""
     tree, stored, ranks, n_found = worker.tree, feature.rows, pointer_to(feature.ranks, np.int32), 0
-    start = tree.place[rows[0]]
-    if start >= 0 and feature.n_stored < 8 * n:
+    start, spans = tree.place[rows[0]], worker.found_spans + 2 * feature.column
+    if worker.task.collect_stored and spans[1]:
+        found, n_found = worker.found + 2 * spans[0], spans[1] - spans[0]
+        for i in range(n_found):
+            places[i], out[i] = found[2 * i], found[2 * i + 1]
+    elif start >= 0 and feature.n_stored < SEARCH_COST * n:
         for i in range(feature.n_stored):
             place = tree.place[stored[i]] - start
             if np.uint64(place) < np.uint64(n):

@@ -37,6 +37,15 @@ class Sieve(Record):
 
 
 @record
+class RowLists(Record):
+    """A sparse table's stored values, row by row."""
+
+    start: Ints
+    entries: Ranks  # a column and a rank each
+    length: int  # what reading a row costs, in entries
+
+
+@record
 class Task(Record):
     """What all the trees have in common. A step that they do not need is null."""
 
@@ -76,6 +85,7 @@ class Task(Record):
     n_points: int
     tally_start: Ints  # for each column and the end, in words of one slot
     sieve: Sieve
+    row_lists: RowLists
     urn: Urn
     stop: Ints
 
@@ -97,6 +107,7 @@ class Task(Record):
     search_column: Step
     search_tallied: Step
     search_sifted: Step
+    collect_stored: Step
     sift_packed: Step
     sift_pairs: Step  # for two planes
     search_levels: Step
@@ -305,6 +316,8 @@ class Worker(Record):
     digest_words: Ints
     quads: Ints
     row_words: Ints  # of each plane by row number; zero outside the node that is being sifted
+    found: Ranks  # a place in the node and a rank each
+    found_spans: Ranks  # two for each column; zeros unless it has been collected
     block_gains: Floats
     bar: float  # the gain that makes a column promising
     is_promising: Pointer[np.uint8]

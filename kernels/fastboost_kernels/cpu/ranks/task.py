@@ -9,6 +9,7 @@ from ..totals import add_up
 from . import (
     amounts,
     assess,
+    by_rows,
     crew,
     export,
     gather,
@@ -44,6 +45,7 @@ from .state import (
 _RESOLUTIONS = {Search.COARSE: (64, 64, 256), Search.FINE: (160, 1024, 1024)}
 _EVERY_CUT = 2**62, 0, 0
 _FEWEST_TALLIED_ROWS, _MOST_TALLIED_WORDS = 2048, 2**18
+_DEEPEST_BY_COLUMNS = 6  # a shallower tree has too few small nodes to pay for listing a sparse table's rows
 _HEAVIEST = 1e300
 
 
@@ -123,6 +125,8 @@ def make_task(ranked: Ranked, rules: TreeRules, n_columns: int, stop: np.ndarray
         task.set(assess=medians.assess_medians, rank_targets=medians.rank_targets)
     elif ranked.is_sparse:
         task.digest = sparse.digest
+        if task.max_depth > _DEEPEST_BY_COLUMNS and task.max_leaves > 2**_DEEPEST_BY_COLUMNS:
+            task.set(row_lists=by_rows.list_by_row(features, n_rows), collect_stored=by_rows.collect_stored)
     if ranked.has_categories:
         task.set(search_levels=levels.search_levels, mark_members=levels.mark_members)
         task.condense = None if is_median else levels.condense

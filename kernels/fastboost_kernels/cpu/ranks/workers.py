@@ -9,6 +9,7 @@ import numpy as np
 from ...growing import Search
 from ...packed import Criterion
 from ...records import Record, dtype_of, fields_of, start_of
+from .by_rows import MOST_FOUND
 from .crew import seat_together
 from .growth import MOST_DEFERRED, grow_deferred
 from .ranked import Ranked
@@ -92,7 +93,7 @@ def _make_worker(task: Task, ranked: Ranked, tree: Tree) -> Worker:
     n_tallied = int(task.tally_start[n_columns]) if task.tally_start_address else 0
     n_cuts = n_ranks if task.search == Search.EXACT or is_median else 4 * MOST_COPIED_CUTS
     n_cuts = max(min(max(n_cuts, n_levels), n_ranks), 2 * SMALL_ROWS, min(n, 256)) + 32
-    sifts = bool(task.sieve_address)
+    sifts, collects = bool(task.sieve_address), bool(task.collect_stored_address)
     cuts, worker = Cuts(), Worker(task=task, tree=tree)
     furnish(
         cuts,
@@ -112,6 +113,8 @@ def _make_worker(task: Task, ranked: Ranked, tree: Tree) -> Worker:
         tallies=N_SLOTS * n_tallied,
         stamps=N_SLOTS * n_columns * bool(n_tallied),
         terms=n,
+        found=2 * min(MOST_FOUND, task.n_columns * n + 1) * collects,
+        found_spans=2 * n_columns * collects,
         row_words=2 * n * sifts,
         block_gains=task.sieve.n_blocks if sifts else 0,
         is_promising=n_columns * sifts,

@@ -21,15 +21,14 @@ from .lanes import pick
 from .nodes import Trees, column_of, link_of, nodes_of, number_of
 
 _STAYS = 2**32 - 1
+_ZERO_LEFT = 2
 
 
 @record
 class Fork(Record):
-    tree: int
     threshold: float
-    missing_left: int
-    zero_left: int
-    exit: int  # the child that zero does not go to
+    # The tree above 33 bits; then the child that zero does not go to, _ZERO_LEFT and MISSING_LEFT.
+    route: int
 
 
 @record
@@ -63,10 +62,12 @@ def long_zero_paths(trees: Any) -> ZeroPaths | None:
         return None
     splits = splits[nodes["column"][splits].argsort()]
     nodes, forks = nodes[splits], np.empty(len(splits), Fork)
-    forks["tree"] = trees.tree_start.searchsorted(splits, "right") - 1
-    forks["threshold"], forks["missing_left"] = nodes["number"], nodes["column"] & MISSING_LEFT
-    forks["zero_left"] = nodes["number"] >= 0
-    forks["exit"] = nodes["link"] + forks["zero_left"]
+    tree, zero_left = trees.tree_start.searchsorted(splits, "right") - 1, nodes["number"] >= 0
+    flags = zero_left * _ZERO_LEFT | nodes["column"] & MISSING_LEFT
+    forks["threshold"], forks["route"] = (
+        nodes["number"],
+        (tree << 31 | nodes["link"] + zero_left) << 2 | flags,
+    )
     columns, counts = np.unique(nodes["column"] >> COLUMN_SHIFT, return_counts=True)
     return ZeroPaths(used=used_columns(columns, True), fork_start=offsets(counts), forks=forks, ends=ends)
 
@@ -86,7 +87,7 @@ def find_exits(
             if slot != UNUSED:
                 x = read_value(table.start + at * table.row_stride, table.kind)
                 for number in range(paths.fork_start[slot], paths.fork_start[slot + 1]):
-                    fork = paths.forks[number]
-                    goes_left = (x <= fork.threshold) | (x != x) & fork.missing_left
-                    place = fork.tree * n_rows + row
-                    exits[place] = min(exits[place], pick(goes_left == fork.zero_left, _STAYS, fork.exit))
+                    threshold, route = paths.forks[number].threshold, paths.forks[number].route
+                    goes_left = (x <= threshold) | (x != x) & (route & MISSING_LEFT != 0)
+                    stays, place = goes_left == (route & _ZERO_LEFT != 0), (route >> 33) * n_rows + row
+                    exits[place] = min(exits[place], pick(stays, _STAYS, route >> 2 & 2**31 - 1))

@@ -27,7 +27,7 @@ from .linear import LinearPath
 from .of_any import Learners, read_for_learners
 from .stages import BoostedTrees, open_booster, stage_rules
 
-_DEFAULT = "None is a tree of up to {} leaves, of 10 rows or more."
+_DEFAULT = "None is a tree of up to {} leaves, each with the weight of 10 rows or more."
 _ATTRIBUTES = f"""{ROUND_ATTRIBUTES}\
 estimator_ : regressor or "linear"
     What the learners are copies of.
@@ -49,6 +49,16 @@ _LINEAR_ATTRIBUTES = """\
 coef_, intercept_ : ndarray of shape (n_features,) and float
     With `estimator="linear"`, the sum of the lines.
 """
+
+
+def _least_share(rows: Rows) -> float:
+    """Of a default leaf. A limit on rows would tell a whole weight from repeats."""
+    n_rows, weight = float(rows.n_rows), rows.weight
+    if weight is not None:
+        n_rows = float(weight.sum()) / (
+            1.0 if (weight == np.rint(weight)).all() else float(np.median(weight))
+        )
+    return min(9.5 / n_rows, 0.25)  # 10 rows pass, however the share is rounded
 
 
 class LeastSquaresBoosting(Additive):
@@ -86,7 +96,7 @@ class LeastSquaresBoosting(Additive):
 
     def _learner(self) -> Any:
         if self.estimator is None:
-            return DecisionTreeRegressor(max_leaf_nodes=self._default_leaves, min_samples_leaf=10)
+            return DecisionTreeRegressor(max_leaf_nodes=self._default_leaves)
         return self.estimator
 
     def _fit(self, X: Any, y: Any, weight: Any) -> None:
@@ -115,6 +125,8 @@ class LeastSquaresBoosting(Additive):
         if tree.device != "auto":
             require_cpu(tree, X)
         schema, rows, baseline = self._read(X, y, weight, tree.categorical_features)
+        if self.estimator is None:
+            self.estimator_.min_weight_fraction_leaf = tree.min_weight_fraction_leaf = _least_share(rows)
         rate = float(self.learning_rate)
         stages = Stages(
             rows,

@@ -30,6 +30,8 @@ class OtherTree(tree.DecisionTreeRegressor):
 TREE_KINDS = [DecisionTreeRegressor, tree.DecisionTreeRegressor, OtherTree]
 SMALL_TREE = DecisionTreeRegressor(max_depth=2)
 CHECKED = [
+    LogitBoostClassifier(),
+    L2BoostRegressor(),
     LogitBoostClassifier(SMALL_TREE, n_estimators=5),
     LogitBoostClassifier(LinearRegression(), n_estimators=2, learning_rate=1.0),
     L2BoostRegressor(SMALL_TREE, n_estimators=10),
@@ -179,8 +181,16 @@ def test_a_narrow_integer_counts_rounds(learner):
 
 
 @pytest.mark.parametrize("power", [-1070, -1000, 1015])
-@pytest.mark.parametrize("learner", [None, LinearRegression()])
+@pytest.mark.parametrize("learner", [DecisionTreeRegressor(min_samples_leaf=10), LinearRegression()])
 def test_the_weights_scale_changes_nothing(learner, power):
     model, weight = LogitBoostClassifier(learner, n_estimators=5, random_state=0), np.ceil(WEIGHT * 4)
     expected = model.fit(X, THREE, weight).predict_proba(X)
     assert_allclose(model.fit(X, THREE, np.ldexp(weight, power)).predict_proba(X), expected)
+
+
+@pytest.mark.parametrize("huge", [1.0, 1e7, 1e7 + 0.5])
+def test_default_leaves_hold_ten_rows_beside_any_weight(huge):
+    x = np.arange(200.0)[:, None]
+    weight = np.append(huge, np.ones(199))
+    model = L2BoostRegressor(n_estimators=1).fit(x, x[:, 0] > 196, weight)
+    assert np.count_nonzero(model.predict(x) == model.predict(x[-1:])) == 10

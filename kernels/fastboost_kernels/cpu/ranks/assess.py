@@ -66,17 +66,10 @@ def assess(layout: int) -> Callable[..., int]:
     def body(worker: Worker, sample: Sample, ranks: Ranks) -> int:
         cuts, leaders = worker.cuts, no_leaders()
         worker.task.plan_sums(worker.task, cuts, sample, ranks, 0 if cuts.tally else 1)
-        left, masses, firsts, seconds, size = (
-            cuts.left,
-            cuts.mass,
-            cuts.first,
-            cuts.second,
-            padded(cuts.count),
-        )
-        stop, last = (
-            size if cuts.missing == NO_RANK else 2 * size,
-            0 if layout == PACKED else sample.n_planes - 1,
-        )
+        left, masses, firsts = cuts.left, cuts.mass, cuts.first
+        seconds, size = cuts.second, padded(cuts.count)
+        stop = size if cuts.missing == NO_RANK else 2 * size
+        last = 0 if layout == PACKED else sample.n_planes - 1
         for number in range(last):
             _sum_plane(cuts, sample, number, ranks)
             for at in range(0, stop, LANES):

@@ -50,13 +50,8 @@ def list_by_row(features: np.ndarray, n_rows: int) -> RowLists:
 @kernel
 def collect_stored(worker: Worker, sample: Sample, n_drawn: int) -> int:
     """Fill `found` if that is quicker than searching each column."""
-    task, lists, n, spans, found = (
-        worker.task,
-        worker.task.row_lists,
-        sample.n_rows,
-        worker.found_spans,
-        worker.found,
-    )
+    task, lists, n = worker.task, worker.task.row_lists, sample.n_rows
+    spans, found = worker.found_spans, worker.found
     rows, room, n_visits = worker.tree.rows + sample.start, 1, 0
     for order in range(n_drawn):
         n_stored = task.features[sample.drawn[order]].n_stored

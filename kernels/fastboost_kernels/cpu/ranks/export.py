@@ -74,12 +74,8 @@ def _write_split(worker: Worker, place: int, batch: Batch, first_set: int) -> No
 
 @helper
 def _write_leaf(worker: Worker, place: int, batch: Batch, first_detail: int, key: int) -> None:
-    task, tree, values, node = (
-        worker.task,
-        worker.tree,
-        worker.values,
-        worker.tree.nodes[worker.tree.listed[place]],
-    )
+    task, tree, values = worker.task, worker.tree, worker.values
+    node = worker.tree.nodes[worker.tree.listed[place]]
     is_simple, weight = task.n_outputs == 1, float(node.weight)
     if not (node.is_pure & tree.is_whole and is_simple) or tree.bounds:
         is_simple &= measure_within_bounds(worker, tree.listed[place])

@@ -33,11 +33,8 @@ class Grower:
     def grow(self, rules: TreeRules, bags: Bags) -> PackedForest:
         if bags.n_draws > MAX_ROWS:
             raise ValueError(f"A tree would draw {bags.n_draws:,} rows, but the limit is {MAX_ROWS:,}.")
-        team, n_trees, ranked = (
-            self._team,
-            len(bags.seeds),
-            rank_rows(self._rows, self._n_levels, rules, self._team),
-        )
+        team, n_trees = self._team, len(bags.seeds)
+        ranked = rank_rows(self._rows, self._n_levels, rules, self._team)
         n_columns = len(ranked.features) if bags.columns is None else bags.columns.shape[1]
         task = make_task(ranked, rules, n_columns, team.stop)
         weigh, n_threads = self._weigher(task, bags), 1 + count_helpers(task, n_trees, team.n_threads)

@@ -65,12 +65,8 @@ def _sweep(
     worker: Worker, sample: Sample, output: int, group: int, step: int, n_groups: int, out: Floats
 ) -> None:
     """Add groups from this one on, round the end. After each, `out` gets the loss, median, weight, count."""
-    n, ends, masses, amounts = (
-        sample.n_rows,
-        worker.cuts.mass,
-        sample.planes[0].words,
-        sample.planes[1 + output].words,
-    )
+    n, ends, masses = sample.n_rows, worker.cuts.mass, sample.planes[0].words
+    amounts = sample.planes[1 + output].words
     targets, bits = sample.target_ranks + output * n, sample.count_bits
     size = span_of(targets, n, NO_RANK)[2] + 1
     sums, own, mass, total = worker.partial_sums, worker.partial_sums + (2 * size + 2), 0, 0

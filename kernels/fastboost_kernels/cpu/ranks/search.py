@@ -194,13 +194,8 @@ def _refine(worker: Worker, sample: Sample, column: int) -> None:
 @kernel
 def find_split(worker: Worker) -> int:
     """Leave the sample's best split, with its rows' ranks, in `best`. Returns its column, or -1."""
-    task, sample, best, columns, drawn = (
-        worker.task,
-        worker.samples[0],
-        worker.best[0],
-        worker.columns,
-        worker.drawn,
-    )
+    task, sample, best = worker.task, worker.samples[0], worker.best[0]
+    columns, drawn = worker.columns, worker.drawn
     n_columns, key, n = task.n_columns, sample.branch.key, sample.n_rows
     best.gain, best.order, n_drawn = -1.0, 0, 0
     stop = 1 if n == 2 else min(task.max_features, n_columns)  # all splits of two rows tie

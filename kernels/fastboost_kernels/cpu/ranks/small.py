@@ -40,12 +40,8 @@ def search_every_cut(layout: int) -> Callable[..., int]:
     """Lanes hold the rows' ranks as cuts. One past the last row holds some other cut, which does no harm."""
 
     def body(worker: Worker, sample: Sample, first: int, wanted: int) -> int:
-        features, drawn, rows, n = (
-            worker.task.features,
-            sample.drawn + first,
-            worker.tree.rows + sample.start,
-            sample.n_rows,
-        )
+        features, drawn = worker.task.features, sample.drawn + first
+        rows, n = worker.tree.rows + sample.start, sample.n_rows
         table, bits, refused, leaders = pointer_to(worker.small, np.int32), wanted, 0, no_leaders()
         while bits:
             slot, bits = lowest_bit(bits), bits & (bits - 1)
@@ -89,12 +85,8 @@ def search_random_cuts(layout: int) -> Callable[..., int]:
     """Lanes hold columns. The winner's rows are ranked 0 and 1 about its threshold."""
 
     def body(worker: Worker, sample: Sample, first: int, wanted: int) -> int:
-        features, drawn, rows, n = (
-            worker.task.features,
-            sample.drawn + first,
-            worker.tree.rows + sample.start,
-            sample.n_rows,
-        )
+        features, drawn = worker.task.features, sample.drawn + first
+        rows, n = worker.tree.rows + sample.start, sample.n_rows
         table, refused = pointer_to(worker.small, np.float64), 0
         while wanted:
             slots, lucks, n_lanes = splat(0, LANES), splat(0.0, LANES), 0
@@ -106,10 +98,8 @@ def search_random_cuts(layout: int) -> Callable[..., int]:
                     gather_numbers(feature, rows, n, table + n_lanes, LANES)
                     i = n
                 while i < n:
-                    a, b = (
-                        values[rank_at(column, width, rows[i])],
-                        values[rank_at(column, width, rows[min(i + 1, n - 1)])],
-                    )
+                    a = values[rank_at(column, width, rows[i])]
+                    b = values[rank_at(column, width, rows[min(i + 1, n - 1)])]
                     table[i * LANES + n_lanes], table[(i + 1) * LANES + n_lanes], i = a, b, i + 2
                 slots = where(is_mine, slot, slots)
                 lucks, n_lanes = where(is_mine, float(sample.luck[first + slot]), lucks), n_lanes + 1

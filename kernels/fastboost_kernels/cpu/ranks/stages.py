@@ -74,13 +74,8 @@ class Bench(Record):
 @kernel
 def draw_bag(boosting: Boosting, key: int) -> int:
     """Selection sampling: exactly as many as are wanted, in one pass."""
-    n, wanted, group, weight, bag = (
-        boosting.n_training,
-        boosting.n_in_bag,
-        boosting.group,
-        boosting.weight,
-        boosting.bag_weight,
-    )
+    n, wanted, group = boosting.n_training, boosting.n_in_bag, boosting.group
+    weight, bag = boosting.weight, boosting.bag_weight
     for row in range(n):
         is_drawn = as_int(as_int(uniform(key, row) * (n - row)) < wanted)
         wanted, group[row] = wanted - is_drawn, OUT_OF_BAG * (1 - is_drawn)
@@ -93,11 +88,8 @@ def draw_bag(boosting: Boosting, key: int) -> int:
 def aim_block(worker: Worker, bench: Bench, number: int) -> int:
     """Write the targets of the next tree."""
     boosting, targets, largest = bench.boosting, bench.worker.task.y, 0
-    pairs, start, stop = (
-        pointer_to(bench.shard.pairs, np.float64),
-        boosting.blocks[number].start,
-        boosting.blocks[number].stop,
-    )
+    pairs, start = pointer_to(bench.shard.pairs, np.float64), boosting.blocks[number].start
+    stop = boosting.blocks[number].stop
     boosting.derivatives(bench.shard, bench.output, start, stop, pairs)
     limit, bag, weight = boosting.max_response, boosting.bag_weight, bench.weight
     for i in range(start, stop):
@@ -113,11 +105,8 @@ def aim_block(worker: Worker, bench: Bench, number: int) -> int:
 @kernel
 def newton_step(bench: Bench, node: Node, mean: float, total: float) -> int:
     """Like every refit, it returns the step's bits."""
-    tree, hessians, terms = (
-        bench.worker.tree,
-        pointer_to(bench.shard.pairs, np.float64) + 1,
-        bench.worker.units,
-    )
+    tree, hessians = bench.worker.tree, pointer_to(bench.shard.pairs, np.float64) + 1
+    terms = bench.worker.units
     rows, n, weight = tree.rows + node.start, node.stop - node.start, tree.weight
     for i in range(n):
         terms[i] = hessians[2 * rows[i]] * (weight[rows[i]] if weight else 1.0)
@@ -222,12 +211,8 @@ def settle_block(worker: Worker, boosting: Boosting, number: int) -> int:
         boosting.normalise(shard, block)
     if not boosting.row_losses:
         return 0
-    losses, n, weight, group = (
-        row_scratch(shard, block),
-        block.stop - block.start,
-        boosting.weight,
-        boosting.group,
-    )
+    losses, n, weight = row_scratch(shard, block), block.stop - block.start, boosting.weight
+    group = boosting.group
     fill_bytes(losses, n, 0)
     for output in range(shard.n_outputs):
         boosting.row_losses(shard, block, output, block.start, block.stop, losses + -block.start)

@@ -22,26 +22,19 @@ def stamp_of(tree: Tree, node: int, is_rescaled: int) -> int:
 @kernel
 def search_tallied(worker: Worker, sample: Sample, order: int) -> int:
     """As `search_column`, with the same result. Returns 0 if it leaves the column to that."""
-    task, tree, cuts, branch, column = (
-        worker.task,
-        worker.tree,
-        worker.cuts,
-        sample.branch,
-        sample.drawn[order],
-    )
+    task, tree, cuts = worker.task, worker.tree, worker.cuts
+    branch, column = sample.branch, sample.drawn[order]
     feature, start = task.features[column], task.tally_start[column]
     n_values, size = feature.n_values, task.tally_start[column + 1] - start
     is_exact = sample.n_buckets == 0 or n_values <= sample.n_buckets
     if not size or not is_exact or branch.depth >= TALLIED_DEPTH or branch.parent_rows < 4 * n_values + 128:
         return 0
     tallies, stamps = sample.tallies + N_SLOTS * start, sample.stamps + N_SLOTS * column
-    slot, parent_slot = (
-        2 * branch.depth + (branch.node & 1),
-        2 * branch.depth - 2 + (branch.parent_stamp >> 1 & 1),
-    )
+    slot = 2 * branch.depth + (branch.node & 1)
+    parent_slot = 2 * branch.depth - 2 + (branch.parent_stamp >> 1 & 1)
     sibling = branch.node + 1 if branch.node & 1 else branch.node - 1
     has_parent = not branch.is_rescaled and stamps[parent_slot] == branch.parent_stamp
-    ranks = nothing = pointer_to(0, np.int32)
+    ranks = pointer_to(0, np.int32)
     if has_parent and stamps[slot ^ 1] == stamp_of(tree, sibling, 0):
         cuts.parent_tally, cuts.sibling_tally = tallies + parent_slot * size, tallies + (slot ^ 1) * size
     else:
@@ -55,6 +48,6 @@ def search_tallied(worker: Worker, sample: Sample, order: int) -> int:
     set_cuts(cuts, 0, n_values - 2 + feature.has_missing, 0)
     cuts.tally, stamps[slot] = tallies + slot * size, stamp_of(tree, branch.node, branch.is_rescaled)
     assess_cuts(worker, sample, ranks)
-    cuts.tally = cuts.parent_tally = pointer_to(nothing, np.int64)
+    cuts.tally = cuts.parent_tally = pointer_to(0, np.int64)
     offer(worker, order, ranks)
     return 1

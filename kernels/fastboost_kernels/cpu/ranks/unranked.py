@@ -25,10 +25,8 @@ def copy_numbers(
         for place in range(count):
             feature, has_missing, is_infinite = features[columns[place]], False, False
             reader.read(reader.table, columns[place], reader.index, first, n, x)
-            narrow, wide = (
-                pointer_to(feature.ranks, np.float32) + first,
-                pointer_to(feature.ranks, np.float64),
-            )
+            narrow = pointer_to(feature.ranks, np.float32) + first
+            wide = pointer_to(feature.ranks, np.float64)
             for i in range(n):
                 has_missing, is_infinite = has_missing | (x[i] != x[i]), is_infinite | (abs(x[i]) == np.inf)
             if feature.rank_bytes == 4:

@@ -81,11 +81,8 @@ def _make_tree(task: Task, ranked: Ranked, n_seats: int, never_regrows: bool) ->
 
 
 def _make_worker(task: Task, ranked: Ranked, tree: Tree) -> Worker:
-    n_planes, n_columns, is_median = (
-        task.n_values + 1,
-        len(ranked.features),
-        task.criterion == Criterion.ABSOLUTE,
-    )
+    n_planes, n_columns = task.n_values + 1, len(ranked.features)
+    is_median = task.criterion == Criterion.ABSOLUTE
     n, has_levels = task.n_rows + n_planes, ranked.has_categories
     n_values = ranked.features["n_values"]
     n_ranks = max(int(n_values.max()), n) + 3

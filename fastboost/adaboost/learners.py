@@ -1,11 +1,10 @@
 """AdaBoost's learners: packed trees, or a list of estimators."""
 
-import operator
 from typing import Any
 
 import numpy as np
 
-from ..trees.members import Origin, Recipe, member_trees
+from ..trees.members import Origin, Recipe, are_same, identities, member_trees
 from ..trees.model import Trees
 from ..trees.outputs import describe_outputs
 from .votes import Median, TreeMedian, TreeVote, Vote
@@ -33,15 +32,14 @@ class Learners:
             listed = member_trees(self._trees, origins, np.intp)
             for tree in listed:  # unlike a bag's members, these answer with the labels
                 describe_outputs(tree, self._trees.classes, 1, np.array)
-            self._at_first, self._listed = _identities(listed), listed
+            self._at_first, self._listed = identities(listed), listed
         return self._listed
 
     def trees(self) -> Trees | None:
         """None if the learners are to be asked one by one."""
         if self._trees is None or self._listed is None:
             return self._trees
-        now = _identities(self._listed)
-        is_same = len(now) == len(self._at_first) and all(map(operator.is_, now, self._at_first))
+        is_same = are_same(identities(self._listed), self._at_first)
         return self._trees if is_same else None
 
     def together(self, says: Any, classes: np.ndarray | None) -> Any:
@@ -61,8 +59,3 @@ class Learners:
         together = TreeMedian(trees, own) if classes is None else TreeVote(trees, own, classes)
         self._answer = says.tobytes(), together
         return together
-
-
-def _identities(listed: list[Any]) -> list[Any]:
-    """A tree that is fitted again gets new `_trees`."""
-    return [*listed, *(getattr(one, "_trees", None) for one in listed)]

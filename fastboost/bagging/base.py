@@ -8,7 +8,6 @@ import numpy as np
 from sklearn.base import ClassifierMixin
 from sklearn.utils import get_tags
 from sklearn.utils.parallel import Parallel, delayed
-from sklearn.utils.validation import validate_data
 
 from ..devices import CPU, require_cpu
 from ..fitting import drafted, forget, member_seeds, store_parameters
@@ -20,10 +19,10 @@ from ..trees.base import raise_not_fitted
 from ..trees.members import Origin, Recipe, drawn_rows, members_to_add
 from ..trees.model import join_trees
 from ..trees.out_of_bag import OUT_OF_BAG_ATTRIBUTES, absent_rows, score_out_of_bag
-from ..trees.outputs import as_targets
+from ..trees.outputs import squeezed
 from ..trees.training import learn_rows, read_examples
 from .members import Lists, Members, features_of
-from .of_any import answers, fit_member, indexable, is_frame, on_own_rows
+from .of_any import answers, fit_member, is_frame, on_own_rows, read_for_members
 from .of_trees import as_our_tree, grow_bagged
 
 
@@ -153,10 +152,7 @@ class Bagging:
         return np.divide(sum(answers(ask, pairs, self._read(X), self.n_jobs)), len(pairs))
 
     def _read(self, X: Any) -> Any:
-        require_cpu(self, X)
-        readable = indexable(X, self._keeps_frames)
-        validate_data(self, X if is_frame(X) else readable, reset=False, skip_check_array=True)
-        return readable
+        return read_for_members(self, X, self._keeps_frames, reset=False)
 
     def _fit(self, X: Any, y: Any, weight: Any, parameters: dict[str, Any]) -> None:
         earlier = vars(self).get("_members") if self.warm_start else None
@@ -207,15 +203,13 @@ class Bagging:
     def _fit_each(
         self, template: Any, X: Any, y: Any, weight: Any, earlier: Members | None, parameters: dict[str, Any]
     ) -> None:
-        require_cpu(self, X)
-        given, X = X, indexable(X, self._keeps_frames)
-        validate_data(self, given if is_frame(given) else X, reset=earlier is None, skip_check_array=True)
+        X = read_for_members(self, X, self._keeps_frames, reset=earlier is None)
         n_rows, has_classes = X.shape[0], isinstance(self, ClassifierMixin)
         if has_classes:
             self.classes_, y = read_labels(y, n_rows, CPU, "y", earlier and self.classes_)
             self.n_classes_, y = len(self.classes_), y.astype(np.intp)
         else:
-            y = as_targets(read_targets(y, n_rows, CPU, "y").T)
+            y = squeezed(read_targets(y, n_rows, CPU, "y").T)
         origins = earlier.origins() if earlier else []
         weight = read_weights(weight, n_rows, CPU, "sample_weight")
         if new := self._draw(type(template), {}, X.shape, weight, len(origins)):

@@ -10,7 +10,7 @@ from sklearn.utils.metaestimators import available_if
 from ..sklearn_adapter import routed, tree_privates
 from ..trees.decision_trees import DecisionTreeClassifier, DecisionTreeRegressor
 from ..trees.docstrings import ENSEMBLE, LABELS, documented
-from ..trees.outputs import as_labels, as_logarithms, as_targets
+from ..trees.outputs import as_labels, as_logarithms, squeezed
 from .base import Bagging
 from .of_any import answers, class_shares, log_class_shares, mean_decision
 
@@ -79,7 +79,7 @@ class BaggingRegressor(Bagging, ensemble.BaggingRegressor):
 
     def predict(self, X: Any, **params: Any) -> np.ndarray:
         """The mean of the members, (n_samples,) or (n_samples, n_targets)."""
-        return as_targets(self._mean(X, "predict", params))
+        return squeezed(self._mean(X, "predict", params))
 
     def _member_values(self, member: Any, X: Any, parameters: Any) -> np.ndarray:
         values = np.asarray(member.predict(X, **parameters["predict"]), np.float64)

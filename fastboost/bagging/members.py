@@ -1,12 +1,11 @@
 """A bag's members, with their rows and columns."""
 
 import functools
-import operator
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..trees.members import Origin, member_trees
+from ..trees.members import Origin, are_same, identities, member_trees
 from ..trees.model import Trees
 
 
@@ -41,8 +40,7 @@ class Members:
         """None if the members are to be asked one by one."""
         if self._trees is None or self._lists is None:
             return self._trees
-        now = _identities(self._lists)
-        is_same = len(now) == len(self._at_first) and all(map(operator.is_, now, self._at_first))
+        is_same = are_same(identities(self._lists.estimators, *self._lists.features), self._at_first)
         return self._trees if is_same else None
 
     def origins(self) -> list[Any]:
@@ -76,7 +74,7 @@ class Members:
         return members
 
     def _hand_out(self, lists: Lists) -> Lists:
-        self._at_first, self._lists = _identities(lists), lists
+        self._at_first, self._lists = identities(lists.estimators, *lists.features), lists
         return lists
 
     def _is_everything(self, columns: np.ndarray) -> bool:
@@ -96,8 +94,3 @@ def features_of(origins: list[Origin], n_columns: int) -> list[np.ndarray]:
     for columns in features:
         columns.flags.writeable = False
     return features
-
-
-def _identities(lists: Lists) -> list[Any]:
-    """The members come first. A tree that is fitted again gets new `_trees`."""
-    return [*lists.estimators, *lists.features, *(getattr(one, "_trees", None) for one in lists.estimators)]

@@ -13,7 +13,9 @@ from sklearn.naive_bayes import CategoricalNB
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.utils import check_array
 from sklearn.utils.parallel import Parallel, delayed
+from sklearn.utils.validation import validate_data
 
+from ..devices import require_cpu
 from ..sklearn_adapter import seed_everything, take_columns, take_parameters, take_rows, takes_sample_weight
 from ..trees.members import Origin
 
@@ -32,6 +34,13 @@ def indexable(X: Any, keeps_frame: bool) -> Any:
     if keeps_frame and is_frame(X):
         return X
     return check_array(X, accept_sparse=["csr", "csc"], dtype=None, ensure_all_finite=False, input_name="X")
+
+
+def read_for_members(estimator: Any, X: Any, keeps_frame: bool, reset: bool) -> Any:
+    require_cpu(estimator, X)
+    readable = indexable(X, keeps_frame)
+    validate_data(estimator, X if is_frame(X) else readable, reset=reset, skip_check_array=True)
+    return readable
 
 
 def on_own_rows(template: Any, origin: Origin) -> Origin:

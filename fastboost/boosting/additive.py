@@ -9,7 +9,8 @@ from scipy import special
 from fastboost_kernels.prediction import Link
 
 from ..trees.base import raise_not_fitted
-from .model import Finish, squeezed
+from ..trees.outputs import as_logarithms, squeezed
+from .model import Finish
 from .objectives import Objective
 
 
@@ -71,8 +72,7 @@ class AdditiveClassifier(Additive):
 
     def predict_log_proba(self, X: Any) -> np.ndarray:
         """The logarithms of `predict_proba`."""
-        with np.errstate(divide="ignore"):
-            return np.log(self.predict_proba(X))
+        return as_logarithms(self.predict_proba(X))
 
     def staged_decision_function(self, X: Any) -> Iterator[np.ndarray]:
         """Yield what `decision_function` would give after each round."""

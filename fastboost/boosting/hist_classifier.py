@@ -12,8 +12,8 @@ from ..devices import Backend, beside, to_host
 from ..fitting import store_parameters
 from ..inputs.targets import read_labels, weigh_classes
 from ..sklearn_adapter import HistClassifierPrivates
+from ..trees.outputs import squeezed
 from .hist import HistBoosting
-from .model import squeezed
 from .objectives import Objective, classification_objective
 
 

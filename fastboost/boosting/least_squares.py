@@ -9,7 +9,7 @@ from sklearn.utils import get_tags
 from fastboost_kernels.boosting import Rows
 from fastboost_kernels.stagewise import Stages
 
-from ..bagging.of_any import is_frame
+from ..bagging.of_any import is_frame, read_for_members
 from ..bagging.of_trees import as_our_tree
 from ..devices import CPU, require_cpu
 from ..fitting import drafted, draw_seed, store_parameters
@@ -24,7 +24,7 @@ from . import loop, objectives
 from .additive import Additive, AdditiveClassifier, AdditiveRegressor
 from .docstrings import CLASSES, ROUND_ATTRIBUTES, ROUNDS
 from .linear import LinearPath
-from .of_any import Learners, read_for_learners
+from .of_any import Learners
 from .stages import BoostedTrees, open_booster, stage_rules
 
 _DEFAULT = "None is a tree of up to {} leaves, each with the weight of 10 rows or more."
@@ -147,7 +147,7 @@ class LeastSquaresBoosting(Additive):
             )
 
     def _fit_each(self, learner: Any, X: Any, y: Any, weight: Any) -> None:
-        keeps_frames, X = is_frame(X), read_for_learners(self, X, True, reset=True)
+        keeps_frames, X = is_frame(X), read_for_members(self, X, True, reset=True)
         n_rows, classes = X.shape[0], []
         if is_classifier(self):
             labels, numbers = read_labels(y, n_rows, CPU, "y")

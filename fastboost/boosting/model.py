@@ -110,7 +110,3 @@ def apply_link(raw: Any, link: Link, backend: Backend, n_threads: int) -> Any:
     unread = matrix_table(backend.xp.zeros((len(raw), 1), np.uint8))
     predictor = backend.predictor(NO_TREES, 1, raw.shape[1])
     return predictor.predict(unread, backend.xp.ascontiguousarray(raw), link, n_threads)
-
-
-def squeezed(scores: Any) -> Any:
-    return scores.ravel() if scores.shape[1] == 1 else scores

@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import clone
-from sklearn.utils.validation import has_fit_parameter, validate_data
+from sklearn.utils.validation import has_fit_parameter
 
 from fastboost_kernels.boosting import Rows
 from fastboost_kernels.prediction import Link
 from fastboost_kernels.stagewise import LEAST_HESSIAN
 
-from ..bagging.of_any import indexable, is_frame
-from ..devices import CPU, require_cpu
+from ..bagging.of_any import read_for_members
+from ..devices import CPU
 from ..fitting import member_seeds
 from ..sklearn_adapter import log_loss_derivatives, seed_everything, take_rows
 from .model import Finish, apply_link
@@ -62,19 +62,12 @@ class Learners:
         return shares / (shares.sum() or 1.0)
 
     def _scores(self, estimator: Any, X: Any) -> Iterator[np.ndarray]:
-        X, raw = read_for_learners(estimator, X, self._keeps_frames, reset=False), self._baseline
+        X, raw = read_for_members(estimator, X, self._keeps_frames, reset=False), self._baseline
         for learners in self._rounds:
             yield (raw := raw + self._step(learners, X))
 
     def _step(self, learners: list[Any], X: Any) -> np.ndarray:
         return self._rate * np.column_stack([np.asarray(one.predict(X), np.float64) for one in learners])
-
-
-def read_for_learners(estimator: Any, X: Any, keeps_frame: bool, reset: bool) -> Any:
-    require_cpu(estimator, X)
-    readable = indexable(X, keeps_frame)
-    validate_data(estimator, X if is_frame(X) else readable, reset=reset, skip_check_array=True)
-    return readable
 
 
 def _working_targets(rows: Rows, raw: np.ndarray, max_response: float) -> list[tuple[np.ndarray, Any]]:

@@ -21,7 +21,7 @@ from .out_of_bag import (
     score_out_of_bag,
     weight_for_each_absence,
 )
-from .outputs import as_labels, as_logarithms, as_probabilities, as_targets, describe_outputs
+from .outputs import as_labels, as_logarithms, as_probabilities, describe_outputs, squeezed
 from .rules import tree_rules
 from .training import (
     Examples,
@@ -207,7 +207,7 @@ class ForestRegressor(ForestModel):
 
     def predict(self, X: Any) -> np.ndarray:
         """The mean of the trees, (n_samples,) or (n_samples, n_outputs)."""
-        return as_targets(self._fitted_trees().predict(self, X))
+        return squeezed(self._fitted_trees().predict(self, X))
 
     def predict_quantiles(self, X: Any, q: Any) -> np.ndarray:
         """Quantiles of the training targets that share a row's leaves: a quantile regression forest.

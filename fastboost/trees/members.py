@@ -1,5 +1,6 @@
 """An ensemble's trees as a list of estimators, which is built on demand and may be edited."""
 
+import operator
 import warnings
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -52,6 +53,15 @@ def member_trees(trees: Trees, origins: Sequence[Origin], label_dtype: type) -> 
         member._origin = origin
         members.append(member)
     return members
+
+
+def identities(members: list[Any], *others: Any) -> list[Any]:
+    """What changes if a list of members is edited. They come first; a refitted tree gets new `_trees`."""
+    return [*members, *others, *(getattr(member, "_trees", None) for member in members)]
+
+
+def are_same(now: list[Any], before: list[Any]) -> bool:
+    return len(now) == len(before) and all(map(operator.is_, now, before))
 
 
 def drawn_rows(origins: Sequence[Origin | None]) -> list[np.ndarray]:

@@ -10,7 +10,7 @@ from sklearn.metrics import accuracy_score, r2_score
 
 from ..devices import CPU
 from .members import Origin
-from .outputs import as_probabilities, as_targets
+from .outputs import as_probabilities, squeezed
 
 OUT_OF_BAG_ATTRIBUTES = "oob_score_", "oob_prediction_", "oob_decision_function_", "oob_importances_"
 _NANOSECONDS_A_ROW = 4
@@ -62,12 +62,12 @@ def score_out_of_bag(
         warnings.warn(message, UserWarning, stacklevel=2)
     values = sums / np.maximum(counts, 1)[:, None]
     if not hasattr(estimator, "classes_"):
-        estimator.oob_prediction_ = as_targets(values)
-        estimator.oob_score_ = (metric or r2_score)(as_targets(y.T), estimator.oob_prediction_)
+        estimator.oob_prediction_ = squeezed(values)
+        estimator.oob_score_ = (metric or r2_score)(squeezed(y.T), estimator.oob_prediction_)
         return
     shares = as_probabilities(values, estimator.classes_)
     if len(y) > 1:
         width = max(estimator.n_classes_)
         shares = np.dstack([np.pad(one, ((0, 0), (0, width - one.shape[1]))) for one in shares])
     estimator.oob_decision_function_ = shares
-    estimator.oob_score_ = (metric or accuracy_score)(as_targets(y.T).astype(np.intp), shares.argmax(axis=1))
+    estimator.oob_score_ = (metric or accuracy_score)(squeezed(y.T).astype(np.intp), shares.argmax(axis=1))

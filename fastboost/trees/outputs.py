@@ -38,5 +38,5 @@ def as_logarithms(probabilities: Any) -> Any:
         return np.log(probabilities)
 
 
-def as_targets(values: np.ndarray) -> np.ndarray:
+def squeezed(values: np.ndarray) -> np.ndarray:
     return values.ravel() if values.shape[1] == 1 else values

@@ -14,7 +14,7 @@ from ..threads import recent_thread_count
 from .base import TreeModel, raise_not_fitted
 from .members import adopt
 from .model import Trees
-from .outputs import as_labels, as_logarithms, as_probabilities, as_targets
+from .outputs import as_labels, as_logarithms, as_probabilities, squeezed
 from .rules import tree_rules
 from .training import class_weighted, grow_trees, learn_rows, read_examples
 from .view import TreeView
@@ -84,4 +84,4 @@ class SingleRegressor(SingleTree):
 
     def predict(self, X: Any, check_input: bool = True) -> np.ndarray:
         """The value of each row's leaf, (n_samples,) or (n_samples, n_outputs)."""
-        return as_targets(self._fitted_trees().predict(self, X))
+        return squeezed(self._fitted_trees().predict(self, X))

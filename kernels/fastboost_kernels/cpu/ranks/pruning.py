@@ -3,22 +3,13 @@
 from ...packed import COLUMN_SHIFT, MISSING_LEFT
 from ..compiler import helper, kernel
 from ..memory import as_int
-from .gather import count_below
+from ..packed.nodes import is_member
 from .measure import measure_within_bounds
 from .partition import mark_sides
 from .search import cut_at
 from .splitting import threshold_of
-from .state import NO_RANK, Ranks, Worker
+from .state import NO_RANK, Worker
 from .unranked import gather_numbers, rank_about
-
-
-@helper
-def _is_in_set(entries: Ranks, level: int) -> bool:
-    length, entries = entries[0], entries + 1
-    if length > 0:
-        return level >> 5 < length and entries[level >> 5] >> (level & 31) & 1 != 0
-    place = count_below(entries, -length, level)
-    return place < -length and entries[place] == level
 
 
 @kernel
@@ -44,7 +35,8 @@ def route(worker: Worker) -> int:
                 task.gather(worker, feature, rows, n, ranks)
                 for i in range(n):
                     ranks[i] = not (
-                        ranks[i] == also_left or _is_in_set(tree.sets + as_int(node.threshold), ranks[i])
+                        ranks[i] == also_left
+                        or is_member(tree.sets + as_int(node.threshold), 1.0 * ranks[i]) != 0
                     )
                 also_left = NO_RANK
             n_left = mark_sides(ranks, tree.words, n, cut, also_left, worker.sides)[0]

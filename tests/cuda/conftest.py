@@ -2,6 +2,7 @@
 
 import importlib
 import os
+import pkgutil
 import sys
 from pathlib import Path
 from types import SimpleNamespace
@@ -11,7 +12,6 @@ import pytest
 sys.path.append(str(Path(__file__).parent.parent / "kernels"))  # for its jobs and references
 
 ON_GPU = os.environ.get("FASTBOOST_TEST_GPU") == "1"
-_MODULES = "booster", "launch", "layout", "predict", "transfer"
 
 
 @pytest.fixture(scope="session")
@@ -19,11 +19,13 @@ def _modules():
     with pytest.MonkeyPatch.context() as patch:
         if not ON_GPU:
             patch.setitem(sys.modules, "cupy", importlib.import_module("emulated_cupy"))
-        modules = {name: importlib.import_module(f"fastboost_kernels.cuda.{name}") for name in _MODULES}
-        modules["xp"] = sys.modules["cupy"]
+        package = importlib.import_module("fastboost_kernels.cuda")
+        for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
+            importlib.import_module(module.name)
+        modules = SimpleNamespace(**vars(package), xp=sys.modules["cupy"])
     if not ON_GPU:
-        modules["launch"].GROWER_THREADS = 64
-    return SimpleNamespace(**modules)
+        modules.launch.GROWER_THREADS = 64
+    return modules
 
 
 @pytest.fixture(params=["gpu" if ON_GPU else "emulated"])

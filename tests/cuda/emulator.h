@@ -161,6 +161,14 @@ inline unsigned __ballot_sync(unsigned, bool vote) {
 
 template <class T> T atomicAdd(T* total, T value) { return std::exchange(*total, *total + value); }
 template <class T> T atomicMax(T* total, T value) { return std::exchange(*total, value > *total ? value : *total); }
+template <class T> T atomicMin(T* total, T value) { return std::exchange(*total, value < *total ? value : *total); }
+template <class T> T atomicOr(T* total, T value) { return std::exchange(*total, *total | value); }
+template <class T> T atomicExch(T* total, T value) { return std::exchange(*total, value); }
+template <class T> T atomicCAS(T* total, T old, T value) { return std::exchange(*total, *total == old ? value : *total); }
+inline int __clz(unsigned bits) { return bits ? __builtin_clz(bits) : 32; }
+inline int __clzll(unsigned long long bits) { return bits ? __builtin_clzll(bits) : 64; }
+inline int __popcll(unsigned long long bits) { return __builtin_popcountll(bits); }
+inline unsigned __float_as_uint(float x) { return emulator::same_bits<unsigned>(x); }
 inline int __popc(unsigned bits) { return __builtin_popcount(bits); }
 inline int __ffs(unsigned bits) { return __builtin_ffs(bits); }
 inline long long __double_as_longlong(double x) { return emulator::same_bits<long long>(x); }

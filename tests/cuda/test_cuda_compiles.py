@@ -34,7 +34,7 @@ def compile_log(nvrtc, source, *options):
 
 
 @pytest.mark.parametrize(("architecture", "tile"), [("sm_75", 16), ("sm_90", 32)])
-@pytest.mark.parametrize("name", sorted(path.name for path in FOLDER.glob("*.cu")))
+@pytest.mark.parametrize("name", sorted(path.relative_to(FOLDER).as_posix() for path in FOLDER.rglob("*.cu")))
 def test_compiles_without_warnings(nvrtc, name, architecture, tile):
     source = source_of(name, Shape(1024, tile))
     assert compile_log(nvrtc, source, *OPTIONS, "-ftz=true", f"-arch={architecture}") == (True, "")

@@ -29,7 +29,10 @@ class Gpu(NamedTuple):
         *arguments: Any,
         together: bool = False,
     ) -> None:
-        """`name` is "file.kernel". Records go by value. With `together`, blocks may wait for each other."""
+        """`name` is "file.kernel" or "folder/file.kernel". Records go by value.
+
+        With `together`, blocks may wait for each other.
+        """
         values = tuple(_by_value(x) if isinstance(x, Record) else x for x in arguments)
         _function(self, name)((n_blocks,), (n_threads,), values, shared_bytes, None, together)
 

@@ -1,6 +1,8 @@
 """The full text of a `.cu` file: constants and structs from their Python definitions, then its includes."""
 
+import importlib
 import re
+from enum import IntEnum
 from pathlib import Path
 from typing import Any, NamedTuple, get_args
 
@@ -27,8 +29,9 @@ class Shape(NamedTuple):
         return 16 * 256 * self.tile
 
 
-_C_TYPES = {int: "i64", float: "double", np.float64: "double", np.int64: "i64", np.int32: "int"}
-_C_TYPES |= {np.int8: "signed char", np.uint8: "unsigned char"}
+_C_TYPES = {int: "i64", float: "double", np.float64: "double", np.float32: "float"}
+_C_TYPES |= {np.int64: "i64", np.int32: "int", np.int16: "short", np.int8: "signed char"}
+_C_TYPES |= {np.uint64: "u64", np.uint32: "unsigned", np.uint16: "unsigned short", np.uint8: "unsigned char"}
 
 
 def _c_type(annotation: Any) -> str:
@@ -37,30 +40,39 @@ def _c_type(annotation: Any) -> str:
     return _C_TYPES.get(annotation) or annotation.__name__
 
 
-def _prelude(shape: Shape) -> str:
+def _prelude(shape: Shape, declared: tuple[Any, ...]) -> str:
+    """An enumeration's members are named like RAW_LINK. A module gives its constants and its own records."""
     constants: dict[str, Any] = {"THREADS": shape.threads, "TILE": shape.tile}
-    constants |= {f"{kind.name}_LOSS": kind.value for kind in LossKind}
-    constants |= {f"{link.name}_LINK": link.value for link in Link}
     lines = ["typedef long long i64;", "typedef unsigned long long u64;"]
-    for module in forest, tables, bins, rules, state:
-        for name, value in vars(module).items():
+    for item in declared:
+        if isinstance(item, type) and issubclass(item, IntEnum):
+            suffix = item.__name__.removesuffix("Kind").upper()
+            constants |= {f"{member.name}_{suffix}": member.value for member in item}
+            continue
+        for name, value in vars(item).items():
             if name.isupper() and type(value) in (int, float):
                 constants[name] = value
-            elif Record in getattr(value, "__bases__", ()) and value.__module__ == module.__name__:
+            elif Record in getattr(value, "__bases__", ()) and value.__module__ == item.__name__:
                 fields = " ".join(f"{_c_type(kind)} {field};" for field, kind in fields_of(value).items())
                 lines.append(f"struct {name} {{ {fields} }};")
     return "\n".join(lines + [f"#define {name} ({value!r})" for name, value in constants.items()]) + "\n"
 
 
 def source_of(file_name: str, shape: Shape) -> str:
-    """Includes are pasted in, so that CuPy's cache sees a change to any of them."""
+    """Includes are pasted in, so that CuPy's cache sees a change to any of them.
+
+    A file in a subfolder also sees what that folder's `state.DECLARED` lists.
+    """
     seen = set()
 
-    def paste(name: str) -> str:
-        if name in seen:
+    def paste(path: Path) -> str:
+        if (path := path.resolve()) in seen:
             return ""
-        seen.add(name)
-        text = (FOLDER / name).read_text(encoding="utf-8")
-        return re.sub(r'#include "(.+)"', lambda include: paste(include[1]), text)
+        seen.add(path)
+        text = path.read_text(encoding="utf-8")
+        return re.sub(r'#include "(.+)"', lambda include: paste(path.parent / include[1]), text)
 
-    return _prelude(shape) + paste(file_name)
+    declared: tuple[Any, ...] = (LossKind, Link, forest, tables, bins, rules, state)
+    if folder := file_name.rpartition("/")[0]:
+        declared += importlib.import_module(f"{__package__}.{folder}.state").DECLARED
+    return _prelude(shape, declared) + paste(FOLDER / file_name)

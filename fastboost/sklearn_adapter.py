@@ -26,6 +26,7 @@ from sklearn.utils._param_validation import (
     validate_parameter_constraints,
 )
 from sklearn.utils._sparse import _align_api_if_sparse
+from sklearn.utils._user_interface import _print_elapsed_time
 from sklearn.utils.metadata_routing import (
     _raise_for_params,
     _raise_for_unsupported_routing,
@@ -114,6 +115,11 @@ def in_configured_sparse_form(array: Any) -> Any:
 def seed_everything(estimator: Any, seed: int) -> None:
     """Sets each `random_state`, at any depth."""
     _set_random_states(estimator, seed)
+
+
+def reporting_time(announcement: tuple[str, str] | None) -> Any:
+    """A context that ends by printing a source, a message and the time taken, as `verbose` does."""
+    return _print_elapsed_time(*announcement or (None, None))
 
 
 def routed(router: Any, method: str, parameters: dict[str, Any]) -> Any:

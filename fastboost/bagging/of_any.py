@@ -15,6 +15,8 @@ from sklearn.utils import check_array
 from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import validate_data
 
+from ..combining.members import both_sides, spread
+from ..combining.pooling import one_hot
 from ..devices import require_cpu
 from ..sklearn_adapter import seed_everything, take_columns, take_parameters, take_rows, takes_sample_weight
 from ..trees.members import Origin
@@ -82,9 +84,8 @@ def class_shares(member: Any, X: Any, n_classes: int, parameters: Any) -> np.nda
     """A member's probabilities, or its vote. A class that it never saw gets 0."""
     if hasattr(member, "predict_proba"):
         shares = member.predict_proba(X, **_given(member, parameters["predict_proba"]))
-        return _spread(shares, member, n_classes, 0.0)
-    votes = np.asarray(member.predict(X, **parameters["predict"]), np.intp)
-    return (votes[:, None] == np.arange(n_classes)).astype(np.float64)
+        return spread(shares, member.classes_, n_classes, 0.0)
+    return one_hot(member.predict(X, **parameters["predict"]), n_classes)
 
 
 def log_class_shares(member: Any, X: Any, n_classes: int, parameters: Any) -> np.ndarray:
@@ -92,7 +93,7 @@ def log_class_shares(member: Any, X: Any, n_classes: int, parameters: Any) -> np
         if not hasattr(member, "predict_log_proba"):
             return np.log(class_shares(member, X, n_classes, parameters))
         logarithms = member.predict_log_proba(X, **_given(member, parameters["predict_log_proba"]))
-    return _spread(logarithms, member, n_classes, -np.inf)
+    return spread(logarithms, member.classes_, n_classes, -np.inf)
 
 
 def mean_decision(
@@ -104,9 +105,7 @@ def mean_decision(
         scores = member.decision_function(part, **parameters)
         if len(getattr(member, "classes_", range(n_classes))) == n_classes:
             return scores
-        return _spread(
-            np.column_stack([-scores, scores]) if scores.ndim == 1 else scores, member, n_classes, np.nan
-        )
+        return spread(both_sides(scores), member.classes_, n_classes, np.nan)
 
     deciding = [pair for pair in pairs if not isinstance(pair[0], DummyClassifier)]
     if not deciding:
@@ -136,12 +135,3 @@ def _given(member: Any, parameters: dict[str, Any]) -> dict[str, Any]:
 def _part(X: Any, rows: np.ndarray | None, columns: np.ndarray | None) -> Any:
     X = X if rows is None else take_rows(X, rows)
     return X if columns is None else take_columns(X, np.array(columns))
-
-
-def _spread(scores: np.ndarray, member: Any, n_classes: int, absent: float) -> np.ndarray:
-    """From a column for each of the member's classes to one for each of the ensemble's."""
-    if len(member.classes_) == n_classes:
-        return np.asarray(scores, np.float64)
-    spread = np.full((len(scores), n_classes), absent)
-    spread[:, np.asarray(member.classes_, np.intp)] = scores
-    return spread

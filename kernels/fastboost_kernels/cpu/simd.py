@@ -106,6 +106,17 @@ def load(typingctx: Any, pointer: Any, index: Any, lanes: Any) -> Any:
 
 
 @intrinsic
+def widen(typingctx: Any, vector: Any) -> Any:
+    """From float32 to float64."""
+    wide = Vector(types.float64, vector.lanes)
+
+    def codegen(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+        return builder.fpext(args[0], context.get_value_type(wide))
+
+    return wide(vector), codegen
+
+
+@intrinsic
 def store(typingctx: Any, pointer: Any, index: Any, vector: Any) -> Any:
     def codegen(context: Any, builder: Any, sig: Any, args: Any) -> None:
         builder.store(args[2], item_address(builder, pointer, args[0], args[1], args[2].type), align=1)

@@ -1,0 +1,1 @@
+"""Ensembles of any estimators, on one out-of-fold engine."""

@@ -1,0 +1,173 @@
+"""The out-of-fold engine: it fits each member once on each fold, and keeps what it says of the other rows."""
+
+import functools
+import math
+import time
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.dummy import DummyClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
+from sklearn.utils import check_random_state, get_tags, indexable
+
+from ..sklearn_adapter import reporting_time, take_columns, take_parameters, take_rows
+from .folds import Fold
+from .jobs import run_jobs, runs_on_our_kernels
+from .members import answer, blamed, is_frozen
+
+_MOST_CELLS_AT_ONCE = 2**26  # in the copies of X that folds hold side by side
+
+
+class Member(NamedTuple):
+    name: str
+    estimator: Any  # it is cloned for each fit
+    method: str = "predict"  # as for `answer`
+    classes: np.ndarray | None = None  # the ensemble's, if y holds their numbers
+    parameters: Mapping[str, Any] = {}  # of `fit`. Those with a value for each row follow the rows
+    announcement: tuple[str, str] | None = None  # printed with the time that its fit on all rows took
+
+
+class Job(NamedTuple):
+    member: Member
+    train: np.ndarray | None = None  # None is all rows. Rows may repeat
+    test: np.ndarray | None = None
+    keeps_model: bool = True
+    occasion: str = "in fit"
+
+
+class Outcome(NamedTuple):
+    model: Any
+    predictions: np.ndarray | None  # of the test rows
+    seconds: float
+
+
+class CrossFit(NamedTuple):
+    predictions: np.ndarray  # for each row, the mean over the folds that test it; NaN if none does
+    fold_models: list[Any]
+    model: Any  # fitted on all rows
+    seconds: float  # summed over the jobs, which may have run side by side
+
+
+def cross_fit(
+    members: Sequence[Member],
+    X: Any,
+    y: np.ndarray,
+    folds: Sequence[Fold],
+    *,
+    n_jobs: int | None = None,
+    refit: bool = False,
+    keep_folds: bool = False,
+    time_limit: float = math.inf,
+    verbose: int = 0,
+) -> list[CrossFit]:
+    """One result for each member. Raises TimeoutError if a fit has yet to start after `time_limit` seconds."""
+    groups = [
+        [Job(member)] * refit
+        + [Job(member, *fold, keep_folds, f"on fold {number}") for number, fold in enumerate(folds, 1)]
+        for member in members
+    ]
+    results = []
+    done = fit_jobs(groups, X, y, n_jobs, time_limit, verbose)
+    for member in members:
+        outcomes = done.pop(0)
+        seconds = sum(outcome.seconds for outcome in outcomes)
+        model = outcomes.pop(0).model if refit else None
+        with blamed(member.name, "across folds"):
+            predictions = _gathered([outcome.predictions for outcome in outcomes], folds, len(y))
+        fold_models = [outcome.model for outcome in outcomes if keep_folds]
+        results.append(CrossFit(predictions, fold_models, model, seconds))
+    return results
+
+
+def fit_members(members: Sequence[Member], X: Any, y: np.ndarray, n_jobs: int | None = None) -> list[Any]:
+    """Each on all rows."""
+    return [outcome.model for (outcome,) in fit_jobs([[Job(member)] for member in members], X, y, n_jobs)]
+
+
+def fit_jobs(
+    groups: Sequence[Sequence[Job]],
+    X: Any,
+    y: np.ndarray,
+    n_jobs: int | None = None,
+    time_limit: float = math.inf,
+    verbose: int = 0,
+) -> list[list[Outcome]]:
+    """The jobs of a group are of one kind of estimator, and take about equally long."""
+    are_ours = [runs_on_our_kernels(jobs[0].member.estimator, X) for jobs in groups]
+    seeded = [
+        [(job, _seeds(job.member.estimator) if is_ours else {}) for job in jobs]
+        for jobs, is_ours in zip(groups, are_ours, strict=True)
+    ]
+    if any(job.train is not None for jobs in groups for job in jobs):
+        (X,) = indexable(X)
+    n_cells = X.nnz if hasattr(type(X), "nnz") else math.prod(getattr(X, "shape", (len(y),)))
+    work = functools.partial(_fit, X=X, y=y, deadline=time.time() + time_limit)
+    return run_jobs(work, seeded, are_ours, n_jobs, max(_MOST_CELLS_AT_ONCE // max(n_cells, 1), 1), verbose)
+
+
+def fit_weighted(model: Any, X: Any, y: np.ndarray, parameters: Mapping[str, Any]) -> Any:
+    try:
+        model.fit(X, y, **parameters)
+    except TypeError as error:
+        if "unexpected keyword argument 'sample_weight'" not in str(error):
+            raise
+        message = f"Underlying estimator {type(model).__name__} does not support sample weights."
+        raise TypeError(message) from error
+    return model
+
+
+def _seeds(estimator: Any) -> dict[str, int]:
+    """Drawn in advance: threads would take from NumPy's global generator in any order."""
+    parameters = estimator.get_params(deep=True).items()
+    unseeded = [name for name, value in parameters if name.endswith("random_state") and value is None]
+    return {name: check_random_state(None).randint(2**31 - 1) for name in unseeded}
+
+
+def _fit(seeded: tuple[Job, dict[str, int]], X: Any, y: np.ndarray, deadline: float) -> Outcome:
+    (job, seeds), started = seeded, time.time()
+    member = job.member
+    if started > deadline:
+        raise TimeoutError(f"Time ran out before member {member.name!r} was fitted {job.occasion}.")
+    with blamed(member.name, job.occasion):
+        model = clone(member.estimator)
+        if seeds:
+            model.set_params(**seeds)
+        if job.train is None:
+            with reporting_time(member.announcement):
+                fitted = fit_weighted(model, X, y, member.parameters)
+        else:
+            fitted = _fit_rows(model, member, X, y, job.train)
+        if seeds:
+            model.set_params(**dict.fromkeys(seeds))
+        predictions = None
+        if job.test is not None:
+            predictions = answer(fitted, take_rows(X, job.test), member.method, member.classes)
+    return Outcome(fitted if job.keeps_model else None, predictions, time.time() - started)
+
+
+def _fit_rows(model: Any, member: Member, X: Any, y: np.ndarray, rows: np.ndarray) -> Any:
+    if is_frozen(model):
+        return model
+    part, y = take_rows(X, rows), y[rows]
+    if member.classes is not None and np.ptp(y) == 0:  # which most classifiers refuse
+        return DummyClassifier().fit(part, y)
+    parameters = take_parameters(X, dict(member.parameters), rows)
+    if not (hasattr(model, "__sklearn_tags__") and get_tags(model).input_tags.pairwise):
+        return fit_weighted(model, part, y, parameters)
+    own_columns = FunctionTransformer(take_columns, kw_args={"index": rows})  # they stand for training rows
+    return make_pipeline(own_columns, fit_weighted(model, own_columns.transform(part), y, parameters))
+
+
+def _gathered(parts: list[Any], folds: Sequence[Fold], n_rows: int) -> np.ndarray:
+    if len(shapes := {part.shape[1:] for part in parts}) > 1:
+        raise ValueError(f"The shape of a row's prediction varies: {sorted(shapes)}.")
+    total, counts = np.zeros((n_rows, *shapes.pop())), np.zeros(n_rows)
+    for part, fold in zip(parts, folds, strict=True):
+        total[fold.test] += part
+        counts[fold.test] += 1
+    counts[counts == 0] = np.nan
+    np.divide(total.T, counts, out=total.T)
+    return total

@@ -1,0 +1,88 @@
+"""Asking a fitted member, with its classes lined up against the ensemble's."""
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import Pipeline
+
+from ..devices import to_host
+from .pooling import one_hot
+
+
+@contextlib.contextmanager
+def blamed(name: str, occasion: str) -> Iterator[None]:
+    """Names the member in any error, which keeps its type and traceback."""
+    try:
+        yield
+    except Exception as error:
+        blame = f"Member {name!r} failed {occasion}"
+        if len(error.args) <= 1 and all(isinstance(text, str) for text in error.args):
+            error.args = (": ".join([blame, *error.args]),)
+        else:
+            error.add_note(blame)
+        raise
+
+
+def is_frozen(member: Any) -> bool:
+    """Whether `fit` leaves it as it is. It then speaks in labels, where other members speak in numbers."""
+    return is_frozen(member[-1]) if isinstance(member, Pipeline) else isinstance(member, FrozenEstimator)
+
+
+def answer(member: Any, X: Any, method: str, classes: np.ndarray | None = None) -> np.ndarray:
+    """What a member says of X, in float64. Given the ensemble's `classes`, it has a column for each.
+
+    `method` is one of the member's, or "votes" for its labels one-hot, or "shares" for its probabilities if
+    it has any and its votes otherwise. A decision between two classes is one column, as a 1-D array.
+    """
+    if classes is None:
+        return _unaligned(member, X, method)
+    if method == "votes" or (method == "shares" and not hasattr(member, "predict_proba")):
+        return one_hot(_numbers(member, to_host_array(member.predict(X)).ravel(), classes), len(classes))
+    seen = _numbers(member, np.asarray(getattr(member, "classes_", range(len(classes)))), classes)
+    if method != "decision_function":
+        return spread(_unaligned(member, X, "predict_proba"), seen, len(classes), 0.0)
+    if len(seen) == 1:  # a stand-in for a member that saw one class
+        scores = 2 * answer(member, X, "votes", classes) - 1
+        return scores[:, 1] if len(classes) == 2 else scores
+    scores = _unaligned(member, X, method)
+    if len(seen) == len(classes):
+        return scores
+    scores = both_sides(scores)
+    return spread(scores, seen, len(classes), scores.min(axis=1, keepdims=True) - 1)
+
+
+def spread(scores: Any, seen: Any, n_classes: int, absent: Any) -> np.ndarray:
+    """From a column for each class number in `seen` to one for each of the ensemble's classes."""
+    if len(seen) == n_classes and list(seen) == list(range(n_classes)):
+        return np.asarray(scores, np.float64)
+    lined_up = np.full((len(scores), n_classes), absent, np.float64)
+    lined_up[:, np.asarray(seen, np.intp)] = scores
+    return lined_up
+
+
+def both_sides(decisions: np.ndarray) -> np.ndarray:
+    return np.column_stack([-decisions, decisions]) if decisions.ndim == 1 else decisions
+
+
+def to_host_array(values: Any) -> np.ndarray:
+    return np.asarray(to_host(values) if hasattr(values, "__cuda_array_interface__") else values)
+
+
+def _numbers(member: Any, labels: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    if not is_frozen(member) and labels.dtype.kind in "biuf":
+        return labels
+    numbers = np.searchsorted(classes, labels).clip(max=len(classes) - 1)
+    if len(unknown := labels[classes[numbers] != labels]):
+        raise ValueError(f"It knows labels that y does not hold: {np.unique(unknown).tolist()}.")
+    return numbers
+
+
+def _unaligned(member: Any, X: Any, method: str) -> np.ndarray:
+    values = getattr(member, method)(X)
+    if method == "predict_proba" and isinstance(values, list) and np.ndim(values[0]) == 2:
+        pairs = zip(values, member.classes_, strict=True)  # one for each label of a multilabel y
+        return np.column_stack([spread(shares, seen, 2, 0.0)[:, 1] for shares, seen in pairs])
+    return to_host_array(values).astype(np.float64, copy=False)

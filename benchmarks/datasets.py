@@ -141,18 +141,20 @@ def _generate(make: Maker, n_rows: int, n_columns: int, n_classes: int) -> Datas
     return Dataset(X[:n_rows], y[:n_rows], X[n_rows:], y[n_rows:], n_classes)
 
 
-def _read(name: str, folder: Path) -> Dataset:
+def read(name: str, folder: Path) -> Dataset:
+    """A real set with its columns as they are stored."""
     X, n_classes = pd.read_parquet(folder / f"{name}.parquet"), REAL[name]
     y = X.pop("target").to_numpy(np.int64 if n_classes else np.float64)
     X, X_test, y, y_test = train_test_split(
         X, y, test_size=0.2, random_state=0, stratify=y if n_classes else None
     )
-    if name == "sms_spam":
-        words = TfidfVectorizer()
-        X, X_test = words.fit_transform(X.iloc[:, 0]), words.transform(X_test.iloc[:, 0])
     return Dataset(X, y, X_test, y_test, n_classes)
 
 
 @functools.lru_cache(maxsize=1)
 def load(name: str, folder: Path) -> Dataset:
-    return _generate(*GENERATED[name]) if name in GENERATED else _read(name, folder)
+    data = _generate(*GENERATED[name]) if name in GENERATED else read(name, folder)
+    if name != "sms_spam":
+        return data
+    words = TfidfVectorizer()
+    return data._replace(X=words.fit_transform(data.X.iloc[:, 0]), X_test=words.transform(data.X_test.iloc[:, 0]))

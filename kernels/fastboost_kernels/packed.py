@@ -105,6 +105,22 @@ def join_packed(forests: Sequence[PackedForest]) -> PackedForest:
     return joined._replace(points=np.concatenate(points), targets=targets)
 
 
+def without_unused_targets(forest: PackedForest) -> PackedForest:
+    if not len(forest.targets):
+        return forest
+    is_used = np.zeros(len(forest.targets), bool)
+    is_used[forest.points] = True
+    places = (is_used.cumsum() - 1).astype(np.min_scalar_type(np.count_nonzero(is_used)))
+    return forest._replace(points=places.take(forest.points), targets=forest.targets[is_used])
+
+
+def narrowed(weight: np.ndarray) -> np.ndarray:
+    """A copy of leaves' weights, in the narrowest dtype that holds them all."""
+    heaviest = weight.max(initial=0)
+    narrow = weight.astype(np.min_scalar_type(int(heaviest)) if heaviest < 2**32 else np.float64)
+    return narrow if (narrow == weight).all() else weight.copy()
+
+
 def _spans(starts: np.ndarray, order: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Where the pieces start in this order, and where each of their items was."""
     sizes = np.diff(starts).take(order)

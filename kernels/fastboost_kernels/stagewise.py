@@ -5,9 +5,18 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from .boosting import Loss, Rounds, Rows
+from .boosting import Loss, LossKind, Rounds, Rows
 from .growing import TreeRules
 from .packed import PackedForest
+
+
+class Refit(IntEnum):
+    """What a leaf adds to its rows' scores."""
+
+    MEAN = 0
+    NEWTON = 1
+    QUANTILE = 2
+    HUBER = 3
 
 
 class Stages(NamedTuple):
@@ -34,8 +43,26 @@ class Stages(NamedTuple):
     first_round: int = 0  # keys the random draws, so that a warm start continues a fit exactly
     track_loss: bool = True
 
+    @property
+    def step_scale(self) -> float:
+        return 1 - 1 / self.loss.n_outputs if self.loss.kind == LossKind.MULTINOMIAL else 1.0
+
+    @property
+    def longest_step(self) -> float:
+        """Before the learning rate."""
+        return self.max_step / self.learning_rate if self.learning_rate else np.inf
+
+    @property
+    def refit(self) -> Refit:
+        if self.loss.kind in (LossKind.QUANTILE, LossKind.HUBER):
+            return Refit[self.loss.kind.name]
+        return Refit.MEAN if self.loss.kind == LossKind.SQUARED or self.max_response else Refit.NEWTON
+
 
 LEAST_HESSIAN = 2.0**-51
+FLAT_CURVATURE = 1e-150  # a leaf of less takes no Newton step
+IN_BAG, VALIDATION, OUT_OF_BAG = range(3)
+LOSS_BLOCK_ROWS = 2048  # losses are summed by blocks, and the blocks in order
 
 
 class StageBooster(Protocol):
@@ -76,6 +103,7 @@ class Reweighting(NamedTuple):
 
 
 LEAST_WEIGHT = 2.0**-52
+CHANCE_SLACK = 1e-12  # a learner that is at chance but for rounding is useless
 
 
 class Verdicts(NamedTuple):

@@ -7,8 +7,9 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from fastboost_kernels.cpu.arithmetic import draw
-from fastboost_kernels.cpu.ranks.bootstrap import BAG_DRAW, Bootstrap
+from fastboost_kernels.cpu.ranks.bootstrap import Bootstrap
 from fastboost_kernels.rules import weight_units
+from fastboost_kernels.tree_plan import BAG_DRAW
 
 WEIGHTS = {
     "none": lambda rng, n: None,

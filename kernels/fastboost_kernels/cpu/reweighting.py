@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..records import Pointer, Record, Step, record
-from ..stagewise import LEAST_WEIGHT, Miss, Reweighting
+from ..stagewise import CHANCE_SLACK, LEAST_WEIGHT, Miss, Reweighting
 from .arithmetic import exp, log
 from .compiler import helper, kernel
 from .memory import as_int, load_acquire
@@ -11,7 +11,6 @@ from .simd import bits_of, float_from_bits
 from .totals import add_up
 
 _WRONG_CLASS, _SQUARE, _EXPONENTIAL = int(Miss.WRONG_CLASS), int(Miss.SQUARE), int(Miss.EXPONENTIAL)
-_CHANCE_SLACK = 1e-12  # a learner that is at chance but for rounding is useless
 
 
 @record
@@ -74,7 +73,7 @@ def reweight(weights: Weights, normalise: Step) -> int:
     for i in range(n):
         terms[i] = shares[i] * misses[i]
     weights.error = error = float_from_bits(weights.add_up(terms, n)) / total
-    if error == 0 or error >= 1 - 1 / weights.n_classes - _CHANCE_SLACK:
+    if error == 0 or error >= 1 - 1 / weights.n_classes - CHANCE_SLACK:
         weights.say = 1.0 if error == 0 else 0.0
         return 0
     weights.say = say = weights.learning_rate * log(

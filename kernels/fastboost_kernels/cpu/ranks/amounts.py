@@ -3,6 +3,7 @@
 import numpy as np
 
 from ...packed import Criterion
+from ...tree_plan import FEWEST_PACKED_BITS, PACKED, POISSON_WORDS, SUM_BITS
 from ..arithmetic import ROUNDER, order_key, scale_below, to_fixed, to_float
 from ..compiler import helper, kernel
 from ..memory import pointer_to
@@ -11,20 +12,8 @@ from ..simd import (
     bits_of,
     float_from_bits,
 )
-from .state import (
-    PACKED,
-    POISSON_WORDS,
-    Branch,
-    Floats,
-    Ints,
-    Ranks,
-    Task,
-    Tree,
-    Worker,
-)
+from .state import Branch, Floats, Ints, Ranks, Task, Tree, Worker
 
-SUM_BITS = 49  # with rounding, sums stay exact as floats
-FEWEST_PACKED_BITS = 22  # for a target's mean deviation
 _POISSON = int(Criterion.POISSON)
 
 

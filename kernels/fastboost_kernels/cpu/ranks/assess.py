@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from ...tree_plan import PACKED
 from ..compiler import helper, kernel_family
 from ..memory import copy_items
 from ..shuffles import convert
 from ..simd import LANES, bits_of, float_from_bits, lane_numbers, largest, load, smallest, splat, store, where
 from .gains import Lanes, add_terms, gains_of, no_terms, plane_sums, side_weights
-from .state import NO_RANK, PACKED, Cuts, Ranks, Sample, Worker
+from .state import NO_RANK, Cuts, Ranks, Sample, Worker
 from .sums import padded, sum_up_to, top_of_bucket
 
 

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 
 from ...growing import TreeRules
-from ...packed import NODE, Criterion, PackedForest, has_vectors
+from ...packed import NODE, PackedForest, has_vectors, narrowed
+from ...tree_plan import keeps_inner, most_leaves
 from .export import Batch
 from .state import Worker
-from .workers import most_leaves
 
 _NO_TARGETS = np.zeros(0)
 
@@ -20,7 +20,6 @@ def trees_at_once(worker: Worker) -> int:
 
 def make_batch(worker: Worker, rules: TreeRules, n_trees: int) -> Any:
     n_values, n_leaves = worker.task.n_values, n_trees * most_leaves(worker.task)
-    keeps_inner = rules.criterion == Criterion.ABSOLUTE or rules.monotonic is not None
     width = 1 + n_values * has_vectors(rules.n_classes, n_values)
     return Batch(
         n_values=n_values,
@@ -29,7 +28,7 @@ def make_batch(worker: Worker, rules: TreeRules, n_trees: int) -> Any:
         weight=np.empty(n_leaves),
         details=np.empty((n_leaves, width)),
         sets=np.empty(n_trees * worker.tree.set_room, np.int32),
-        inner=np.empty((n_leaves, 1 + n_values)) if keeps_inner else None,
+        inner=np.empty((n_leaves, 1 + n_values)) if keeps_inner(rules) else None,
         point_counts=np.empty(n_leaves * bool(rules.n_points), np.uint16),
         points=np.empty(0, np.int32),
         starts=np.zeros((n_trees + 1, 3), np.int64),
@@ -39,9 +38,6 @@ def make_batch(worker: Worker, rules: TreeRules, n_trees: int) -> Any:
 def emptied(batch: Any, rules: TreeRules, targets: np.ndarray = _NO_TARGETS) -> PackedForest:
     """A copy of the batch's trees. It can then be filled again."""
     tree_start, detail_start, set_start = batch.starts[: batch.n_trees + 1].T.copy()
-    weight = batch.weight[: batch.n_leaves]
-    heaviest = weight.max(initial=0)
-    narrow = weight.astype(np.min_scalar_type(int(heaviest)) if heaviest < 2**32 else np.float64)
     forest = PackedForest(
         rules.criterion,
         rules.n_classes,
@@ -50,7 +46,7 @@ def emptied(batch: Any, rules: TreeRules, targets: np.ndarray = _NO_TARGETS) -> 
         detail_start,
         set_start,
         batch.nodes[: 2 * batch.n_nodes].copy().view(NODE),
-        narrow if (narrow == weight).all() else weight.copy(),
+        narrowed(batch.weight[: batch.n_leaves]),
         batch.details[: batch.n_details].copy(),
         batch.sets[: batch.n_sets].copy(),
         np.zeros((0, 1 + batch.n_values)) if batch.inner is None else batch.inner[: batch.n_inner].copy(),

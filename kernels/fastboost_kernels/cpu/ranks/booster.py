@@ -5,14 +5,13 @@ from typing import Any
 import numpy as np
 
 from ...boosting import LossKind, Rounds, join_rounds
-from ...forest import LEAF
 from ...packed import PackedForest, join_packed, reorder_trees
 from ...records import dtype_of
 from ...rules import weight_scale
-from ...stagewise import Stages
+from ...stagewise import LOSS_BLOCK_ROWS, VALIDATION, Refit, Stages
+from ...tree_plan import whole_limit, whole_total
 from .. import totals
 from ..losses import LOSS_KERNELS, normalise_softmax
-from ..packed.unpack import unpack
 from ..state import Part, Shard
 from ..team import Team
 from . import stages
@@ -20,12 +19,13 @@ from .batches import emptied, make_batch, trees_at_once
 from .crew import count_helpers, is_long, run_crew, seat_together, shares_each_tree
 from .pruning import route
 from .ranked import Ranked, rank_rows
+from .stage_rounds import with_steps
 from .stages import Bench, Boosting
 from .state import Worker
-from .task import add_scoring, make_task, whole_limit, whole_total
+from .task import add_scoring, make_task
 from .workers import make_crew
 
-_BLOCK_ROWS, _USUAL_ROUNDS = 2048, 50
+_USUAL_ROUNDS = 50
 
 
 def _in_a_row(records: list[Any]) -> np.ndarray:
@@ -35,9 +35,9 @@ def _in_a_row(records: list[Any]) -> np.ndarray:
 
 def _boosting(job: Stages, everyone: Part) -> Any:
     kind, n_rows, weight = job.loss.kind, job.rows.n_rows, job.rows.weight
-    blocks = _in_a_row([everyone]).repeat(-(-n_rows // _BLOCK_ROWS))
-    blocks["start"] = _BLOCK_ROWS * np.arange(len(blocks))
-    blocks["stop"] = np.minimum(blocks["start"] + _BLOCK_ROWS, n_rows)
+    blocks = _in_a_row([everyone]).repeat(-(-n_rows // LOSS_BLOCK_ROWS))
+    blocks["start"] = LOSS_BLOCK_ROWS * np.arange(len(blocks))
+    blocks["stop"] = np.minimum(blocks["start"] + LOSS_BLOCK_ROWS, n_rows)
     boosting = Boosting(
         blocks=blocks,
         n_blocks=len(blocks),
@@ -47,8 +47,8 @@ def _boosting(job: Stages, everyone: Part) -> Any:
         n_training=job.n_training,
         n_in_bag=job.n_in_bag or job.n_training,
         learning_rate=job.learning_rate,
-        step_scale=1 - 1 / job.loss.n_outputs if kind == LossKind.MULTINOMIAL else 1.0,
-        max_step=job.max_step / job.learning_rate if job.learning_rate else np.inf,
+        step_scale=job.step_scale,
+        max_step=job.longest_step,
         max_response=job.max_response,
         seed=job.seed,
         failed=np.zeros(1, np.int64),
@@ -63,17 +63,17 @@ def _boosting(job: Stages, everyone: Part) -> Any:
     )
     if boosting.n_in_bag < n_rows:
         is_held = np.arange(n_rows) >= job.n_training
-        boosting.group = is_held * np.uint8(stages.VALIDATION)
+        boosting.group = is_held * np.uint8(VALIDATION)
         boosting.bag_weight = np.where(is_held, 0.0, 1.0 if weight is None else weight)
     if boosting.n_in_bag < job.n_training:
         boosting.draw_bag = stages.draw_bag
-    if kind in (LossKind.QUANTILE, LossKind.HUBER):
+    if job.refit in (Refit.QUANTILE, Refit.HUBER):
         boosting.set(
             refit=stages.quantile_step,
             select_quantile=totals.select_quantile,
             weight_scale=weight_scale(job.rows),
         )
-    elif kind != LossKind.SQUARED and not job.max_response:
+    elif job.refit == Refit.NEWTON:
         boosting.refit = stages.newton_step
     return boosting
 
@@ -174,18 +174,13 @@ class StageBooster:
         job, losses, n_outputs = self._job, self._run(n_rounds), self._job.loss.n_outputs
         steps = np.concatenate([bench.steps[: bench.batch.n_nodes] for bench in self._benches])
         packed = join_packed([emptied(bench.batch, job.rules) for bench in self._benches])
-        outputs = np.tile(np.arange(n_outputs, dtype=np.int32), n_rounds)
         if len(self._benches) > 1:
-            order = (outputs % len(self._benches)).argsort(kind="stable").argsort()
+            order = (
+                np.tile(np.arange(n_outputs) % len(self._benches), n_rounds).argsort(kind="stable").argsort()
+            )
             packed, nodes = reorder_trees(packed, order)
             steps = steps.take(nodes)
-        forest, impurity, _ = unpack(packed, job.n_levels)
-        is_leaf, values = forest.feature == LEAF, forest.value[:, 0]
-        packed.nodes["number"][is_leaf] = values[is_leaf] = steps[is_leaf]
-        packed = packed._replace(inner=np.column_stack([impurity[~is_leaf], values[~is_leaf]]))
-        return packed, Rounds(
-            forest._replace(tree_output=outputs, value=job.learning_rate * forest.value), losses
-        )
+        return with_steps(job, packed, steps, losses)
 
     def loss(self) -> tuple[float, float, float]:
         in_bag, validation, out_of_bag = self._run(0)[0].tolist()

@@ -4,12 +4,12 @@ import numpy as np
 
 from ...records import Pointer, Record, record
 from ...rules import weight_units
+from ...tree_plan import BAG_DRAW
 from ..arithmetic import draw, uniform
 from ..compiler import kernel
 from ..memory import as_int, fill_bytes, prefetch
 from ..simd import lane, lane_numbers, splat, where
 
-BAG_DRAW = 2  # a tree's draws 0 and 1 are its root's key and its points'
 _GROUP = 8  # rows found before any is counted: a load waits for the addresses of earlier stores
 
 

@@ -4,11 +4,12 @@ from typing import Any
 
 import numpy as np
 
+from ...tree_plan import ENTROPY_RUNS, ENTROPY_WORDS, GINI_QUADS, GINI_RUNS, PACKED, POISSON_WORDS
 from ..arithmetic import log, to_float
 from ..compiler import helper
 from ..shuffles import square_quarters
 from ..simd import LANES, bits_of, float_from_bits, shift_signed, splat, where
-from .state import ENTROPY_RUNS, ENTROPY_WORDS, GINI_QUADS, GINI_RUNS, PACKED, POISSON_WORDS, Sample
+from .state import Sample
 
 Lanes = Any
 

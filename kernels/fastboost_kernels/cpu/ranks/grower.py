@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from ...boosting import MAX_ROWS, Rows
+from ...boosting import Rows
 from ...growing import Bags, TreeRules
-from ...packed import PackedForest, join_packed
+from ...packed import PackedForest, join_packed, without_unused_targets
+from ...tree_plan import check_draws, most_leaves, whole_limit, whole_total
 from ..team import Team
 from .batches import emptied, make_batch
 from .bootstrap import Bootstrap, count_draws
@@ -15,8 +16,8 @@ from .crew import count_helpers, is_long, run_crew, shares_each_tree
 from .export import grow_batch
 from .ranked import rank_rows
 from .state import Task, Worker
-from .task import add_scoring, make_task, whole_limit, whole_total
-from .workers import make_crew, make_room_for_sets, most_leaves
+from .task import add_scoring, make_task
+from .workers import make_crew, make_room_for_sets
 
 _BATCH_ROWS = 2**16  # summed over a batch's trees
 
@@ -31,8 +32,7 @@ class Grower:
         self._rows, self._n_levels, self._team = rows, n_levels, Team(n_threads)
 
     def grow(self, rules: TreeRules, bags: Bags) -> PackedForest:
-        if bags.n_draws > MAX_ROWS:
-            raise ValueError(f"A tree would draw {bags.n_draws:,} rows, but the limit is {MAX_ROWS:,}.")
+        check_draws(bags)
         team, n_trees = self._team, len(bags.seeds)
         ranked = rank_rows(self._rows, self._n_levels, rules, self._team)
         n_columns = len(ranked.features) if bags.columns is None else bags.columns.shape[1]
@@ -51,8 +51,7 @@ class Grower:
             run_crew(team, workers, lambda: lead(workers[0]), is_long(task, n_trees))
         else:
             team.together(lambda _: lead(*make_crew(task, ranked, 1)), min(n_threads, n_trees))
-        forest = join_packed([forests[first] for first in sorted(forests)])
-        return _without_unused_targets(forest) if len(forest.targets) else forest
+        return without_unused_targets(join_packed([forests[first] for first in sorted(forests)]))
 
     def close(self) -> None:
         self._team.close()
@@ -101,10 +100,3 @@ def _grow_batches(
             make_room_for_sets(tree, tree.set_room + int(tree.set_size[0]))
             batch.sets = np.resize(batch.sets, size * tree.set_room)
         yield first, emptied(batch, rules, targets)
-
-
-def _without_unused_targets(forest: PackedForest) -> PackedForest:
-    is_used = np.zeros(len(forest.targets), bool)
-    is_used[forest.points] = True
-    places = (is_used.cumsum() - 1).astype(np.min_scalar_type(np.count_nonzero(is_used)))
-    return forest._replace(points=places.take(forest.points), targets=forest.targets[is_used])

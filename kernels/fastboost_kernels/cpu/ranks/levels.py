@@ -4,37 +4,25 @@ import numpy as np
 
 from ...packed import Criterion
 from ...rules import CATEGORY_SMOOTHING
+from ...tree_plan import ENTROPY_RUNS, ENTROPY_WORDS, GINI_RUNS, MEDIAN_NOISE, PACKED, POISSON_WORDS
 from ..arithmetic import draw, order_key, to_float
 from ..compiler import helper, kernel
 from ..level_order import charged, sort_keys
 from ..memory import as_int, fetch_add, fill_bytes
-from ..simd import bit_length, bits_of, lane, lane_numbers, load, splat, where
+from ..simd import LANES, bit_length, bits_of, float_from_bits, lane, load, splat, store
 from .features import Feature
 from .gains import plane_sums
 from .search import RANDOM, assess_cuts, set_cuts
 from .small import beats
-from .state import (
-    ENTROPY_RUNS,
-    ENTROPY_WORDS,
-    GINI_RUNS,
-    NO_RANK,
-    PACKED,
-    POISSON_WORDS,
-    Node,
-    Ranks,
-    Sample,
-    Task,
-    Worker,
-)
+from .state import NO_RANK, Node, Ranks, Sample, Worker
 
 _ABSOLUTE = int(Criterion.ABSOLUTE)
 _FEWEST_CONDENSED = 100
-_MEDIAN_NOISE = 0.31  # in standard deviations: what a random split of normal targets saves in absolute error
 
 
 @kernel
-def find_noise(task: Task, sample: Sample) -> int:
-    planes, layout, noise = sample.planes, sample.layout, 0.0
+def find_noise(worker: Worker, sample: Sample) -> int:
+    task, planes, layout, noise = worker.task, sample.planes, sample.layout, 0.0
     if layout == GINI_RUNS:
         noise = sample.weight - sample.parent_score
     elif layout == ENTROPY_RUNS or layout == ENTROPY_WORDS:
@@ -43,15 +31,14 @@ def find_noise(task: Task, sample: Sample) -> int:
         noise = planes[0].total * (sample.weight - planes[0].total) / sample.weight
     else:
         for number in range(as_int(layout != PACKED), sample.n_planes):
-            mean, squares, variation = planes[number].total / sample.weight, splat(0.0, 8), 0.0
-            for i in range(0, sample.n_rows, 8):  # always 8 lanes, so that every CPU rounds alike
-                weight = to_float((load(planes[0].words, i, 8) & sample.mass_mask) >> sample.count_bits)
-                excess = plane_sums(layout, sample, load(planes[number].words, i, 8)) - weight * mean
-                squares = squares + where(lane_numbers(8) < sample.n_rows - i, excess * excess / weight, 0.0)
-            for i in range(8):
-                variation += lane(squares, i)
+            mean, masses, words = planes[number].total / sample.weight, planes[0].words, planes[number].words
+            for i in range(0, sample.n_rows, LANES):
+                weight = to_float((load(masses, i, LANES) & sample.mass_mask) >> sample.count_bits)
+                excess = plane_sums(layout, sample, load(words, i, LANES)) - weight * mean
+                store(worker.terms, i, excess * excess / weight)
+            variation = float_from_bits(task.add_up(worker.terms, sample.n_rows))
             if task.criterion == _ABSOLUTE:
-                variation = _MEDIAN_NOISE * np.sqrt(variation * sample.weight)
+                variation = MEDIAN_NOISE * np.sqrt(variation * sample.weight)
             noise += variation / (2 * mean) if layout == POISSON_WORDS else variation
     sample.noise = noise / sample.size
     return 0

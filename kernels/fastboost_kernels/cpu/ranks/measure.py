@@ -3,17 +3,15 @@
 import numpy as np
 
 from ...packed import Criterion
-from ..arithmetic import clip, log, scale_below
+from ...tree_plan import BITS_PER_NAT, TIE_BITS, TINY
+from ..arithmetic import clip, log, scale_below, to_fixed
 from ..compiler import helper, kernel
 from ..memory import as_int, fill_bytes, pointer_to
 from ..simd import LANES, count_true, float_from_bits, load
 from .gather import span_of
-from .medians import TIE_BITS
 from .state import NO_RANK, Floats, Node, Ranks, Tree, Worker
 
 _GINI, _POISSON = int(Criterion.GINI), int(Criterion.POISSON)
-BITS_PER_NAT = 1.4426950408889634
-_TINY = float(np.finfo(float).tiny)
 
 
 @helper
@@ -23,20 +21,27 @@ def weight_of(tree: Tree, row: int) -> float:
 
 @kernel
 def weigh_targets(worker: Worker, node: Node, output: int) -> int:
-    """Count a node's distinct targets. List their ranks in `originals` and their weights in `units`."""
+    """Count a measured node's distinct targets. List their ranks in `originals` and their weights in `units`.
+
+    Each row's weight is rounded so that every sum is exact.
+    """
     task, rows, n = worker.task, worker.tree.rows + node.start, node.stop - node.start
     task.gather(worker, task.targets[output], rows, n, worker.ranks)
     low, _, top = span_of(worker.ranks, n, NO_RANK)
     count = task.densify(worker, worker.ranks, n, low, top, worker.dense_ranks)
     fill_bytes(worker.units, count, 0)
+    scale = scale_below(worker.values[0], 50)
     for i in range(n):
-        worker.units[worker.dense_ranks[i]] += weight_of(worker.tree, rows[i])
+        worker.units[worker.dense_ranks[i]] += to_fixed(weight_of(worker.tree, rows[i]) * scale) * (1 / scale)
     return count
 
 
 @helper
-def _median(worker: Worker, node: Node, output: int, total: float) -> float:
+def _median(worker: Worker, node: Node, output: int) -> float:
     count, values = worker.task.weigh_targets(worker, node, output), worker.task.targets[output].values
+    total = 0.0
+    for place in range(count):
+        total += worker.units[place]
     place, reached, median, slack = 0, worker.units[0], 0.0, total / (1 << TIE_BITS)
     for limit in total - slack, total + slack:
         while 2 * reached < limit and place + 1 < count:
@@ -54,7 +59,7 @@ def _add_up(worker: Worker, x: Floats, n: int) -> float:
 def _class_shares(worker: Worker, labels: Floats, n: int, shares: Floats, count: int) -> float:
     """Returns the impurity."""
     fill_bytes(shares, count, 0)
-    start, total, impurity = 0, 0.0, 0.0
+    start, total, impurity, is_scattered = 0, 0.0, 0.0, False
     while start < n:
         stop = start + 1
         while stop + LANES <= n and count_true(load(labels, stop, LANES) == labels[start]) == LANES:
@@ -64,15 +69,21 @@ def _class_shares(worker: Worker, labels: Floats, n: int, shares: Floats, count:
         weight = (
             _add_up(worker, worker.units + start, stop - start) if worker.tree.weight else float(stop - start)
         )
+        is_scattered |= shares[as_int(labels[start])] > 0
         shares[as_int(labels[start])] += weight
         start = stop
+    for label in range(count if is_scattered and not worker.tree.is_whole else 0):
+        n_labelled = 0  # a sum of several runs would depend on the rows' order
+        for i in range(n if shares[label] else 0):
+            worker.terms[n_labelled], n_labelled = worker.units[i], n_labelled + (labels[i] == label)
+        shares[label] = _add_up(worker, worker.terms, n_labelled)
     for label in range(count):
         total += shares[label]
     for label in range(count):
         shares[label] = share = shares[label] / total
         if worker.task.criterion == _GINI:
             impurity += share * (1 - share)
-        elif share > _TINY:
+        elif share > TINY:
             impurity -= share * log(share) * BITS_PER_NAT
     return impurity
 
@@ -115,13 +126,13 @@ def measure(worker: Worker, node: Node) -> int:
             continue
         if n_others:
             if task.rank_targets:
-                value = _median(worker, node, output, total)
+                value = _median(worker, node, output)
                 _weigh_rows(worker, rows, n)
             else:
                 value = _average(worker, x, n, total)
             if task.criterion == _POISSON:
                 for i in range(n):
-                    x[i] = x[i] * log(max(x[i] / value, _TINY)) - (x[i] - value)
+                    x[i] = x[i] * log(max(x[i] / value, TINY)) - (x[i] - value)
             else:
                 is_absolute = bool(task.rank_targets)
                 for i in range(n):

@@ -1,5 +1,6 @@
 """Absolute error, which no sum can score: rows join a side in turn, and a Fenwick tree finds its median."""
 
+from ...tree_plan import TIE_BITS
 from ..arithmetic import to_float
 from ..compiler import helper, kernel
 from ..memory import fill_bytes
@@ -7,8 +8,6 @@ from ..simd import bit_length
 from .assess import keeps_order
 from .gather import span_of
 from .state import NO_RANK, Floats, Ints, Ranks, Sample, Worker
-
-TIE_BITS = 40  # weights that agree this far balance, and their median lies halfway between them
 
 
 @kernel

@@ -1,5 +1,6 @@
 """Makes a node the sample in hand: sums its planes, and says how finely to search it."""
 
+from ...tree_plan import ENTROPY_RUNS, ENTROPY_WORDS, GINI_QUADS, GINI_RUNS, PACKED, POISSON_WORDS
 from ..arithmetic import to_float
 from ..compiler import helper, kernel
 from ..memory import as_int
@@ -20,21 +21,7 @@ from ..simd import (
 )
 from .amounts import can_pack
 from .gains import sum_halves, sum_quarters, x_log_x
-from .state import (
-    ENTROPY_RUNS,
-    ENTROPY_WORDS,
-    GINI_QUADS,
-    GINI_RUNS,
-    PACKED,
-    POISSON_WORDS,
-    QUAD_LIMIT,
-    Branch,
-    Ints,
-    Ranks,
-    Sample,
-    Task,
-    Worker,
-)
+from .state import QUAD_LIMIT, Branch, Ints, Ranks, Sample, Task, Worker
 
 
 @helper
@@ -158,5 +145,5 @@ def prepare(worker: Worker, branch: Branch) -> int:
     if task.rank_targets:
         task.rank_targets(worker, sample)
     if task.find_noise:
-        task.find_noise(task, sample)
+        task.find_noise(worker, sample)
     return 1

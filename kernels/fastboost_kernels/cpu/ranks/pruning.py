@@ -1,9 +1,11 @@
 """Sends the rows that a tree has not seen down it, and cuts back what is not worth keeping."""
 
 from ...packed import COLUMN_SHIFT, MISSING_LEFT
+from ...tree_plan import PRUNING_SLACK
 from ..compiler import helper, kernel
 from ..memory import as_int
 from ..packed.nodes import is_member
+from ..simd import float_from_bits
 from .measure import measure_within_bounds
 from .partition import mark_sides
 from .search import cut_at
@@ -49,7 +51,7 @@ def route(worker: Worker) -> int:
 @helper
 def _unseen_loss(worker: Worker, number: int) -> float:
     """The squared error, or Brier score, of a node's values on its passive rows."""
-    task, tree, values, loss = worker.task, worker.tree, worker.values + 2, 0.0
+    task, tree, values, terms = worker.task, worker.tree, worker.values + 2, worker.terms
     start, stop, squares = tree.passive_span[2 * number], tree.passive_span[2 * number + 1], 0.0
     if start < stop:
         measure_within_bounds(worker, number)
@@ -63,8 +65,8 @@ def _unseen_loss(worker: Worker, number: int) -> float:
                 row_loss += 1 - 2 * values[task.class_start[output] + as_int(y)]
             else:
                 row_loss += (y - values[output]) * (y - values[output])
-        loss += row_loss * (task.row_weight[row] if task.row_weight else 1.0)
-    return loss
+        terms[place - start] = row_loss * (task.row_weight[row] if task.row_weight else 1.0)
+    return float_from_bits(task.add_up(terms, stop - start))
 
 
 @kernel
@@ -75,9 +77,8 @@ def prune_by_complexity(worker: Worker) -> int:
         number = tree.listed[tree.n_listed - 1 - back]
         node, profit[number] = tree.nodes[number], 0.0
         if node.left:
-            # An alpha from the pruning path must prune its subtree, however the two were rounded.
             saved = (
-                node.gain * (1 - 2.0**-18) - worker.task.ccp_alpha + profit[node.left] + profit[node.left + 1]
+                node.gain * PRUNING_SLACK - worker.task.ccp_alpha + profit[node.left] + profit[node.left + 1]
             )
             profit[number], node.left = max(saved, 0.0), node.left * (saved > 0)
     return 0

@@ -7,8 +7,9 @@ import numpy as np
 
 from ...boosting import Rows
 from ...growing import Search, TreeRules
-from ...packed import MAX_COLUMNS, Criterion
+from ...packed import Criterion
 from ...tables import matrix_table
+from ...tree_plan import in_growing_order
 from ..team import Team
 from .ranking import rank_columns
 
@@ -33,16 +34,7 @@ class Ranked(NamedTuple):
 
 
 def rank_rows(rows: Rows, n_levels: np.ndarray, rules: TreeRules, team: Team) -> Ranked:
-    if len(n_levels) >= MAX_COLUMNS:
-        raise ValueError(f"X has {len(n_levels):,} columns, but trees take fewer than {MAX_COLUMNS:,}.")
-    origin = target_features = None
-    if len(rules.n_classes) == 1:
-        origin = (
-            rows.y[0].astype(np.min_scalar_type(rules.n_classes[0])).argsort(kind="stable").astype(np.int32)
-        )
-        index = origin if rows.index is None else rows.index.take(origin)
-        weight = None if rows.weight is None else rows.weight.take(origin)
-        rows = Rows(rows.table, index, rows.y.take(origin, axis=1), weight)
+    (rows, origin), target_features = in_growing_order(rows, rules), None
     features, memory = rank_columns(rows, n_levels, team, rules.search != Search.RANDOM)
     y, targets = np.ascontiguousarray(rows.y, np.float64), np.zeros(0)
     if rules.criterion == Criterion.ABSOLUTE or rules.n_points:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from ...growing import Search
+from ...tree_plan import FIRST_COLUMN_DRAW, GINI_QUADS, SMALLEST_REFINED
 from ..arithmetic import draw
 from ..compiler import helper, kernel
 from ..memory import pointer_to
@@ -11,14 +12,12 @@ from .features import Feature
 from .gather import count_below, span_of
 from .small import BATCH, SMALL_ROWS, beats, random_threshold
 from .sparse import HOPELESS
-from .state import GINI_QUADS, NO_RANK, Cuts, Ranks, Sample, Worker
+from .state import NO_RANK, Cuts, Ranks, Sample, Worker
 from .sums import prefers_pairs
 from .unranked import extremes_of, gather_numbers, rank_about
 
 RANDOM = int(Search.RANDOM)
-_FIRST_COLUMN_DRAW = 2  # a node's draws 0 and 1 are its children's keys
 _FEWEST_SHARED = 6000  # rows times columns
-_SMALLEST_REFINED = 256
 _SIFTED_SHARE = 64  # in a smaller node, most sparse columns are known to be constant
 
 
@@ -201,7 +200,7 @@ def find_split(worker: Worker) -> int:
     stop = 1 if n == 2 else min(task.max_features, n_columns)  # all splits of two rows tie
     while best.gain < 0 and n_drawn < n_columns:
         for order in range(n_drawn, stop):
-            bits = draw(key, _FIRST_COLUMN_DRAW + order)
+            bits = draw(key, FIRST_COLUMN_DRAW + order)
             pick = order + ((bits >> 32) * (n_columns - order) >> 31)
             drawn[order], columns[pick] = columns[pick], columns[order]
             worker.picks[order], worker.luck[order] = pick, bits & 0xFFFFFFFF
@@ -223,6 +222,6 @@ def find_split(worker: Worker) -> int:
         task.gather(worker, task.features[column], worker.tree.rows + sample.start, n, best.ranks)
     for order in range(n_drawn if task.collect_stored else 0):
         worker.found_spans[2 * drawn[order] + 1] = 0
-    if column >= 0 and best.shift and sample.size > _SMALLEST_REFINED:
+    if column >= 0 and best.shift and sample.size > SMALLEST_REFINED:
         _refine(worker, sample, column)
     return column

@@ -10,6 +10,7 @@ import numpy as np
 
 from ...forest import offsets
 from ...records import Pointer
+from ...tree_plan import PACKED
 from ..compiler import helper, kernel, kernel_family
 from ..memory import fill_bytes, pointer_to
 from ..shuffles import convert
@@ -28,7 +29,7 @@ from ..simd import (
 from .features import Feature
 from .gains import add_terms, gains_of, no_terms
 from .gather import count_below
-from .state import PACKED, Ints, Sample, Sieve, Worker
+from .state import Ints, Sample, Sieve, Worker
 
 CHUNK = 512
 _BLOCK = 4096  # of stored values, in whole columns

@@ -7,6 +7,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from ...tree_plan import PACKED
 from ..compiler import helper, kernel_family
 from ..memory import pointer_to
 from ..shuffles import convert
@@ -14,7 +15,7 @@ from ..simd import LANES, lane, lane_numbers, load, lowest_bit, mask_bits, splat
 from .assess import challenge, no_leaders, winner
 from .gains import Lanes, add_terms, gains_of, no_terms
 from .gather import rank_at
-from .state import NO_RANK, PACKED, Sample, Worker
+from .state import NO_RANK, Sample, Worker
 from .unranked import gather_numbers
 
 SMALL_ROWS = 32

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from ...tree_plan import ENTROPY_RUNS, GINI_QUADS, GINI_RUNS, PACKED
 from ..arithmetic import to_float
 from ..compiler import helper, kernel
 from ..memory import pointer_to
@@ -10,7 +11,7 @@ from ..simd import lane, splat
 from .features import Feature
 from .gains import sum_halves, sum_quarters
 from .gather import count_below, rank_at
-from .state import ENTROPY_RUNS, GINI_QUADS, GINI_RUNS, PACKED, Ranks, Sample, Worker
+from .state import Ranks, Sample, Worker
 
 HOPELESS = -1
 SEARCH_COST = 16  # of looking for one row, in stored values passed

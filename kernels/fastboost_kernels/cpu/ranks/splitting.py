@@ -4,17 +4,16 @@ import numpy as np
 
 from ...packed import CATEGORICAL, COLUMN_SHIFT, MISSING_LEFT, Criterion
 from ...records import Pointer
+from ...tree_plan import BITS_PER_NAT, ENTROPY_RUNS, ENTROPY_WORDS, GAIN_SLACK, PACKED
 from ..arithmetic import clip, draw
 from ..compiler import helper, kernel
 from ..memory import as_int, load_acquire
-from .measure import BITS_PER_NAT
 from .partition import mark_sides
 from .search import RANDOM
-from .state import ENTROPY_RUNS, ENTROPY_WORDS, NO_RANK, PACKED, Branch, Node, Task, Tree, Worker
+from .state import NO_RANK, Branch, Node, Task, Tree, Worker
 from .tallies import stamp_of
 
 _SQUARED, _GINI = int(Criterion.SQUARED), int(Criterion.GINI)
-_GAIN_SLACK = 1 - 2.0**-40  # a gain that equals its limit but for rounding passes
 
 
 @helper
@@ -63,7 +62,7 @@ def split_branch(worker: Worker, branch: Branch, children: Pointer[Branch]) -> i
     node, start, n = tree.nodes[branch.node], sample.start, sample.n_rows
     gain = best.gain if column < 0 or task.features[column].values else best.uncharged_gain
     node.gain = _impurity_fall(task, tree, branch, gain)
-    if column < 0 or node.gain < task.min_gain * _GAIN_SLACK:
+    if column < 0 or node.gain < task.min_gain * GAIN_SLACK:
         return 0
     feature, node.threshold = task.features[column], best.threshold
     missing, flags = feature.n_values, best.missing_left * MISSING_LEFT

@@ -4,7 +4,7 @@ import numpy as np
 
 from ...records import Pointer, Record, Step, record
 from ...rules import LARGEST_DERIVATIVE
-from ...stagewise import LEAST_HESSIAN
+from ...stagewise import FLAT_CURVATURE, IN_BAG, LEAST_HESSIAN, OUT_OF_BAG, VALIDATION
 from ..arithmetic import SIZE_BITS, clip, draw, to_fixed, uniform
 from ..compiler import helper, kernel
 from ..losses import row_scratch
@@ -16,9 +16,7 @@ from .export import Batch
 from .measure import weight_of
 from .state import Floats, Ints, Node, Ranks, Worker
 
-IN_BAG, VALIDATION, OUT_OF_BAG = range(3)
 _LARGEST_BITS = int(np.float64(LARGEST_DERIVATIVE).view(np.int64))
-_FLAT = 1e-150  # a leaf of less curvature takes no step
 
 
 @record
@@ -111,7 +109,7 @@ def newton_step(bench: Bench, node: Node, mean: float, total: float) -> int:
     for i in range(n):
         terms[i] = hessians[2 * rows[i]] * (weight[rows[i]] if weight else 1.0)
     curvature = float_from_bits(bench.worker.task.add_up(terms, n)) / total
-    return bits_of(mean / curvature if curvature > _FLAT else 0.0)
+    return bits_of(mean / curvature if curvature > FLAT_CURVATURE else 0.0)
 
 
 @helper

@@ -13,13 +13,6 @@ Ranks = Pointer[np.int32]
 RANK_LANES = 2 * LANES
 NO_RANK = 2**31 - 1
 
-# How rows' amounts are laid out in 64-bit words, and with that how a split is scored. A row's mass is its
-# weight in whole units, above a count of 1 if one is needed.
-#   PACKED  one word: the weighted target above the mass
-#   RUNS    one word: the class above the mass. Rows are in class order, so each class is a run of words
-#   WORDS   the mass, then a word for each weighted target, or for each class of each output
-#   QUADS   a light node's copy of its runs: 16 bits each for four classes, or for three and the count
-PACKED, GINI_QUADS, GINI_RUNS, ENTROPY_RUNS, SQUARED_WORDS, ENTROPY_WORDS, POISSON_WORDS = range(7)
 QUAD_LIMIT = 2**15
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from ...growing import Search
 from ...packed import Criterion
 from ...records import Record, dtype_of, fields_of, start_of
+from ...tree_plan import most_nodes, words_per_row
 from .by_rows import MOST_FOUND
 from .crew import seat_together
 from .growth import MOST_DEFERRED, grow_deferred
@@ -16,7 +17,7 @@ from .ranked import Ranked
 from .search import search_shared
 from .sieve import CHUNK
 from .small import BATCH, SMALL_ROWS
-from .state import ENTROPY_RUNS, QUAD_LIMIT, Cuts, Sample, Task, Tree, Worker
+from .state import QUAD_LIMIT, Cuts, Sample, Task, Tree, Worker
 from .sums import MOST_COPIED_CUTS
 from .tallies import N_SLOTS
 
@@ -42,18 +43,13 @@ def furnish(record: Any, **lengths: int) -> None:
         address += size
 
 
-def most_leaves(task: Task) -> int:
-    return max(min(task.n_rows // task.min_leaf_rows, 2 ** min(task.max_depth, 31), task.max_leaves), 1)
-
-
 def make_room_for_sets(tree: Tree, n_entries: int) -> None:
     tree.set_room = n_entries
     furnish(tree, sets=n_entries)
 
 
 def _make_tree(task: Task, ranked: Ranked, n_seats: int, never_regrows: bool) -> Tree:
-    n = task.n_rows
-    n_nodes = min(2 * n, 2 ** min(task.max_depth + 1, 32), 4 * task.max_leaves)
+    n, n_nodes = task.n_rows, most_nodes(task)
     tree = Tree(
         set_size=np.zeros(1, np.int64),
         deferred_rows=max(n // (8 * n_seats), 256) if task.max_depth > 5 else 0,
@@ -61,7 +57,7 @@ def _make_tree(task: Task, ranked: Ranked, n_seats: int, never_regrows: bool) ->
     furnish(
         tree,
         rows=n,
-        words=task.stride * (1 if task.layout <= ENTROPY_RUNS else 1 + task.n_values),
+        words=task.stride * words_per_row(task),
         place=n * ranked.is_sparse,
         passive=n,
         passive_span=2 * n_nodes * bool(task.route_address),
@@ -105,7 +101,7 @@ def _make_worker(task: Task, ranked: Ranked, tree: Tree) -> Worker:
         worker,
         planes=n_planes,
         digest_planes=n_planes + 1,
-        digest_words=(ranked.is_sparse or has_levels) * n * (1 if task.layout <= ENTROPY_RUNS else n_planes),
+        digest_words=(ranked.is_sparse or has_levels) * n * words_per_row(task),
         quads=task.may_group * min(n, QUAD_LIMIT),
         tallies=N_SLOTS * n_tallied,
         stamps=N_SLOTS * n_columns * bool(n_tallied),

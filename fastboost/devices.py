@@ -6,14 +6,14 @@ import importlib
 import math
 import re
 import sys
+import warnings
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
-from fastboost_kernels.boosting import Booster, Job
-from fastboost_kernels.forest import Forest
-from fastboost_kernels.prediction import Predictor
 from fastboost_kernels.records import start_of
+from fastboost_kernels.tables import Column, Table, column_table, matrix_table
 
 from .threads import recent_thread_count
 
@@ -47,18 +47,16 @@ class Backend:
         return contextlib.nullcontext()
 
     def put(self, array: Any) -> Any:
-        """The array where this back end computes. Text and objects stay on the host."""
+        """The array where this back end computes. Text and objects stay on the host, and None is None."""
         return to_host(array)
+
+    def put_table(self, table: Table) -> Table:
+        """For a table that this back end read, and that its kernels will read more than once."""
+        return table
 
     def kernels(self, module: str) -> Any:
         """Imported on first use, so that importing fastboost does not import a compiler."""
         return importlib.import_module(f"{self.package}.{module}")
-
-    def booster(self, job: Job, n_threads: int) -> Booster:
-        return self.kernels("booster").Booster(job, n_threads)
-
-    def predictor(self, forest: Forest, n_columns: int, n_outputs: int) -> Predictor:
-        return self.kernels("predict").Predictor(forest, n_columns, n_outputs)
 
 
 class _Cuda(Backend):
@@ -77,12 +75,52 @@ class _Cuda(Backend):
         return self.xp.cuda.Device(self._number)
 
     def put(self, array: Any) -> Any:
-        if array.dtype.kind not in "biuf":
+        if array is None or array.dtype.kind not in "biuf":
             return array
         return self.xp.asarray(_transfer().upload(array, recent_thread_count(None)))
 
+    def put_table(self, table: Table) -> Table:
+        _transfer().require_dense(table)
+        if isinstance(table.source, list):
+            return column_table([Column(*map(self.put, column)) for column in table.source])
+        return matrix_table(self.put(table.source))
+
 
 CPU = Backend()
+
+
+class Twins(dict[Backend, Any]):
+    """`Twins("module.Class", *arguments)[backend]` is that back end's instance, built when first needed."""
+
+    def __init__(self, name: str, *arguments: Any) -> None:
+        self._name, self._arguments = name, arguments
+
+    def __missing__(self, backend: Backend) -> Any:
+        module, _, kind = self._name.rpartition(".")
+        self[backend] = twin = getattr(backend.kernels(module), kind)(*self._arguments)
+        return twin
+
+
+class Placement:
+    """Where a fitted model answers. One that was unpickled without its GPU warns once, and takes the CPU."""
+
+    def __init__(self, is_loaded: bool = False) -> None:
+        self._is_loaded = is_loaded
+        self._missing: set[str] = set()
+
+    def __reduce__(self) -> tuple[type, tuple[bool]]:
+        return Placement, (True,)
+
+    def backend(self, estimator: Any, X: Any) -> Backend:
+        device = device_for(estimator.device, X)
+        try:
+            return CPU if device in self._missing else backend_of(device)
+        except DeviceError as error:
+            if not self._is_loaded:
+                raise
+            warnings.warn(f"This loaded model predicts on the CPU. {error}", UserWarning, stacklevel=2)
+            self._missing.add(device)
+            return CPU
 
 
 def device_for(device: str, X: Any) -> str:
@@ -107,7 +145,22 @@ def require_cpu(estimator: Any, X: Any) -> None:
 @functools.cache
 def backend_of(device: str) -> Backend:
     _check_name(device)
-    return CPU if device == "cpu" else _Cuda(int(device.partition(":")[2] or 0))
+    if device == "cuda":
+        return backend_of("cuda:0")
+    return CPU if device == "cpu" else _Cuda(int(device.partition(":")[2]))
+
+
+@contextlib.contextmanager
+def running(estimator: Any, X: Any) -> Iterator[Backend]:
+    """The back end of a fit, active."""
+    backend = backend_of(device_for(estimator.device, X))
+    with backend.active():
+        yield backend
+
+
+def holder_of(array: Any) -> Backend:
+    """The back end in whose memory a NumPy or CuPy array lies."""
+    return CPU if isinstance(array, np.ndarray) else backend_of(f"cuda:{array.device.id}")
 
 
 def is_on_gpu(data: Any) -> bool:
@@ -131,8 +184,12 @@ def namespace(array: Any) -> Any:
     return np if isinstance(array, np.ndarray) else _cupy()
 
 
-def to_host(array: Any) -> np.ndarray:
-    return array if isinstance(array, np.ndarray) else _transfer().download(array, recent_thread_count(None))
+def to_host(data: Any) -> Any:
+    """A GPU array as NumPy's. Anything else is left as it is."""
+    if type(data) is np.ndarray or not is_on_gpu(data):
+        return data
+    with _gpu_of(data):
+        return _transfer().download(as_cupy(data), recent_thread_count(None))
 
 
 def beside(array: Any, other: Any) -> Any:
@@ -142,11 +199,21 @@ def beside(array: Any, other: Any) -> Any:
 
 def returned_like(result: Any, X: Any) -> Any:
     """The result as the kind of array that X is. Labels that are not numbers stay on the host."""
+    if isinstance(result, list):
+        return [returned_like(one, X) for one in result]
     if not is_on_gpu(X) or result.dtype.kind not in "biuf":
         return to_host(result)
     with _gpu_of(X):
         result = _cupy().asarray(result)
         return sys.modules["torch"].from_dlpack(result) if _is_tensor(X) else result
+
+
+def in_kind(function: Callable[[Any], Any], data: Any) -> Any:
+    """A function of NumPy or CuPy arrays, applied where `data` lies and returned as its kind of array."""
+    if isinstance(data, np.ndarray):
+        return function(data)
+    with _gpu_of(data):
+        return returned_like(function(as_cupy(data)), data)
 
 
 def _gpu_of(data: Any) -> Any:

@@ -102,7 +102,9 @@ class TreeVote(Vote):
     def _adding(self, forest: Forest, values: np.ndarray, factors: np.ndarray) -> Predictor:
         """A predictor of the nodes' values, each times its tree's factor."""
         values = values * factors[: forest.n_trees].repeat(np.diff(forest.tree_start))[:, None]
-        return CPU.predictor(forest._replace(value=values), self._n_columns, values.shape[1])
+        return CPU.kernels("predict").Predictor(
+            forest._replace(value=values), self._n_columns, values.shape[1]
+        )
 
 
 class Median:

@@ -14,7 +14,7 @@ from fastboost_kernels.forest import concatenate
 from fastboost_kernels.prediction import Link
 from fastboost_kernels.tables import Table
 
-from ..devices import Backend, backend_of, device_for
+from ..devices import Backend, running
 from ..fitting import drafted, draw_seed, forget
 from ..inputs.constraints import read_interactions, read_monotonic
 from ..inputs.sampling import hold_out, subset, weighted_rows, with_float_targets
@@ -83,8 +83,8 @@ class HistBoosting:
             raise ValueError(
                 "X_val and y_val are passed to fit while at the same time early_stopping is False."
             )
-        started, backend = time.perf_counter(), backend_of(device_for(self.device, X))
-        with drafted(self) as draft, backend.active():
+        started = time.perf_counter()
+        with running(self, X) as backend, drafted(self) as draft:
             if not self.warm_start:
                 forget(draft, "_model")
             draft._fit((X, y, sample_weight), (X_val, y_val, sample_weight_val), backend)
@@ -155,7 +155,7 @@ class HistBoosting:
         )
         forests, rounds = [model.forest], range(model.n_rounds, self.max_iter)
         try:
-            with contextlib.closing(backend.booster(job, n_threads)) as booster:
+            with contextlib.closing(backend.kernels("booster").Booster(job, n_threads)) as booster:
                 loop.boost(booster, rounds, forests, stopping, give_gradients, self.verbose)
         except FloatingPointError as error:
             raise ValueError(

@@ -8,11 +8,11 @@ from sklearn import ensemble
 
 from fastboost_kernels.prediction import Link
 
-from ..devices import Backend, beside, to_host
+from ..devices import Backend
 from ..fitting import store_parameters
 from ..inputs.targets import read_labels, weigh_classes
 from ..sklearn_adapter import HistClassifierPrivates
-from ..trees.outputs import squeezed
+from ..trees.outputs import labels_at, squeezed
 from .hist import HistBoosting
 from .objectives import Objective, classification_objective
 
@@ -157,9 +157,7 @@ class HistGradientBoostingClassifier(
         numbers = raw.argmax(axis=1) if raw.shape[1] > 1 else (raw.ravel() > 0.0).view(np.uint8)
         if len(classes) == 1:
             numbers[:] = 0
-        if classes.dtype.kind in "biuf":
-            return beside(classes, numbers).take(numbers)
-        return classes.take(to_host(numbers))
+        return labels_at(numbers, classes)
 
     def _read_y(self, y: Any, n_rows: int, backend: Backend, name: str, reset: bool) -> Any:
         self.classes_: np.ndarray

@@ -32,7 +32,7 @@ class _ModelSoFar(Model):
     """Knows the raw scores of one X. Only for any other does it put its trees together."""
 
     def __init__(self, model: Model, forests: list[Forest], X: Any, raw: Any, backend: Backend) -> None:
-        self.schema, self.baseline, self._loaded, self._engines = model.schema, model.baseline, False, {}
+        self.schema, self.baseline = model.schema, model.baseline
         self._forests, self._X, self._raw, self._backend = list(forests), X, raw, backend
 
     @functools.cached_property

@@ -132,7 +132,7 @@ class BoostedTrees:
             if self.initial and rows.index is not None:
                 scores, chosen = np.zeros((rows.table.shape[0], len(self.baseline))), scores
                 scores[rows.index] = chosen
-            scores = self.model.engine("cpu")[1].predict(rows.table, scores, Link.RAW, n_threads)
+            scores = self.model.predictors[CPU].predict(rows.table, scores, Link.RAW, n_threads)
             scores = scores if rows.index is None else scores[rows.index]
         return np.array(np.atleast_2d(scores).T, order="C")
 

@@ -9,7 +9,7 @@ from sklearn.utils.validation import validate_data
 
 from fastboost_kernels.tables import KIND_OF_DTYPE, Column, Table, column_table, matrix_table, sparse_table
 
-from ..devices import Backend, is_on_gpu
+from ..devices import Backend, Placement, is_on_gpu
 from ..sklearn_adapter import listed_categorical
 from .categories import Levels
 from .columns import SHORT, Coded, as_coded, as_number, as_numbers, holds_categories
@@ -39,12 +39,15 @@ def categorical_mask(source: Source, categorical_features: Any) -> list[bool]:
 
 
 class Schema:
-    def __init__(self, names: list[Any] | None, levels: list[Levels | None]) -> None:
+    def __init__(
+        self, names: list[Any] | None, levels: list[Levels | None], placement: Placement | None = None
+    ) -> None:
         self.names = names  # a DataFrame's column labels, of any type
         self._expects_names = bool(names) and all(type(name) is str for name in names or ())
         self.levels = levels  # None for a numeric column
         self.n_columns = len(levels)
         self.all_numeric = not any(levels)
+        self.placement = placement or Placement()  # of every model that reads X by this schema
 
     @classmethod
     def learn(
@@ -116,7 +119,8 @@ class Schema:
         return self.encode(source)
 
     def of_columns(self, columns: list[int]) -> "Schema":
-        return Schema(self.names and [self.names[c] for c in columns], [self.levels[c] for c in columns])
+        names = self.names and [self.names[c] for c in columns]
+        return Schema(names, [self.levels[c] for c in columns], self.placement)
 
     def reads_like(self, other: "Schema") -> bool:
         if self is other:

@@ -1,9 +1,15 @@
-"""What trees, forests and bags make of their mean values: labels, probabilities or targets."""
+"""What trees, forests and bags make of their mean values: labels, probabilities or targets.
+
+Values may be NumPy, CuPy or PyTorch arrays, and results are of the same kind.
+"""
 
 from collections.abc import Callable
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
+
+from ..devices import beside, in_kind, returned_like, to_host
 
 
 def describe_outputs(
@@ -17,26 +23,37 @@ def describe_outputs(
         estimator.n_classes_ = n_classes[0] if n_outputs == 1 else n_classes
 
 
-def as_probabilities(values: np.ndarray, classes: Any) -> Any:
+def as_probabilities(values: Any, classes: Any) -> Any:
     """`classes` is a `classes_`. If it is a list, so is the result: an array for each output."""
     if not isinstance(classes, list):
         return values
-    stops = np.cumsum([len(labels) for labels in classes])
-    return list(map(np.ascontiguousarray, np.split(values, stops[:-1], axis=1)))
+    ends = list(pairwise(accumulate(map(len, classes), initial=0)))
+    return in_kind(lambda array: [array[:, first:stop].copy() for first, stop in ends], values)
 
 
-def as_labels(probabilities: Any, classes: Any) -> np.ndarray:
-    if isinstance(classes, list):
-        return np.column_stack(list(map(as_labels, probabilities, classes)))
-    return classes.take(probabilities.argmax(axis=1))
+def as_labels(probabilities: Any, classes: Any) -> Any:
+    if type(probabilities) is np.ndarray:
+        return classes.take(probabilities.argmax(axis=1))
+    if not isinstance(classes, list):
+        return in_kind(lambda array: labels_at(array.argmax(axis=1), classes), probabilities)
+    columns = [to_host(as_labels(*output)) for output in zip(probabilities, classes, strict=True)]
+    return returned_like(np.column_stack(columns), probabilities[0])
+
+
+def labels_at(numbers: Any, classes: np.ndarray) -> Any:
+    """Of a NumPy or CuPy array of class numbers. Labels that are not numbers are on the host."""
+    if type(numbers) is np.ndarray or classes.dtype.kind not in "biuf":
+        return classes.take(to_host(numbers))
+    return beside(classes, numbers).take(numbers)
 
 
 def as_logarithms(probabilities: Any) -> Any:
+    """On the host, since a GPU's logarithm rounds differently."""
     if isinstance(probabilities, list):
         return list(map(as_logarithms, probabilities))
     with np.errstate(divide="ignore"):
-        return np.log(probabilities)
+        return returned_like(np.log(to_host(probabilities)), probabilities)
 
 
-def squeezed(values: np.ndarray) -> np.ndarray:
+def squeezed(values: Any) -> Any:
     return values.ravel() if values.shape[1] == 1 else values

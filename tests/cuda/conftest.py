@@ -9,6 +9,8 @@ from types import SimpleNamespace
 
 import pytest
 
+from fastboost import devices
+
 sys.path.append(str(Path(__file__).parent.parent / "kernels"))  # for its jobs and references
 
 ON_GPU = os.environ.get("FASTBOOST_TEST_GPU") == "1"
@@ -29,6 +31,8 @@ def _modules():
 
 
 @pytest.fixture(params=["gpu" if ON_GPU else "emulated"])
-def cuda(_modules):
-    """The CUDA back end's modules, and CuPy or its stand-in as `xp`."""
-    return _modules
+def cuda(_modules, monkeypatch):
+    """The CUDA back end's modules, and CuPy or its stand-in as `xp`. Estimators take `device="cuda"`."""
+    monkeypatch.setitem(sys.modules, "cupy", _modules.xp)
+    yield _modules
+    devices.backend_of.cache_clear()

@@ -1,4 +1,7 @@
-"""As much of CuPy as the launchers use, on NumPy and g++. Like CuPy, it refuses to mix in host arrays."""
+"""As much of CuPy as the product uses, on NumPy and g++.
+
+Like CuPy's, its arrays are not NumPy's, do not mix with them and never become them unasked.
+"""
 
 import contextlib
 import ctypes
@@ -22,54 +25,35 @@ _GXX = [
     "-fwrapv",
 ]
 _one_launch_at_a_time = threading.Lock()
+# Of NumPy's functions, array members and keywords: some that CuPy 14 lacks.
+_LACKING = {"block", "errstate", "geomspace", "insert", "nanquantile", "spacing", "unstack", "vecdot"}
+_LACKING |= {"ctypes", "getfield", "resize", "setflags", "count", "initial", "mode", "stable"}
 
 
-def _unwrap(value):
-    if type(value) is np.ndarray and value.ndim:
+def _unwrap(value, allows_host=False):
+    if isinstance(value, np.ndarray) and value.ndim and not allows_host:
         raise TypeError("a host array met a device array")
-    if isinstance(value, list | tuple):
-        return type(value)(map(_unwrap, value))
-    return value.view(np.ndarray) if isinstance(value, ndarray) else value
+    if type(value) in (list, tuple):
+        return type(value)(_unwrap(item, allows_host) for item in value)
+    if isinstance(value, slice):
+        return slice(*(None if end is None else int(end) for end in value.__reduce__()[1]))
+    return value._values if isinstance(value, ndarray) else value
 
 
 def _wrap(value):
-    return value.view(ndarray) if isinstance(value, np.ndarray) else value
+    if isinstance(value, list | tuple):
+        return type(value)(map(_wrap, value)) if type(value) in (list, tuple) else tuple(map(_wrap, value))
+    return ndarray(np.asarray(value)) if isinstance(value, np.ndarray | np.generic) else value
 
 
-class ndarray(np.ndarray):
-    device = SimpleNamespace(id=0)
+def _on_device(function, allows_host=False):
+    def call(*arguments, **options):
+        assert not (_LACKING | {"where"}) & options.keys(), f"CuPy lacks one of {list(options)}"
+        options = {name: _unwrap(value) for name, value in options.items()}
+        with np.errstate(all="ignore"):
+            return _wrap(function(*_unwrap(arguments, allows_host), **options))
 
-    def __array_ufunc__(self, ufunc, method, *inputs, **options):
-        return _wrap(getattr(ufunc, method)(*_unwrap(inputs), **{k: _unwrap(v) for k, v in options.items()}))
-
-    def __setitem__(self, index, value):
-        _unwrap(self)[index] = _unwrap(value)
-
-    def set(self, host):
-        assert (type(host), host.dtype, host.shape) == (np.ndarray, self.dtype, self.shape)
-        _unwrap(self)[...] = host
-
-    def get(self, out=None):
-        return _unwrap(self).copy() if out is None else np.positive(_unwrap(self), out=out)
-
-
-def __getattr__(name):
-    function = getattr(np, name)
-    return lambda *arguments, **options: _wrap(function(*_unwrap(arguments), **options))
-
-
-def asarray(values, dtype=None):
-    return _wrap(np.asarray(values, dtype))
-
-
-def asnumpy(array):
-    return np.array(array)
-
-
-def empty(shape, dtype=float):
-    array = np.empty(shape, dtype)
-    array.reshape(-1).view(np.uint8)[:] = 0x5B  # so that reading what was never written shows
-    return _wrap(array)
+    return call
 
 
 class _Context(contextlib.AbstractContextManager):
@@ -88,6 +72,98 @@ class _Context(contextlib.AbstractContextManager):
         pass
 
 
+class ndarray:
+    __cuda_array_interface__ = __hash__ = None
+    device = _Context()
+
+    def __init__(self, values):
+        assert values.dtype.kind in "biuf", f"CuPy has no arrays of {values.dtype}"
+        self._values = values
+
+    def __getattr__(self, name):
+        if name in _LACKING or name.startswith("_"):
+            raise AttributeError(name)
+        member = getattr(self._values, name)
+        if name in ("tolist", "tobytes", "item"):
+            return lambda: member()
+        return _on_device(member, allows_host=name == "take") if callable(member) else _wrap(member)
+
+    def __array__(self, *arguments, **options):
+        raise TypeError("Implicit conversion to a NumPy array is not allowed.")
+
+    def __array_ufunc__(self, ufunc, method, *inputs, **options):
+        return _on_device(getattr(ufunc, method))(*inputs, **options)
+
+    def __array_function__(self, function, types, arguments, options):
+        return __getattr__(function.__name__)(*arguments, **options)
+
+    def __getitem__(self, index):
+        index = _unwrap(index if isinstance(index, tuple) else (index,), allows_host=True)
+        part = self._values[index]
+        return ndarray(part if isinstance(part, np.ndarray) else self._values[*index, ...])
+
+    def __setitem__(self, index, value):
+        self._values[_unwrap(index, allows_host=True)] = _unwrap(value)
+
+    def __iter__(self):
+        return (self[i] for i in range(len(self)))
+
+    def __reduce__(self):
+        raise TypeError("a device array was pickled")
+
+    @property
+    def data(self):
+        return SimpleNamespace(ptr=self._values.ctypes.data)
+
+    def set(self, host):
+        assert (type(host), host.dtype, host.shape) == (np.ndarray, self.dtype, self.shape)
+        assert self.flags.forc
+        self._values[...] = host
+
+    def get(self, out=None):
+        if out is None:
+            return self._values.copy()
+        np.copyto(out, self._values, casting="no")
+        return out
+
+
+for _name in "add sub mul matmul truediv floordiv mod pow lshift rshift and or xor".split():  # noqa: SIM905
+    for _form in f"__{_name}__", f"__r{_name}__", f"__i{_name}__":
+        setattr(ndarray, _form, _on_device(getattr(np.ndarray, _form)))
+for _name in "lt le eq ne gt ge neg abs invert len bool int float repr".split():  # noqa: SIM905
+    setattr(ndarray, f"__{_name}__", _on_device(getattr(np.ndarray, f"__{_name}__")))
+
+
+def __getattr__(name):
+    if name in _LACKING or name.startswith("_"):
+        raise AttributeError(name)
+    member = getattr(np, name)
+    if isinstance(member, type) or not callable(member):
+        return member
+    function = _on_device(member)
+    for method in ("at", "reduce", "reduceat", "accumulate") if isinstance(member, np.ufunc) else ():
+        setattr(function, method, _on_device(getattr(member, method)))
+    return function
+
+
+array = _on_device(np.array, allows_host=True)
+
+
+def asarray(values, dtype=None, order=None):
+    convert = _on_device(np.asarray) if isinstance(values, ndarray) else array
+    return convert(values, dtype, order=order or "K")
+
+
+def asnumpy(values):
+    return values.get() if isinstance(values, ndarray) else np.asarray(values)
+
+
+def empty(shape, dtype=float):
+    values = np.empty(shape, dtype)
+    values.reshape(-1).view(np.uint8)[:] = 0x5B  # so that reading what was never written shows
+    return ndarray(values)
+
+
 cuda = SimpleNamespace(
     Device=_Context,
     Stream=_Context,
@@ -97,13 +173,21 @@ cuda = SimpleNamespace(
 )
 
 
+def _owner(values):
+    base = values.obj if isinstance(values, memoryview) else getattr(values, "base", None)
+    return values if base is None else _owner(base)
+
+
 def _by_value(argument):
+    """A Python integer goes as 8 bytes, but a bool or a NumPy number as its own size."""
     if argument is None or isinstance(argument, ndarray):
-        return ctypes.c_void_p(None if argument is None else argument.ctypes.data)
-    if isinstance(argument, np.ndarray):
-        assert argument.size == 1
-        return (ctypes.c_char * argument.nbytes).from_buffer_copy(argument)
-    return ctypes.c_double(argument) if isinstance(argument, float) else ctypes.c_int64(argument)
+        return ctypes.c_void_p(None if argument is None else argument.data.ptr)
+    assert type(argument) in (int, float, bool) or argument.size == 1
+    for name, value in getattr(_owner(argument), "__dict__", {}).items():  # a record's pointers
+        is_on_host = isinstance(value, np.ndarray) and not isinstance(_owner(value), bytearray)
+        assert not is_on_host, f"{name} points to host memory that is not pinned"
+    raw = np.asarray(argument).tobytes()
+    return ctypes.create_string_buffer(raw, len(raw))
 
 
 class RawModule:
@@ -129,6 +213,8 @@ class RawModule:
 
     def get_function(self, name):
         def kernel(grid, block, arguments, shared_bytes, stream, together):
+            assert grid[0] > 0 and 0 < block[0] <= 1024, f"{name}: {grid} blocks of {block}"
+            assert shared_bytes <= _Context.attributes["MaxSharedMemoryPerBlockOptin"]
             values = [_by_value(argument) for argument in arguments]
             pointers = (ctypes.c_void_p * len(values))(*map(ctypes.addressof, values))
             sizes = (ctypes.c_int * (len(values) + 1))(*map(ctypes.sizeof, values))

@@ -73,11 +73,13 @@ def _poll_trees(
     return poll.take_medians(poll, n_rows, values, spacing, scores, stride)
 
 
-def _poll(says: np.ndarray, counts: range) -> Poll:
+def whole_says(says: np.ndarray) -> np.ndarray:
     units = np.ldexp(says, 61 - len(says).bit_length() - np.frexp(says.max())[1]).astype(np.int64)
-    return Poll(
-        n_learners=len(says), says=np.maximum(units, 1), first_count=counts.start, n_outputs=len(counts)
-    )
+    return np.maximum(units, 1)
+
+
+def _poll(says: np.ndarray, counts: range) -> Poll:
+    return Poll(n_learners=len(says), says=whole_says(says), first_count=counts.start, n_outputs=len(counts))
 
 
 def weighted_median(predictions: np.ndarray, says: np.ndarray, count: int) -> np.ndarray:

@@ -1,18 +1,7 @@
-// A thread takes a row through all trees, several at once, and adds their leaves in order.
-//
-// The row waits in shared memory as float32. Rounding keeps order, so that decides every numeric split except
-// where the value and the threshold round to the same number; only then are the float64s read.
-#include "reading.cuh"
+// A thread takes a row through all trees of a `Forest`, and adds their leaves in order.
+#include "descent.cuh"
 
-#define TREES_IN_FLIGHT 4
-
-struct alignas(8) Step {
-  float threshold;  // NaN if categorical; infinite in a leaf
-  unsigned packed;  // the distance to the left child, above the used column; 0 in a leaf
-};
-
-__device__ __noinline__ bool goes_right(const Walker& forest, const DeviceTable& table, i64 row, i64 node,
-                                        int column, float x) {
+DEVICE bool goes_right(const Walker& forest, const DeviceTable& table, i64 row, i64 node, int column, float x) {
   if (x != x) return !forest.missing_left[node];
   i64 first_word = forest.category_start[node], n_words = forest.category_start[node + 1] - first_word;
   if (!n_words) return read_value(table, row, column) > forest.threshold[node];
@@ -21,42 +10,14 @@ __device__ __noinline__ bool goes_right(const Walker& forest, const DeviceTable&
   return ~forest.category_words[first_word + ((i64)level >> 6)] >> ((i64)level & 63) & 1;
 }
 
-template <class Cache>
-DEVICE double add_trees(const Walker& forest, const DeviceTable& table, i64 row, Cache value_of, i64 output,
-                        double total) {
-  const Step* steps = (const Step*)forest.steps;
-  const int column_bits = forest.column_bits, column_mask = (1u << column_bits) - 1;
-  const int last = forest.term_start[output + 1] - 1;
-  for (int term = forest.term_start[output]; term <= last; term += TREES_IN_FLIGHT) {
-    unsigned nodes[TREES_IN_FLIGHT], moving;
-#pragma unroll
-    for (int k = 0; k < TREES_IN_FLIGHT; ++k) nodes[k] = forest.terms[2 * least(term + k, last)];
-    do {
-      Step taken[TREES_IN_FLIGHT];
-      float xs[TREES_IN_FLIGHT];
-      bool is_clear = true;
-      moving = 0;
-#pragma unroll
-      for (int k = 0; k < TREES_IN_FLIGHT; ++k) {
-        taken[k] = steps[nodes[k]];
-        xs[k] = value_of(taken[k].packed & column_mask);
-        is_clear &= xs[k] < taken[k].threshold || xs[k] > taken[k].threshold;
-        moving |= taken[k].packed;
-      }
-#pragma unroll
-      for (int k = 0; k < TREES_IN_FLIGHT; ++k) {
-        if (!is_clear && taken[k].packed && !(xs[k] < taken[k].threshold || xs[k] > taken[k].threshold)) {
-          nodes[k] += goes_right(forest, table, row, nodes[k], taken[k].packed & column_mask, xs[k]);
-        }
-        nodes[k] += (taken[k].packed >> column_bits) + (xs[k] > taken[k].threshold);
-      }
-    } while (moving);
-#pragma unroll
-    for (int k = 0; k < TREES_IN_FLIGHT; ++k) {
-      if (term + k <= last) total += forest.value[nodes[k] * forest.leaf_width + forest.terms[2 * (term + k) + 1]];
-    }
-  }
-  return total;
+__device__ __noinline__ unsigned next_node(const Walker& forest, const DeviceTable& table, i64 row, unsigned node,
+                                           int column, float x) {
+  return forest.child[node] + goes_right(forest, table, row, node, column, x);
+}
+
+DEVICE void find_leaves(const Descent& descent, const DeviceTable& table, const Walker& forest, i64 row,
+                        const float* cache, unsigned (&nodes)[TREES_IN_FLIGHT]) {
+  descend(descent, cache, nodes, [&](int k, int column, float x) { return next_node(forest, table, row, nodes[k], column, x); });
 }
 
 // The twin of the links in cpu/predict_blocks.py. The logistic is a softmax of zero and the score.
@@ -70,27 +31,46 @@ DEVICE void apply_link(i64 link, double* out, i64 n_columns) {
   for (i64 k = 0; k < n_columns; ++k) out[k] /= total;
 }
 
-DEVICE void predict_rows(const Walker& forest, const DeviceTable& table, const double* start, i64 start_stride,
-                         i64 link, double* out, float* cache) {
-  const int stride = blockDim.x, n_columns = forest.n_outputs + (link == LOGISTIC_LINK);
-  cache += threadIdx.x;
-  auto value_of = [&](int column) { return cache[column * stride]; };
-  FOR_EACH_IN_GRID(row, table.n_rows) {
-    for (int column = 0; column < forest.n_used; ++column) {
-      cache[column * stride] = (float)read_value(table, row, column);
-    }
-    double* own = out + row * n_columns;
-    for (i64 k = 0; k < forest.n_outputs; ++k) {
-      own[k] = add_trees(forest, table, row, value_of, k, start[row * start_stride + k]);
-    }
-    apply_link(link, own, n_columns);
+KERNEL link_scores(const double* raw, i64 n_rows, i64 n_outputs, i64 link, double* out) {
+  const i64 n_columns = n_outputs + (link == LOGISTIC_LINK);
+  FOR_EACH_IN_GRID(row, n_rows) {
+    for (i64 k = 0; k < n_outputs; ++k) out[row * n_columns + k] = raw[row * n_outputs + k];
+    apply_link(link, out + row * n_columns, n_columns);
   }
 }
 
-// `spill` stands in for shared memory when the model uses too many columns.
-KERNEL predict(const __grid_constant__ Walker forest, const __grid_constant__ DeviceTable table, const double* start,
-               i64 start_stride, i64 link, double* out, float* spill) {
-  if (spill) predict_rows(forest, table, start, start_stride, link, out,
-                          spill + blockIdx.x * forest.n_used * blockDim.x);
-  else predict_rows(forest, table, start, start_stride, link, out, (float*)shared_memory());
+KERNEL predict(const __grid_constant__ Descent descent, const __grid_constant__ DeviceTable table,
+               const __grid_constant__ Walker forest, const double* start, i64 start_stride, i64 link, double* out) {
+  const int n_columns = forest.n_outputs + (link == LOGISTIC_LINK);
+  for_each_row(descent, table, [&](i64, i64 row, const float* cache) {
+    for (int output = 0; output < forest.n_outputs; ++output) {
+      double total = start[row * start_stride + output];
+      const int last = forest.term_start[output + 1] - 1;
+      for (int term = forest.term_start[output]; term <= last; term += TREES_IN_FLIGHT) {
+        unsigned nodes[TREES_IN_FLIGHT];
+        FOR_EACH_IN_FLIGHT(k) nodes[k] = forest.terms[2 * least(term + k, last)];
+        find_leaves(descent, table, forest, row, cache, nodes);
+        FOR_EACH_IN_FLIGHT(k) {
+          if (term + k <= last) total += forest.value[nodes[k] * forest.leaf_width + forest.terms[2 * (term + k) + 1]];
+        }
+      }
+      out[row * n_columns + output] = total;
+    }
+    apply_link(link, out + row * n_columns, n_columns);
+  });
+}
+
+// `values` has a row for each tree from `first` to `last`, whose leaves hold one number.
+KERNEL write_values(const __grid_constant__ Descent descent, const __grid_constant__ DeviceTable table,
+                    const __grid_constant__ Walker forest, i64 first, i64 last, double* values) {
+  for_each_row(descent, table, [&](i64 place, i64 row, const float* cache) {
+    for (i64 tree = first; tree <= last; tree += TREES_IN_FLIGHT) {
+      unsigned nodes[TREES_IN_FLIGHT];
+      FOR_EACH_IN_FLIGHT(k) nodes[k] = forest.tree_start[least(tree + k, last)];
+      find_leaves(descent, table, forest, row, cache, nodes);
+      FOR_EACH_IN_FLIGHT(k) {
+        if (tree + k <= last) values[(tree + k - first) * descent.n_rows + place] = forest.value[nodes[k]];
+      }
+    }
+  });
 }

@@ -174,13 +174,23 @@ class Output(Record):
 
 
 @record
+class Descent(Record):
+    """A batch of rows, and the trees that `descent.cuh` takes them down."""
+
+    steps: Pointer[np.int64]  # each node's float32 threshold, its used column and the way to its children
+    column_bits: int
+    n_used: int
+    first_row: int
+    n_rows: int
+    spill: Pointer[np.float32]  # stands in for shared memory when the trees use too many columns
+
+
+@record
 class Walker(Record):
     """A forest as `predict.cu` reads it."""
 
-    steps: Pointer[
-        np.int64
-    ]  # each node's float32 threshold, then its used column and the way to its children
-    column_bits: int
+    tree_start: Pointer[np.int64]
+    child: Pointer[np.int64]  # the left one, counted through the whole forest
     threshold: Pointer[np.float64]
     missing_left: Pointer[np.uint8]
     category_start: Pointer[np.int64]
@@ -190,4 +200,3 @@ class Walker(Record):
     terms: Pointer[np.int64]  # (n_terms, 2): a tree's root and a place in its leaves, by output
     term_start: Pointer[np.int64]
     n_outputs: int
-    n_used: int

@@ -89,12 +89,16 @@ class DeviceRecords:
         return cupy.asnumpy(self.rows[:count]).ravel().view(self._dtype)
 
 
+def require_dense(table: Table) -> None:
+    if table.is_sparse:
+        raise ValueError("Sparse X has no CUDA kernels. Use device='cpu', or make X dense.")
+
+
 class DeviceColumns:
     """Some columns of a dense table on the device. Device arrays are read where they lie."""
 
     def __init__(self, table: Table, columns: np.ndarray, n_threads: int) -> None:
-        if table.is_sparse:
-            raise ValueError("Sparse X has no CUDA kernels. Use device='cpu', or make X dense.")
+        require_dense(table)
         if hasattr(table.source, "strides"):
             self._arrays = matrix = upload(table.source, n_threads)
             fields = np.zeros((len(columns), 4), np.int64)

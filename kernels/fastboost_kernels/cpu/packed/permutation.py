@@ -5,6 +5,7 @@ number of places further on. A trial is a row with one such value. Only columns 
 which starts where the path first meets the column.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -201,7 +202,6 @@ def permutation_losses(
     seed: int,
     n_threads: int,
 ) -> np.ndarray:
-    """Trees that lack fewer than two rows have no say."""
     n_rows, n_columns = table.shape
     if y.shape != (len(packed.n_classes) or packed.n_values, n_rows) or (
         weight is not None and len(weight) != n_rows
@@ -214,18 +214,11 @@ def permutation_losses(
     task |= {"y": y, "n_table_rows": n_rows, "n_outputs": len(y), "weight": weight}
     task["class_start"] = offsets(packed.n_classes) if packed.n_classes else None
 
-    def rises_of(tree: int) -> tuple[np.ndarray, np.ndarray] | None:
-        rng = np.random.default_rng([seed, tree])
-        rows = rng.permutation(np.flatnonzero(np.unpackbits(absent[tree], count=n_rows, bitorder="little")))
-        total = len(rows) if weight is None else weight[rows].sum()
-        if len(rows) < 2 or total == 0:
-            return None
+    def rises_of(tree: int, rows: np.ndarray, key: int) -> np.ndarray:
         parent, depth = np.empty((2, packed.tree_start[tree + 1] - packed.tree_start[tree]), np.int32)
         trace_nodes(walk.trees, tree, tree + 1, parent, depth)
         room, rises = _BATCH + min(n_columns, len(parent)), np.zeros(n_columns)
-        shuffle = Shuffle(
-            **task, tree=tree, parent=parent, rows=rows, n_rows=len(rows), key=rng.integers(2**63)
-        )
+        shuffle = Shuffle(**task, tree=tree, parent=parent, rows=rows, n_rows=len(rows), key=key)
         shuffle.set(
             trials=np.zeros(room, Trial),
             reached=np.empty(room, np.int32),
@@ -233,14 +226,36 @@ def permutation_losses(
             rises=rises,
         )
         _add_rises(shuffle, np.empty(len(rows), np.int32), np.empty(LISTS_END, np.int32))
-        columns = np.flatnonzero(rises)
-        return columns, rises[columns] / total
+        return rises
 
     for each in _add_rises, _run_trials, _loss, read, trace_nodes:
         each.compile()
+    return mean_rises(rises_of, table.shape, weight, absent, seed, n_threads)
+
+
+def mean_rises(
+    rises_of: Callable[[int, np.ndarray, int], np.ndarray],
+    shape: tuple[int, int],
+    weight: Any,
+    absent: np.ndarray,
+    seed: int,
+    n_threads: int,
+) -> np.ndarray:
+    """`rises_of(tree, rows, key)` gives each column's sum. A tree needs two absent rows to have a say."""
+
+    def try_tree(tree: int) -> tuple[np.ndarray, np.ndarray] | None:
+        rng = np.random.default_rng([seed, tree])
+        rows = rng.permutation(np.flatnonzero(np.unpackbits(absent[tree], count=shape[0], bitorder="little")))
+        total = len(rows) if weight is None else weight[rows].sum()
+        if len(rows) < 2 or total == 0:
+            return None
+        rises = rises_of(tree, rows, int(rng.integers(2**63)))
+        columns = np.flatnonzero(rises)
+        return columns, rises[columns] / total
+
     with Team(n_threads) as team:
-        found = [each for each in team.each(rises_of, range(packed.n_trees)) if each]
-    mean = np.zeros(n_columns)
+        found = [each for each in team.each(try_tree, range(len(absent))) if each]
+    mean = np.zeros(shape[1])
     for columns, rises in found:
         mean[columns] += rises / len(found)
     return mean

@@ -11,7 +11,7 @@ from ..memory import as_int, pointer_to
 from ..simd import bits_of, float_from_bits
 from .nodes import Trees, link_of, nodes_of, number_of
 
-_TIE = 1 - 2.0**-47  # a level that rounding put just above a cumulative weight still counts as reached
+TIE = 1 - 2.0**-47  # a level that rounding put just above a cumulative weight still counts as reached
 _STRIDE = 16
 
 
@@ -110,6 +110,6 @@ def find_quantiles(
     for row in range(n_rows):
         count = _collect(points, leaves + row, n_rows, scratch, weights)
         for k in range(n_levels):
-            wanted = max(as_int(levels[k] * _TIE * (n_trees * points.tree_weight)), 1)
+            wanted = max(as_int(levels[k] * TIE * (n_trees * points.tree_weight)), 1)
             out[row * n_levels + k] = float_from_bits(order_key(_select(scratch, weights, count, wanted)))
     return 0

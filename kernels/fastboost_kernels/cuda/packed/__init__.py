@@ -1,0 +1,1 @@
+"""What reads deep trees on the device."""

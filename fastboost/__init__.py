@@ -7,6 +7,12 @@ from .boosting.classic_estimators import GradientBoostingClassifier, GradientBoo
 from .boosting.hist_classifier import HistGradientBoostingClassifier
 from .boosting.hist_regressor import HistGradientBoostingRegressor
 from .boosting.least_squares import L2BoostRegressor, LogitBoostClassifier
+from .combining.blending import BlendingClassifier, BlendingRegressor
+from .combining.fold_ensemble import FoldEnsembleClassifier, FoldEnsembleRegressor
+from .combining.greedy import GreedyEnsembleClassifier, GreedyEnsembleRegressor
+from .combining.selection import select_members
+from .combining.stacking import StackingClassifier, StackingRegressor
+from .combining.voting import VotingClassifier, VotingRegressor
 from .devices import get_config, set_config
 from .neighbors.supervised import KNeighborsClassifier, KNeighborsRegressor
 from .neighbors.unsupervised import NearestNeighbors
@@ -28,6 +34,8 @@ __all__ = [
     "AdaBoostRegressor",
     "BaggingClassifier",
     "BaggingRegressor",
+    "BlendingClassifier",
+    "BlendingRegressor",
     "DecisionTreeClassifier",
     "DecisionTreeRegressor",
     "EasyEnsembleClassifier",
@@ -35,8 +43,12 @@ __all__ = [
     "ExtraTreeRegressor",
     "ExtraTreesClassifier",
     "ExtraTreesRegressor",
+    "FoldEnsembleClassifier",
+    "FoldEnsembleRegressor",
     "GradientBoostingClassifier",
     "GradientBoostingRegressor",
+    "GreedyEnsembleClassifier",
+    "GreedyEnsembleRegressor",
     "HistGradientBoostingClassifier",
     "HistGradientBoostingRegressor",
     "KNeighborsClassifier",
@@ -46,6 +58,11 @@ __all__ = [
     "NearestNeighbors",
     "RandomForestClassifier",
     "RandomForestRegressor",
+    "StackingClassifier",
+    "StackingRegressor",
+    "VotingClassifier",
+    "VotingRegressor",
     "get_config",
+    "select_members",
     "set_config",
 ]

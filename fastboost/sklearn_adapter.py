@@ -3,7 +3,7 @@
 import functools
 import warnings
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from numbers import Integral, Real
 from types import SimpleNamespace
 from typing import Any, ClassVar, NamedTuple, TypeVar
@@ -12,7 +12,7 @@ import numpy as np
 from sklearn import ensemble, neighbors
 from sklearn._loss import link as links
 from sklearn._loss import loss as losses
-from sklearn.ensemble._base import _set_random_states
+from sklearn.ensemble._base import _BaseHeterogeneousEnsemble, _set_random_states
 from sklearn.ensemble._hist_gradient_boosting.common import PREDICTOR_RECORD_DTYPE
 from sklearn.ensemble._hist_gradient_boosting.predictor import TreePredictor
 from sklearn.neighbors._base import NeighborsBase, _check_precomputed
@@ -22,6 +22,7 @@ from sklearn.utils._param_validation import (
     HasMethods,
     Hidden,
     Interval,
+    RealNotInt,
     StrOptions,
     validate_parameter_constraints,
 )
@@ -404,4 +405,84 @@ class EasyEnsemblePrivates:
         ],
         "replacement": ["boolean"],
         "correct_prior": ["boolean"],
+    }
+
+
+NamedMembers: Any = _BaseHeterogeneousEnsemble  # their parameters are the ensemble's, by name
+_COMBINING = ensemble.StackingClassifier._parameter_constraints | {
+    "estimator": [HasMethods(["fit", "predict"])],
+    "stack_method": [StrOptions({"auto", "logit", "predict_proba", "decision_function", "predict"})],
+    "holdout": [
+        Interval(RealNotInt, 0, 1, closed="neither"),
+        Interval(Integral, 1, None, closed="left"),
+        HasMethods(["split", "get_n_splits"]),
+        Iterable,
+    ],
+    "refit": ["boolean"],
+    "voting": [StrOptions({"hard", "soft", "majority"})],
+    "reject_label": "no_validation",
+    "weights": ["array-like", StrOptions({"validation"}), None],
+    "flatten_transform": ["boolean"],
+    "scoring": [str, callable, None],
+    "n_rounds": [Interval(Integral, 1, None, closed="left")],
+    "random_state": ["random_state"],
+}
+
+
+def combining_privates(kind: Kind) -> Kind:
+    combiner: Any = kind
+    combiner._parameter_constraints = {name: _COMBINING[name] for name in combiner._get_param_names()}
+    return kind
+
+
+class StackingPrivates:
+    _widths: list[int]
+
+    @property
+    def _n_feature_outs(self) -> list[int]:
+        return self._widths
+
+
+def count_rows(X: Any) -> int:
+    return _num_samples(X)
+
+
+def checked_members(combiner: Any) -> list[tuple[str, Any]]:
+    """The named members, but for those that are "drop"."""
+    return [pair for pair in zip(*combiner._validate_estimators(), strict=True) if pair[1] != "drop"]
+
+
+def refuse_unrouted(router: Any, parameters: dict[str, Any]) -> None:
+    """Without metadata routing, `fit` takes only weights and groups."""
+    _raise_for_params(parameters, router, "fit", allow=["sample_weight", "groups"])
+
+
+def routed_to_members(
+    router: Any, names: list[str], parameters: dict[str, Any]
+) -> tuple[dict[str, dict[str, Any]], Any]:
+    """What each member's `fit` is to be given, and the groups of the splitter that is routed to as `cv`."""
+    groups, others = parameters.get("groups"), {k: v for k, v in parameters.items() if k != "groups"}
+    if not _routing_enabled():
+        return dict.fromkeys(names, others), groups
+    routing = router.get_metadata_routing()
+    routes = process_routing(router, "fit", **parameters if routing.consumes("fit", ["groups"]) else others)
+    if "cv" in routing._route_mappings:
+        groups = routes["cv"]["split"].get("groups", groups)
+    return {name: dict(routes[name]["fit"]) for name in names}, groups
+
+
+def routed_to_final(stack: Any, parameters: dict[str, Any]) -> dict[str, Any]:
+    """What the final estimator's `predict` is to be given."""
+    if not _routing_enabled():
+        return parameters
+    return process_routing(stack, "predict", **parameters)["final_estimator_"]["predict"]
+
+
+def taken_by_fit(final: Any, parameters: dict[str, Any]) -> dict[str, Any]:
+    """The weights always, since the final estimator need not request them, and what else it has a use for."""
+    requested = get_routing_for_object(final).consumes("fit", parameters) if _routing_enabled() else ()
+    return {
+        name: value
+        for name, value in parameters.items()
+        if name == "sample_weight" or name in requested or has_fit_parameter(final, name)
     }

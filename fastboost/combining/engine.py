@@ -63,7 +63,7 @@ def cross_fit(
     time_limit: float = math.inf,
     verbose: int = 0,
 ) -> list[CrossFit]:
-    """One result for each member. Raises TimeoutError if a fit has yet to start after `time_limit` seconds."""
+    """One result for each member. Raises TimeoutError if a fit would start after `time_limit` seconds."""
     groups = [
         [Job(member)] * refit
         + [Job(member, *fold, keep_folds, f"on fold {number}") for number, fold in enumerate(folds, 1)]
@@ -76,7 +76,7 @@ def cross_fit(
         seconds = sum(outcome.seconds for outcome in outcomes)
         model = outcomes.pop(0).model if refit else None
         with blamed(member.name, "across folds"):
-            predictions = _gathered([outcome.predictions for outcome in outcomes], folds, len(y))
+            predictions = gathered([outcome.predictions for outcome in outcomes], folds, len(y))
         fold_models = [outcome.model for outcome in outcomes if keep_folds]
         results.append(CrossFit(predictions, fold_models, model, seconds))
     return results
@@ -108,17 +108,6 @@ def fit_jobs(
     return run_jobs(work, seeded, are_ours, n_jobs, max(_MOST_CELLS_AT_ONCE // max(n_cells, 1), 1), verbose)
 
 
-def fit_weighted(model: Any, X: Any, y: np.ndarray, parameters: Mapping[str, Any]) -> Any:
-    try:
-        model.fit(X, y, **parameters)
-    except TypeError as error:
-        if "unexpected keyword argument 'sample_weight'" not in str(error):
-            raise
-        message = f"Underlying estimator {type(model).__name__} does not support sample weights."
-        raise TypeError(message) from error
-    return model
-
-
 def _seeds(estimator: Any) -> dict[str, int]:
     """Drawn in advance: threads would take from NumPy's global generator in any order."""
     parameters = estimator.get_params(deep=True).items()
@@ -137,7 +126,8 @@ def _fit(seeded: tuple[Job, dict[str, int]], X: Any, y: np.ndarray, deadline: fl
             model.set_params(**seeds)
         if job.train is None:
             with reporting_time(member.announcement):
-                fitted = fit_weighted(model, X, y, member.parameters)
+                model.fit(X, y, **member.parameters)
+            fitted = model
         else:
             fitted = _fit_rows(model, member, X, y, job.train)
         if seeds:
@@ -149,19 +139,19 @@ def _fit(seeded: tuple[Job, dict[str, int]], X: Any, y: np.ndarray, deadline: fl
 
 
 def _fit_rows(model: Any, member: Member, X: Any, y: np.ndarray, rows: np.ndarray) -> Any:
-    if is_frozen(model):
-        return model
     part, y = take_rows(X, rows), y[rows]
-    if member.classes is not None and np.ptp(y) == 0:  # which most classifiers refuse
+    if member.classes is not None and np.ptp(y) == 0 and not is_frozen(model):  # most refuse one class
         return DummyClassifier().fit(part, y)
     parameters = take_parameters(X, dict(member.parameters), rows)
     if not (hasattr(model, "__sklearn_tags__") and get_tags(model).input_tags.pairwise):
-        return fit_weighted(model, part, y, parameters)
+        model.fit(part, y, **parameters)
+        return model
     own_columns = FunctionTransformer(take_columns, kw_args={"index": rows})  # they stand for training rows
-    return make_pipeline(own_columns, fit_weighted(model, own_columns.transform(part), y, parameters))
+    return make_pipeline(own_columns, model.fit(own_columns.transform(part), y, **parameters))
 
 
-def _gathered(parts: list[Any], folds: Sequence[Fold], n_rows: int) -> np.ndarray:
+def gathered(parts: list[Any], folds: Sequence[Fold], n_rows: int) -> np.ndarray:
+    """For each row, the mean of the folds' predictions of it; NaN if there are none."""
     if len(shapes := {part.shape[1:] for part in parts}) > 1:
         raise ValueError(f"The shape of a row's prediction varies: {sorted(shapes)}.")
     total, counts = np.zeros((n_rows, *shapes.pop())), np.zeros(n_rows)

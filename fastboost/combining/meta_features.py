@@ -1,9 +1,9 @@
 """Members' predictions as the columns of the next layer."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-import narwhals.stable.v2 as nw
+import narwhals as nw
 import numpy as np
 from scipy import sparse, special
 
@@ -28,14 +28,14 @@ def side_by_side(predictions: Iterable[np.ndarray], method: str, n_classes: int 
     return np.hstack([as_columns(one, method, n_classes) for one in predictions])
 
 
-def before_features(columns: np.ndarray, names: Sequence[str], X: Any) -> Any:
+def before_features(columns: np.ndarray, name_columns: Callable[[], Sequence[str]], X: Any) -> Any:
     """The columns and then X's own. A DataFrame stays one if an array would lose its categories."""
     if sparse.issparse(X):
         return sparse.hstack([columns, X], format=X.format)
     frame = nw.from_native(X, eager_only=True) if is_frame(X) else None
     if frame is None or all(kind.is_numeric() or kind == nw.Boolean for kind in frame.schema.values()):
         return np.hstack([columns, X if frame is None else frame.select(nw.all().cast(nw.Float64))])
-    frame = frame.rename({name: str(name) for name in frame.columns})
+    frame, names = frame.rename({name: str(name) for name in frame.columns}), name_columns()
     if taken := set(names) & set(frame.columns):
         raise ValueError(f"X has columns named {sorted(taken)}, as the members' are. Rename the members.")
     added = [

@@ -1,0 +1,197 @@
+"""What the combining estimators share: reading the call, routing its metadata, and asking the members."""
+
+import inspect
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from sklearn.base import is_classifier
+from sklearn.frozen import FrozenEstimator
+from sklearn.utils import Bunch
+from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping
+from sklearn.utils.validation import check_is_fitted
+
+from ..devices import CPU
+from ..fitting import drafted, forget
+from ..inputs.targets import read_labels, read_targets, read_weights
+from ..sklearn_adapter import (
+    check_parameters,
+    checked_members,
+    count_rows,
+    refuse_unrouted,
+    routed_to_members,
+)
+from ..threads import share_of, sharing
+from .engine import CrossFit, Member, cross_fit
+from .folds import Fold, predicted_rows, split_rows
+from .members import answer, blamed, is_frozen
+from .pooling import mean_of
+
+
+class Training(NamedTuple):
+    X: Any
+    y: np.ndarray  # targets or class numbers
+    classes: np.ndarray | None
+    members: list[Member]
+    groups: Any
+    parameters: dict[str, Any]  # all that `fit` was given
+
+    def weight(self) -> np.ndarray | None:
+        return read_weights(self.parameters.get("sample_weight"), len(self.y), CPU, "sample_weight")
+
+
+class Combiner:
+    """An entry of `estimators_` is a fitted member or, where fold models are kept, a list of them."""
+
+    estimators: list[tuple[str, Any]]
+    estimators_: list[Any]
+    classes_: Any
+    cv: Any
+    n_jobs: int | None
+
+    def fit(self, X: Any, y: Any, **fit_params: Any) -> Self:
+        """Fit the members and combine them.
+
+        Parameters
+        ----------
+        X : array, sparse matrix, DataFrame or list
+            Whatever the members take. Only its rows are picked.
+        y : array-like of shape (n_samples,)
+            Labels or targets.
+        **fit_params : dict
+            `sample_weight`, for every member; `groups`, of rows that a split must keep together; and, under
+            metadata routing, whatever the members request.
+        """
+        with drafted(self) as draft:
+            check_parameters(draft)
+            forget(draft, "oof_predictions_", "weights_", "feature_names_in_")
+            draft._fit(draft._read(X, y, fit_params))
+        return self
+
+    @property
+    def n_features_in_(self) -> int:
+        """The width of X in fit, if the first member has one."""
+        if "estimators_" not in vars(self):
+            raise AttributeError(f"{type(self).__name__} object has no attribute n_features_in_")
+        return _models(self.estimators_[0])[0].n_features_in_
+
+    def get_metadata_routing(self) -> MetadataRouter:
+        """Metadata goes from `fit` to the members' `fit` and the splitter's `split`."""
+        router = MetadataRouter(owner=self)
+        for name, estimator in self._given_members():
+            router.add(**{name: estimator}, method_mapping=MethodMapping().add(caller="fit", callee="fit"))
+        if hasattr(self._splitter, "get_n_splits"):
+            router.add(cv=self._splitter, method_mapping=MethodMapping().add(caller="fit", callee="split"))
+        return router
+
+    @property
+    def _splitter(self) -> Any:
+        return self.cv
+
+    @property
+    def _is_prefit(self) -> bool:
+        return isinstance(self._splitter, str) and self._splitter == "prefit"
+
+    def _given_members(self) -> list[tuple[str, Any]]:
+        return self.estimators
+
+    def _checked_members(self) -> list[tuple[str, Any]]:
+        pairs = checked_members(self)
+        return [(name, FrozenEstimator(one)) for name, one in pairs] if self._is_prefit else pairs
+
+    def _read(self, X: Any, y: Any, parameters: dict[str, Any]) -> Training:
+        refuse_unrouted(self, parameters)
+        pairs = self._checked_members()
+        for name, estimator in pairs:
+            if self._is_prefit or is_frozen(estimator):
+                with blamed(name, "as a fitted member"):
+                    check_is_fitted(estimator)
+        parameters = {name: value for name, value in parameters.items() if value is not None}
+        routes, groups = routed_to_members(self, [name for name, _ in pairs], parameters)
+        for name, estimator in pairs:
+            check_takes_weights(name, estimator, routes[name])
+        y, classes = self._read_y(y, count_rows(X), [estimator for _, estimator in pairs])
+        method = "predict" if classes is None else "shares"
+        members = [
+            Member(name, estimator, method, classes, routes[name] | nested_groups(estimator, groups))
+            for name, estimator in pairs
+        ]
+        return Training(X, y, classes, members, groups, parameters)
+
+    def _read_y(self, y: Any, n_rows: int, estimators: list[Any]) -> tuple[np.ndarray, np.ndarray | None]:
+        if not is_classifier(self):
+            if len(targets := read_targets(y, n_rows, CPU, "y")) > 1:
+                raise ValueError(f"y should be a 1d array, got an array of shape {targets.T.shape} instead.")
+            return targets[0], None
+        classes, numbers = read_labels(y, n_rows, CPU, "y")
+        known = [estimator.classes_ for estimator in estimators if is_frozen(estimator)]
+        if known and any(not set(labels) <= set(classes) for labels in known):
+            if any(set(labels).isdisjoint(classes) for labels in known):
+                raise ValueError(f"A fitted member knows none of the labels in y: {classes[:5].tolist()}.")
+            classes, numbers = read_labels(y, n_rows, CPU, "y", np.unique(np.concatenate([classes, *known])))
+        self.classes_ = classes
+        return numbers.astype(np.intp), classes
+
+    def _folds(self, training: Training) -> list[Fold]:
+        return split_rows(self.cv, training.X, training.y, training.groups, is_classifier(self))
+
+    def _cross_fit(self, training: Training, **options: Any) -> tuple[list[CrossFit], np.ndarray]:
+        """The members' results and the rows that they predict. Fitted members predict all, as they are."""
+        X, y, members = training.X, training.y, training.members
+        if self._is_prefit:
+            fits = [
+                CrossFit(self._ask(one.name, one.estimator, X, one.method, one.classes), [], one.estimator, 0)
+                for one in members
+            ]
+            return fits, np.arange(len(y))
+        folds = self._folds(training)
+        fits = cross_fit(members, X, y, folds, n_jobs=self.n_jobs, **options)
+        return fits, predicted_rows(folds, len(y))
+
+    def _adopt(self, members: Sequence[Member], entries: list[Any]) -> None:
+        self.estimators_ = entries
+        named = {member.name: entry for member, entry in zip(members, entries, strict=True)}
+        self.named_estimators_ = Bunch(**{name: named.get(name, "drop") for name, _ in self.estimators})
+        self._adopt_feature_names()
+
+    def _adopt_feature_names(self) -> None:
+        for entry in self.estimators_:
+            if hasattr(model := _models(entry)[0], "feature_names_in_"):
+                self.feature_names_in_ = model.feature_names_in_
+
+    def _named_entries(self) -> list[tuple[str, Any]]:
+        check_is_fitted(self, "estimators_")
+        names = {id(entry): name for name, entry in vars(self).get("named_estimators_", {}).items()}
+        return [(names.get(id(entry), type(entry).__name__), entry) for entry in self.estimators_]
+
+    def _answers(self, X: Any, method: str) -> Iterator[np.ndarray]:
+        entries, classes = self._named_entries(), getattr(self, "classes_", None)
+        return (self._ask(name, entry, X, method, classes) for name, entry in entries)
+
+    def _ask(self, name: str, entry: Any, X: Any, method: str, classes: np.ndarray | None) -> np.ndarray:
+        with blamed(name, "to predict"), sharing(share_of(self.n_jobs)):
+            if not isinstance(entry, list):
+                return answer(entry, X, method, classes)
+            return mean_of(answer(model, X, method, classes) for model in entry)
+
+
+def check_takes_weights(name: str, estimator: Any, parameters: dict[str, Any]) -> None:
+    if "sample_weight" in parameters:
+        try:
+            inspect.signature(estimator.fit).bind_partial(sample_weight=None)
+        except TypeError:
+            message = f"Underlying estimator {type(estimator).__name__} does not support sample weights."
+            raise TypeError(f"{message} It is member {name!r}.") from None
+
+
+def nested_groups(estimator: Any, groups: Any) -> dict[str, Any]:
+    """An ensemble inside another splits the rows again, and must keep the same groups whole."""
+    return {"groups": groups} if groups is not None and isinstance(estimator, Combiner) else {}
+
+
+def kept(fit: CrossFit) -> Any:
+    return fit.fold_models or fit.model
+
+
+def _models(entry: Any) -> list[Any]:
+    return entry if isinstance(entry, list) else [entry]

@@ -1,0 +1,92 @@
+"""The models of a cross-validation, as one."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, RegressorMixin
+from sklearn.utils import Tags, get_tags
+
+from ..fitting import store_parameters
+from ..sklearn_adapter import combining_privates
+from .base import Combiner, Training
+from .docstrings import documented
+from .pooling import majority_winners, mean_of, winners
+
+_OWN_ENTRIES = {
+    "cv": ("int, splitter or iterable of splits", "A number of folds keeps `groups` whole."),
+    "estimators_": ("list", "The model of each fold."),
+    "oof_predictions_": (
+        "ndarray of shape (n_samples,) or (n_samples, n_classes)",
+        "Each row's target or probabilities, by the models that did not see it. NaN where no fold tests it.",
+    ),
+}
+
+
+class FoldEnsemble(Combiner, MetaEstimatorMixin, BaseEstimator):
+    estimator: Any
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags = get_tags(self.estimator).input_tags
+        return tags
+
+    @property
+    def _is_prefit(self) -> bool:
+        return False
+
+    def _given_members(self) -> list[tuple[str, Any]]:
+        return [("estimator", self.estimator)]
+
+    def _checked_members(self) -> list[tuple[str, Any]]:
+        if get_tags(self.estimator).estimator_type != (kind := get_tags(self).estimator_type):
+            raise ValueError(f"The estimator {type(self.estimator).__name__} should be a {kind}.")
+        return self._given_members()
+
+    def _fit(self, training: Training) -> None:
+        (fit,), _ = self._cross_fit(training, keep_folds=True)
+        self.estimators_, self.oof_predictions_ = fit.fold_models, fit.predictions
+        self._adopt_feature_names()
+
+
+@documented("classes_", **_OWN_ENTRIES)
+@combining_privates
+class FoldEnsembleClassifier(ClassifierMixin, FoldEnsemble):
+    """A classifier fitted to each fold. The folds' models average their probabilities, or vote."""
+
+    voting: str
+    reject_label: Any
+
+    def __init__(
+        self,
+        estimator: Any,
+        *,
+        cv: Any = 10,
+        voting: str = "soft",
+        reject_label: Any = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        store_parameters(self, locals())
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The winning label of each row, (n_samples,)."""
+        shares = self.predict_proba(X)
+        if self.voting == "majority":
+            return majority_winners(shares, self.classes_, self.reject_label)
+        return winners(shares, self.classes_)
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """The mean probabilities in soft voting, if the models have any; else the shares of the vote."""
+        return mean_of(self._answers(X, "shares" if self.voting == "soft" else "votes"))
+
+
+@documented(**_OWN_ENTRIES)
+@combining_privates
+class FoldEnsembleRegressor(RegressorMixin, FoldEnsemble):
+    """The mean of a regressor fitted to each fold."""
+
+    def __init__(self, estimator: Any, *, cv: Any = 10, n_jobs: int | None = None) -> None:
+        store_parameters(self, locals())
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The mean of the folds' models, (n_samples,)."""
+        return mean_of(self._answers(X, "predict"))

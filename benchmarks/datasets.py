@@ -157,4 +157,6 @@ def load(name: str, folder: Path) -> Dataset:
     if name != "sms_spam":
         return data
     words = TfidfVectorizer()
-    return data._replace(X=words.fit_transform(data.X.iloc[:, 0]), X_test=words.transform(data.X_test.iloc[:, 0]))
+    return data._replace(
+        X=words.fit_transform(data.X.iloc[:, 0]), X_test=words.transform(data.X_test.iloc[:, 0])
+    )

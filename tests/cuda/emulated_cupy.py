@@ -60,6 +60,7 @@ class _Context(contextlib.AbstractContextManager):
     """Stands for a device and for a stream."""
 
     id = 0
+    mem_info = 2**30, 2**31
     attributes = {"MaxSharedMemoryPerBlockOptin": 2**17, "MultiProcessorCount": 3}  # noqa: RUF012
 
     def __init__(self, *arguments, **options):
@@ -176,6 +177,10 @@ cuda = SimpleNamespace(
 def _owner(values):
     base = values.obj if isinstance(values, memoryview) else getattr(values, "base", None)
     return values if base is None else _owner(base)
+
+
+def get_default_memory_pool():
+    return SimpleNamespace(free_bytes=lambda: 0)
 
 
 def _by_value(argument):

@@ -1,13 +1,16 @@
-// Runs CUDA C on the host, a fibre for each thread. It finds errors of logic, and says nothing of races or speed.
+// Runs CUDA C on the host, a fibre for each thread. It finds errors of logic and missing barriers, but
+// says nothing of finer races, the memory model or speed.
 #include <setjmp.h>
 #include <ucontext.h>
 
+#include <algorithm>
 #include <cmath>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
 #include <functional>
 #include <memory>
+#include <random>
 #include <type_traits>
 #include <utility>
 #include <vector>
@@ -49,7 +52,8 @@ struct Fibre {
   bool has_started = false, is_done = false;
 };
 
-constexpr size_t STACK_BYTES = 1 << 16;
+constexpr size_t STACK_BYTES = (1 << 16) + 320;  // not a power of two, or all would share a set of the cache
+static std::minstd_rand chance;
 static Fibre* current;
 static jmp_buf scheduler;
 static std::function<void()> body;
@@ -98,14 +102,25 @@ static bool run_blocks(unsigned first, unsigned n_blocks, size_t shared_bytes) {
   for (unsigned i = 0; i < fibres.size(); ++i) {
     fibres[i].block_number = first + i / blockDim.x, fibres[i].thread = i % blockDim.x, fibres[i].block = &blocks[i / blockDim.x];
   }
-  for (size_t n_done = 0, pass = 0; n_done < fibres.size(); ++pass) {
+  // Warps take turns in a shuffled order, and each runs as far as it can: code must not lean on one order.
+  std::vector<size_t> warps;
+  for (size_t i = 0; i < fibres.size(); ++i) {
+    if (fibres[i].thread % 32 == 0) warps.push_back(i);
+  }
+  for (size_t n_done = 0; n_done < fibres.size();) {
     bool has_moved = false;
-    for (size_t turn = 0; turn < fibres.size(); ++turn) {
-      size_t i = pass & 1 ? turn : fibres.size() - 1 - turn;  // code must not lean on one order
-      Fibre& fibre = fibres[i];
-      if (fibre.is_done || (fibre.barrier && fibre.barrier->generation == fibre.generation)) continue;
-      resume(fibre, &stacks[i * STACK_BYTES]);
-      has_moved = true, n_done += fibre.is_done;
+    std::shuffle(warps.begin(), warps.end(), chance);
+    for (size_t warp : warps) {
+      for (bool goes_on = true; std::exchange(goes_on, false);) {
+        for (unsigned turn = 0, flip = chance() % 32; turn < 32; ++turn) {
+          size_t i = warp + (turn ^ flip);
+          if (fibres[warp].thread + (turn ^ flip) >= blockDim.x) continue;
+          Fibre& fibre = fibres[i];
+          if (fibre.is_done || (fibre.barrier && fibre.barrier->generation == fibre.generation)) continue;
+          resume(fibre, &stacks[i * STACK_BYTES]);
+          has_moved = true, n_done += fibre.is_done, goes_on = goes_on || fibre.barrier;  // not if it only sleeps
+        }
+      }
     }
     if (!has_moved) return false;
   }

@@ -7,7 +7,7 @@ import cupy
 import numpy as np
 
 from ..bins import GrownNode
-from ..boosting import Job, LossKind, Rounds, Rows, join_rounds
+from ..boosting import Job, LossKind, Rounds, join_rounds
 from ..cpu.arithmetic import INFINITY_BITS
 from ..cpu.export import to_forest
 from ..cpu.team import Team
@@ -17,22 +17,18 @@ from .launch import ROW_THREADS, current_gpu
 from .layout import make_fit
 from .leaves import Residuals, find_delta, refitted_values
 from .state import LossSum, Objective, Output
-from .transfer import DeviceRecords, upload
+from .transfer import DeviceRecords, upload, upload_rows
 
 _BATCH_NODES = 2**20
 _BATCH_SECONDS = 0.25  # Ctrl-C waits for the batch
-
-
-def _on_device(rows: Rows | None, n_threads: int) -> Any:
-    return rows and Rows(rows.table, *(upload(array, n_threads) for array in rows[1:]))
 
 
 class Booster:
     def __init__(self, job: Job, n_threads: int) -> None:
         self._gpu, self._next_round, self._batch_rounds = current_gpu(), job.first_round, 1
         self._job = job = job._replace(
-            training=_on_device(job.training, n_threads),
-            validation=_on_device(job.validation, n_threads),
+            training=upload_rows(job.training, n_threads),
+            validation=upload_rows(job.validation, n_threads),
             scores=upload(job.scores, n_threads),
         )
         with Team(n_threads) as team:
@@ -100,7 +96,7 @@ class Booster:
                 drawn = fit.rows[: fit.progress.get()["n_drawn"].item()].copy()
             _, _, y, weight = self._job.training
             residuals = Residuals.of(
-                y[output % len(y)], fit.scores[output, : fit.n_training], weight, rules, drawn
+                y[output % len(y)] - fit.scores[output, : fit.n_training], weight, rules.weight_scale, drawn
             )
             if loss.kind == LossKind.HUBER:
                 objective.delta = find_delta(residuals, loss.quantiles[output])

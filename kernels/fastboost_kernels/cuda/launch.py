@@ -36,6 +36,10 @@ class Gpu(NamedTuple):
         values = tuple(_by_value(x) if isinstance(x, Record) else x for x in arguments)
         _function(self, name)((n_blocks,), (n_threads,), values, shared_bytes, None, together)
 
+    def free_bytes(self) -> int:
+        """CuPy's pool gives back what it holds before an allocation fails."""
+        return cupy.cuda.Device(self.number).mem_info[0] + cupy.get_default_memory_pool().free_bytes()
+
     def over_rows(self, name: str, n_rows: int, *arguments: Any) -> None:
         n_blocks = min(max(-(-n_rows // (2 * ROW_THREADS)), 1), 8 * self.n_processors)
         self.launch(name, n_blocks, ROW_THREADS, _ROW_SHARED_BYTES, *arguments)

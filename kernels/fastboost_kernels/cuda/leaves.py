@@ -5,8 +5,6 @@ from typing import Any, NamedTuple
 import cupy
 import numpy as np
 
-from ..rules import Rules
-
 
 class Residuals(NamedTuple):
     """Of the rows that a tree was grown on."""
@@ -15,10 +13,10 @@ class Residuals(NamedTuple):
     units: Any  # their weights as integers
 
     @classmethod
-    def of(cls, y: Any, scores: Any, weight: Any, rules: Rules, rows: Any) -> "Residuals":
-        values = (y - scores)[rows]
+    def of(cls, residuals: Any, weight: Any, weight_scale: float, rows: Any) -> "Residuals":
+        values = residuals[rows]
         weight = cupy.ones(len(values)) if weight is None else weight[rows]
-        return cls(values, cupy.maximum(cupy.rint(weight * rules.weight_scale), 1).astype(np.int64))
+        return cls(values, cupy.maximum(cupy.rint(weight * weight_scale), 1).astype(np.int64))
 
 
 def _running_sums(units: Any) -> Any:

@@ -34,6 +34,10 @@ DEVICE Derivatives derivatives_of(const Fit& fit, const Objective& loss, i64 out
       double sign = 1.0 - 2.0 * y, wrong = 1.0 / (1.0 + plain_exp(-sign * raw));
       return {sign * wrong, wrong * (1.0 - wrong)};
     }
+    case EXPONENTIAL_LOSS: {
+      double sign = 1.0 - 2.0 * y, size = plain_exp(sign * raw);
+      return {sign * size, size};
+    }
     case MULTINOMIAL_LOSS: {
       double probability = plain_exp(raw - loss.normalisers[row]);
       return {y == output ? probability - 1.0 : probability, probability * (1.0 - probability)};
@@ -61,6 +65,7 @@ DEVICE double loss_of(const Fit& fit, const Objective& loss, i64 output, i64 row
       double margin = (1.0 - 2.0 * y) * raw;
       return (margin > 0 ? margin : 0.0) + plain_log(1.0 + plain_exp(-fabs(margin)));
     }
+    case EXPONENTIAL_LOSS: return plain_exp((1.0 - 2.0 * y) * raw);
     default: return y == output ? loss.normalisers[loss.first_row + row] - raw : 0.0;
   }
 }

@@ -6,6 +6,7 @@ from typing import Any, Self
 import cupy
 import numpy as np
 
+from ..boosting import Rows
 from ..cpu.team import Team
 from ..records import dtype_of, start_of
 from ..tables import KIND_OF_DTYPE, Table
@@ -63,6 +64,11 @@ def upload(array: Any, n_threads: int = 1) -> Any:
     else:
         _staged_copy(array, device, n_threads, to_device=True)
     return device
+
+
+def upload_rows(rows: Rows | None, n_threads: int) -> Any:
+    """All but the table."""
+    return rows and Rows(rows.table, *(upload(array, n_threads) for array in rows[1:]))
 
 
 def download(array: Any, n_threads: int) -> np.ndarray:

@@ -1,0 +1,18 @@
+"""Draws rows with replacement, as a count for each row."""
+
+from typing import Any
+
+import cupy
+import numpy as np
+
+from ..launch import Gpu
+from ..transfer import upload
+
+
+def count_draws(gpu: Gpu, seeds: np.ndarray, n_draws: int, units: Any, places: Any, counts: Any) -> None:
+    """Fills a row of `counts` for each seed. `units` are whole weights, and `places` reorder the rows."""
+    counts.fill(0)
+    cumulative, n_trees = None if units is None else cupy.cumsum(units), len(seeds)
+    sizes = n_trees, int(n_draws), counts.shape[-1]
+    seeds = upload(seeds.astype(np.int64))
+    gpu.over_rows("ranks/bootstrap.count_draws", n_trees * n_draws, seeds, *sizes, cumulative, places, counts)

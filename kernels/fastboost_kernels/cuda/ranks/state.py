@@ -48,7 +48,7 @@ class Tree(Record):
 
 @record
 class Wave(Record):
-    """The nodes that are visited together. Large ones fill a queue from its front, small ones from its back."""
+    """Nodes that are visited together. Large ones fill a queue from its front, small ones from its back."""
 
     n_large: int
     n_small: int

@@ -1,5 +1,6 @@
 """Ensemble learning on compiled kernels, as a swap-in for scikit-learn."""
 
+from . import diagnostics
 from .adaboost.easy_ensemble import EasyEnsembleClassifier
 from .adaboost.estimators import AdaBoostClassifier, AdaBoostRegressor
 from .bagging.estimators import BaggingClassifier, BaggingRegressor
@@ -9,6 +10,7 @@ from .boosting.hist_regressor import HistGradientBoostingRegressor
 from .boosting.least_squares import L2BoostRegressor, LogitBoostClassifier
 from .combining.blending import BlendingClassifier, BlendingRegressor
 from .combining.fold_ensemble import FoldEnsembleClassifier, FoldEnsembleRegressor
+from .combining.gasen import GASENClassifier, GASENRegressor
 from .combining.greedy import GreedyEnsembleClassifier, GreedyEnsembleRegressor
 from .combining.selection import select_members
 from .combining.stacking import StackingClassifier, StackingRegressor
@@ -45,6 +47,8 @@ __all__ = [
     "ExtraTreesRegressor",
     "FoldEnsembleClassifier",
     "FoldEnsembleRegressor",
+    "GASENClassifier",
+    "GASENRegressor",
     "GradientBoostingClassifier",
     "GradientBoostingRegressor",
     "GreedyEnsembleClassifier",
@@ -62,6 +66,7 @@ __all__ = [
     "StackingRegressor",
     "VotingClassifier",
     "VotingRegressor",
+    "diagnostics",
     "get_config",
     "select_members",
     "set_config",

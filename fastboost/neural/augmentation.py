@@ -1,0 +1,174 @@
+"""Test-time augmentation: one model's predictions for several views of each row."""
+
+import contextlib
+import copy
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, Self
+
+import numpy as np
+import torch
+from sklearn.base import clone, is_classifier
+from sklearn.frozen import FrozenEstimator
+from sklearn.utils import get_tags, indexable
+from sklearn.utils.validation import check_is_fitted
+from torch import Tensor, nn
+
+from ..combining.members import answer, is_frozen
+from ..fitting import drafted, forget, member_seeds, store_parameters
+from .passes import OUTPUTS, Passes, TrainedPasses, host, stacked
+from .running import Batches, Feed, as_tensor, check_counts, check_option, predicting, read_rows, seeded
+from .views import Transform, flips
+
+_CPU = torch.device("cpu")
+
+
+class AugmentedPredictor(TrainedPasses):
+    """The mean or vote of a model over transformed inputs. A model that is trained needs no `fit`.
+
+    Parameters
+    ----------
+    model : torch.nn.Module or estimator
+        A module runs in evaluation mode, and is left as it was found.
+    transforms : callable, list of callables or None, default=None
+        Each takes a batch and returns one, or a tuple of them. None is the left-right mirror image. For a
+        module the batch is a tensor on its device. For an estimator it is rows of X, which become a tensor
+        for the transforms of PyTorch, torchvision and fastboost. Outputs are not transformed back.
+    original : bool, default=True
+        Whether the untransformed input is a view too.
+    voting : "soft" or "hard", default="soft"
+        A classifier's mean probabilities, or a vote for each view.
+    output : "logits", "probabilities" or "values", default="logits"
+        What a module returns. "values" makes this a regressor.
+    image_shape : tuple or None, default=None
+        For flat rows: transforms see them in this shape, and the model sees them flat again.
+    batch_size : int, default=256
+    random_state : int, RandomState or None, default=0
+        Seeds PyTorch for each transform. Every batch gets the same draws.
+
+    Attributes
+    ----------
+    model_ : estimator
+        After `fit`, the fitted clone of an estimator.
+    classes_ : ndarray, or a list with one for each head
+        After `fit`, the label of each column of probabilities.
+    """
+
+    model: Any
+    transforms: Any
+    original: bool
+    voting: str
+    image_shape: Sequence[int] | None
+    random_state: Any
+
+    def __init__(
+        self,
+        model: Any,
+        transforms: Transform | Sequence[Transform] | None = None,
+        *,
+        original: bool = True,
+        voting: str = "soft",
+        output: str = "logits",
+        image_shape: Sequence[int] | None = None,
+        batch_size: int = 256,
+        random_state: Any = 0,
+    ) -> None:
+        store_parameters(self, locals())
+
+    def fit(self, X: Any, y: Any = None, **fit_params: Any) -> Self:
+        """Fit a clone of an estimator to X as it is. For a module, only learn y's sorted labels."""
+        with drafted(self) as draft:
+            forget(draft, "model_", "classes_")
+            if not isinstance(self.model, nn.Module):
+                rows = X if self.image_shape is None else host(read_rows(draft, X, reset=True))
+                draft.model_ = clone(self.model).fit(rows, host(y), **fit_params)
+            if isinstance(self.model, nn.Module) or is_frozen(self.model):
+                draft._learn_labels(X, y)
+            else:
+                names = "classes_", "n_features_in_", "feature_names_in_"
+                vars(draft).update(
+                    {name: getattr(draft.model_, name) for name in names if hasattr(draft.model_, name)}
+                )
+        return self
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        if not isinstance(self.model, nn.Module):
+            theirs = get_tags(self.model)
+            tags.input_tags, tags.target_tags = theirs.input_tags, theirs.target_tags
+        return tags
+
+    def _has_classes(self) -> bool:
+        return super()._has_classes() if isinstance(self.model, nn.Module) else is_classifier(self.model)
+
+    def _known_classes(self) -> Any:
+        return getattr(self, "classes_", getattr(self.model, "classes_", None))
+
+    def _name_columns(self, labels: np.ndarray, width: int) -> np.ndarray:
+        own = getattr(self.model, "classes_", None)
+        is_known = isinstance(own, np.ndarray) and set(labels.tolist()) <= set(own.tolist())
+        return np.asarray(own) if is_known else super()._name_columns(labels, width)
+
+    def _batches(self, X: Any, reset: bool = False) -> Batches:
+        if isinstance(self.model, nn.Module) or self.image_shape is not None:
+            return super()._batches(X, reset)
+        return Batches(indexable(X)[0], self.batch_size)
+
+    @contextlib.contextmanager
+    def _passing(self) -> Iterator[Callable[[Any], list[np.ndarray]]]:
+        check_counts(self, "batch_size")
+        check_option(self, "voting", "soft", "hard")
+        check_option(self, "output", *OUTPUTS)
+        transforms = flips() if self.transforms is None else self.transforms
+        transforms = [transforms] if callable(transforms) else list(transforms)
+        if not all(map(callable, transforms)) or not (transforms or self.original):
+            raise ValueError(f"transforms must be one or more functions, not {self.transforms!r}.")
+        seeds = member_seeds(self.random_state, range(len(transforms))).tolist()
+
+        def views(batch: Any) -> Iterator[Any]:
+            if self.original:
+                yield _copy(batch)
+            for transform, seed in zip(transforms, seeds, strict=True):
+                yield from self._transformed(batch, transform, seed)
+
+        if isinstance(self.model, nn.Module):
+            feed = Feed(self.model)
+            with predicting(self.model):
+                yield lambda rows: stacked(map(self.model, views(feed(rows))), self.output)
+        else:
+            yield lambda rows: [np.stack(head) for head in zip(*map(self._ask, views(rows)), strict=True)]
+
+    def _transformed(self, batch: Any, transform: Transform, seed: int) -> Iterator[Any]:
+        is_tensor = isinstance(batch, Tensor)
+        given = as_tensor(batch) if _needs_tensors(transform) else _copy(batch)
+        if self.image_shape is not None:
+            given = given.reshape(batch.shape[0], *self.image_shape)
+        with seeded(seed, batch.device if is_tensor else _CPU):
+            result = transform(given)
+        for view in result if isinstance(result, tuple) else (result,):
+            view = view if self.image_shape is None else view.reshape(len(view), -1)
+            if is_tensor:
+                yield view if isinstance(view, Tensor) else as_tensor(view).to(batch.device, batch.dtype)
+            else:
+                yield host(view)
+
+    def _ask(self, rows: Any) -> Sequence[np.ndarray]:
+        """An estimator's probabilities, votes or values, for each head."""
+        model = getattr(self, "model_", self.model)
+        if not self._has_classes():
+            said = model.predict(rows)
+        elif hasattr(model, "predict_proba") and (self.voting == "soft" or isinstance(model, Passes)):
+            said = model.predict_proba(rows)
+        else:
+            check_is_fitted(model)
+            said = answer(FrozenEstimator(model), rows, "votes", model.classes_)
+        return said if isinstance(said, tuple | list) else (said,)
+
+
+def _copy(batch: Any) -> Any:
+    return batch.clone() if isinstance(batch, Tensor) else copy.deepcopy(batch)
+
+
+def _needs_tensors(transform: Any) -> bool:
+    """Given an array, torchvision's transforms would return it unchanged."""
+    home = getattr(getattr(transform, "func", transform), "__module__", None) or ""
+    return isinstance(transform, nn.Module) or home.startswith(("torch", "fastboost."))

@@ -1,0 +1,262 @@
+"""Snapshot ensembles (Huang et al., 2017): several networks for the price of one training run."""
+
+import contextlib
+import copy
+import math
+from collections.abc import Callable, Iterator
+from numbers import Real
+from typing import Any, Self
+
+import numpy as np
+import torch
+from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils import check_scalar
+from sklearn.utils.validation import check_is_fitted
+from torch import Tensor, nn
+from torch.nn import functional
+
+from ..devices import CPU
+from ..fitting import drafted, member_seeds, store_parameters
+from ..inputs.targets import read_targets
+from .passes import Passes, for_each_head, host, label_columns, name_columns, stacked
+from .running import (
+    Batches,
+    Feed,
+    check_counts,
+    check_module,
+    check_option,
+    heads_of,
+    predicting,
+    read_rows,
+    seeded,
+)
+from .training import SCHEDULES, plan_run, tabular_network, train
+
+_ROWS_SCALED_AT_ONCE = 4096
+_SECTIONS = """
+
+    Parameters
+    ----------
+    module : torch.nn.Module, callable or None, default=None
+        A copy of a module is trained, from its present weights and on its device. A callable builds one,
+        under the seed. None is two hidden layers of 128 units, on standardised X and regression targets.
+    n_snapshots : int, default=5
+    n_epochs : int, default=50
+        Of the whole run.
+    schedule : "cyclic", "cosine" or "constant", default="cyclic"
+        "cyclic" lowers the rate along half a cosine, keeps a snapshot and starts again. The others keep the
+        last epochs of an ordinary run: one half cosine, or one rate.
+    learning_rate : float, default=0.01
+        The highest.
+    loss : callable or None, default=None
+        `loss(head, target)`, summed over the heads. None is {loss}.
+    augment : callable or None, default=None
+        Transforms each training batch, a tensor.
+    optimizer : callable or None, default=None
+        Called as `optimizer(parameters, lr=learning_rate)`. None is Adam.
+    batch_size, predict_batch_size : int, default=64 and 256
+        The most rows in a training step, and in a pass when predicting.
+    random_state : int, RandomState or None, default=None
+
+    Attributes
+    ----------
+    snapshots_ : list of torch.nn.Module
+        Independent copies, in evaluation mode.
+    learning_rates_ : ndarray of shape (n_epochs, n_batches)
+    loss_curve_ : list of float
+        Each epoch's mean training loss.
+    """
+
+
+class _SnapshotEnsemble(Passes):
+    module: Any
+    n_snapshots: int
+    n_epochs: int
+    schedule: str
+    learning_rate: float
+    loss: Any
+    augment: Any
+    optimizer: Any
+    predict_batch_size: int
+    random_state: Any
+    _output: str
+    _loss_of_floats: Any
+
+    def __init__(
+        self,
+        module: nn.Module | Callable[[], nn.Module] | None = None,
+        *,
+        n_snapshots: int = 5,
+        n_epochs: int = 50,
+        schedule: str = "cyclic",
+        learning_rate: float = 0.01,
+        loss: Callable[[Tensor, Tensor], Tensor] | None = None,
+        augment: Callable[[Tensor], Tensor] | None = None,
+        optimizer: Callable[..., torch.optim.Optimizer] | None = None,
+        batch_size: int = 64,
+        predict_batch_size: int = 256,
+        random_state: Any = None,
+    ) -> None:
+        store_parameters(self, locals())
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Train, and keep the snapshots. If this fails or is interrupted, the estimator is left as it was.
+
+        Parameters
+        ----------
+        X : array, tensor, sparse matrix or DataFrame of shape (n_samples, ...)
+            Finite numbers.
+        y : array-like of shape (n_samples,) or (n_samples, n_columns)
+            Labels or targets. Several heads share all of y, or take its columns in turn.
+
+        Returns
+        -------
+        self
+        """
+        check_counts(self, "n_snapshots", "n_epochs", "batch_size", "predict_batch_size")
+        check_option(self, "schedule", *SCHEDULES)
+        check_scalar(self.learning_rate, "learning_rate", Real, min_val=0, include_boundaries="neither")
+        if self.n_snapshots > self.n_epochs:
+            raise ValueError(
+                f"n_snapshots={self.n_snapshots} needs as many epochs, not n_epochs={self.n_epochs}."
+            )
+        with drafted(self) as draft:
+            draft._fit(read_rows(draft, X, reset=True), y)
+        return self
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    def _fit(self, X: Any, y: Any) -> None:
+        n_rows, (building, training) = X.shape[0], member_seeds(self.random_state, range(2)).tolist()
+        columns, n_outputs = self._read_targets(y, n_rows)
+        with seeded(building, torch.get_default_device()):
+            module = self._new_module(X, n_outputs)
+        feed, n_batches = Feed(module), -(-n_rows // self.batch_size)
+        plan = plan_run(self.schedule, self.learning_rate, self.n_epochs, self.n_snapshots, n_batches)
+
+        def forward(rows: Any) -> tuple[Tensor, ...]:
+            batch = feed(self._scaled(X[rows]))
+            return heads_of(module(batch if self.augment is None else self.augment(batch)))
+
+        def loss_of(rows: np.ndarray) -> Any:
+            return sum(
+                self._loss(head, target[rows]) for head, target in zip(forward(rows), targets, strict=True)
+            )
+
+        with seeded(training, feed.device):
+            with predicting(module):
+                targets = self._targets_of(forward(slice(2)), columns)
+            optimizer = (self.optimizer or torch.optim.Adam)(module.parameters(), lr=self.learning_rate)
+            self.snapshots_, self.loss_curve_ = train(module, optimizer, loss_of, n_rows, plan)
+        self.learning_rates_ = plan.rates
+
+    def _new_module(self, X: Any, n_outputs: int) -> nn.Module:
+        self._input_scaler = StandardScaler() if self.module is None else None
+        if self._input_scaler:
+            for rows in Batches(X, _ROWS_SCALED_AT_ONCE):
+                self._input_scaler.partial_fit(_table(rows))
+            return tabular_network(math.prod(X.shape[1:]), n_outputs)
+        if callable(self.module) and not isinstance(self.module, nn.Module):
+            return check_module(self.module())
+        return copy.deepcopy(check_module(self.module))
+
+    def _loss(self, head: Tensor, target: np.ndarray) -> Tensor:
+        is_numbers = target.dtype.kind == "i"
+        default: Any = functional.cross_entropy if is_numbers else self._loss_of_floats
+        return (self.loss or default)(
+            head, torch.from_numpy(target).to(head.device, None if is_numbers else head.dtype)
+        )
+
+    def _scaled(self, rows: Any) -> Any:
+        if (scaler := self._input_scaler) is None:
+            return rows
+        return ((_table(rows) - scaler.mean_) / scaler.scale_).reshape(rows.shape)
+
+    def _batches(self, X: Any, reset: bool = False) -> Batches:
+        return Batches(read_rows(self, X, reset), self.predict_batch_size)
+
+    @contextlib.contextmanager
+    def _passing(self) -> Iterator[Callable[[Any], list[np.ndarray]]]:
+        check_is_fitted(self)
+        check_counts(self, "predict_batch_size")
+        feed = Feed(self.snapshots_[0])
+
+        def passes(rows: Any) -> list[np.ndarray]:
+            batch = feed(self._scaled(rows))
+            return stacked((snapshot(batch.clone()) for snapshot in self.snapshots_), self._output)
+
+        with torch.no_grad():
+            yield passes
+
+    def _read_targets(self, y: Any, n_rows: int) -> tuple[Any, int]:
+        """y's columns, and the width of the default network's output."""
+        raise NotImplementedError
+
+    def _targets_of(self, heads: tuple[Tensor, ...], columns: Any) -> list[np.ndarray]:
+        """For each head, class numbers, or floats in its own shape."""
+        raise NotImplementedError
+
+
+def _table(rows: Any) -> np.ndarray:
+    """In float64: a large offset would leave float32 nothing of the spread."""
+    dense = rows.toarray() if hasattr(rows, "toarray") else host(rows)
+    return np.asarray(dense, np.float64).reshape(len(dense), -1)
+
+
+class SnapshotEnsembleClassifier(ClassifierMixin, _SnapshotEnsemble):
+    __doc__ = "The mean probabilities of one run's snapshots. The module returns logits." + _SECTIONS.format(
+        loss="cross-entropy. A target holds class\n        numbers or, for a lone logit, floats in the head's shape"
+    )
+    _output, _loss_of_floats = "logits", staticmethod(functional.binary_cross_entropy_with_logits)
+
+    def _read_targets(self, y: Any, n_rows: int) -> tuple[Any, int]:
+        columns = label_columns(y, n_rows)
+        if self.module is None and len(columns[0][0]) == 1:
+            raise ValueError("y holds only one class.")
+        return columns, len(columns[0][0])
+
+    def _targets_of(self, heads: tuple[Tensor, ...], columns: Any) -> list[np.ndarray]:
+        classes, targets = [], []
+        for head, (labels, numbers) in zip(heads, for_each_head(columns, len(heads)), strict=True):
+            classes.append(name_columns(labels, stacked([head], "logits")[0].shape[-1]))
+            numbers = (np.arange(len(labels)) if classes[-1] is labels else labels.astype(np.int64))[numbers]
+            targets.append(numbers if head[0].numel() > 1 else 1.0 * numbers.reshape(-1, *head.shape[1:]))
+        self.classes_ = classes if len(classes) > 1 else classes[0]
+        return targets
+
+
+class SnapshotEnsembleRegressor(RegressorMixin, _SnapshotEnsemble):
+    __doc__ = "The mean predictions of one run's snapshots." + _SECTIONS.format(
+        loss="squared error. A target has its head's\n        shape"
+    )
+    _output, _loss_of_floats = "values", staticmethod(functional.mse_loss)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags
+
+    def _read_targets(self, y: Any, n_rows: int) -> tuple[Any, int]:
+        table = read_targets(host(y), n_rows, CPU, "y").T
+        self._target_scaler = StandardScaler().fit(table) if self.module is None else None
+        if scaler := self._target_scaler:
+            table = (table - scaler.mean_) / scaler.scale_
+        return table, table.shape[1]
+
+    def _targets_of(self, heads: tuple[Tensor, ...], columns: Any) -> list[np.ndarray]:
+        widths = [head[0].numel() for head in heads]
+        if set(widths) == {columns.shape[1]}:
+            parts = [columns] * len(heads)
+        elif sum(widths) == columns.shape[1]:
+            parts = np.split(columns, np.cumsum(widths[:-1]), axis=1)
+        else:
+            raise ValueError(f"y has {columns.shape[1]} columns, but the module's heads have {widths}.")
+        return [part.reshape(-1, *head.shape[1:]) for head, part in zip(heads, parts, strict=True)]
+
+    def _pool(self, stack: np.ndarray) -> np.ndarray:
+        mean, scaler = super()._pool(stack), self._target_scaler
+        return mean * scaler.scale_ + scaler.mean_ if scaler else mean

@@ -1,0 +1,71 @@
+"""One training run that keeps copies of its network along the way."""
+
+import copy
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+SCHEDULES = "cyclic", "cosine", "constant"
+
+
+class Plan(NamedTuple):
+    rates: np.ndarray  # (n_epochs, n_batches): each step's learning rate
+    kept: list[int]  # the numbers of epochs after which a snapshot is taken
+
+
+def plan_run(schedule: str, rate: float, n_epochs: int, n_snapshots: int, n_batches: int) -> Plan:
+    """Cycles end with an epoch, and differ in length by one at most."""
+    n_cycles = n_snapshots if schedule == "cyclic" else 1
+    edges = np.arange(n_cycles + 1) * n_epochs // n_cycles
+    progress = np.concatenate([np.arange(n_steps) / n_steps for n_steps in np.diff(edges) * n_batches])
+    shape = np.ones_like(progress) if schedule == "constant" else (1 + np.cos(math.pi * progress)) / 2
+    kept = edges[1:].tolist() if schedule == "cyclic" else list(range(n_epochs + 1)[-n_snapshots:])
+    return Plan(rate * shape.reshape(n_epochs, n_batches), kept)
+
+
+def train(
+    module: nn.Module,
+    optimizer: torch.optim.Optimizer,
+    loss_of: Callable[[np.ndarray], Tensor],
+    n_rows: int,
+    plan: Plan,
+) -> tuple[list[nn.Module], list[float]]:
+    """The snapshots, and each epoch's mean loss. `loss_of` takes a batch's row numbers."""
+    snapshots, curve = [], []
+    multiples = [group["lr"] / plan.rates[0, 0] for group in optimizer.param_groups]
+    module.train().zero_grad()
+    for epoch, rates in enumerate(plan.rates, 1):
+        total: Any = 0.0
+        # Even batches: batch normalisation would refuse a last one of a single row.
+        batches = np.array_split(torch.randperm(n_rows, device="cpu").numpy(), len(rates))
+        for rows, rate in zip(batches, rates, strict=True):
+            for group, multiple in zip(optimizer.param_groups, multiples, strict=True):
+                group["lr"] = float(multiple * rate)
+            with torch.enable_grad():
+                (loss := loss_of(rows)).backward()
+            optimizer.step()
+            module.zero_grad()
+            total += loss.detach().float() * len(rows)
+        curve.append(float(total) / n_rows)
+        if not math.isfinite(curve[-1]):
+            raise ValueError(
+                f"The loss was {curve[-1]} in epoch {epoch}. Lower learning_rate, or scale the data."
+            )
+        if epoch in plan.kept:
+            snapshots.append(copy.deepcopy(module).eval())
+    return snapshots, curve
+
+
+def tabular_network(n_inputs: int, n_outputs: int) -> nn.Module:
+    return nn.Sequential(
+        nn.Flatten(),
+        nn.Linear(n_inputs, 128),
+        nn.ReLU(),
+        nn.Linear(128, 128),
+        nn.ReLU(),
+        nn.Linear(128, n_outputs),
+    )

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import special
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LinearRegression, LogisticRegression, RidgeClassifier
-from sklearn.naive_bayes import GaussianNB
+from sklearn.neighbors import KNeighborsClassifier
 from sklearn.utils import estimator_checks
 
 pytest.importorskip("torch")
@@ -18,6 +18,7 @@ from torch import nn
 
 from fastboost import neural
 from fastboost.neural import AugmentedPredictor, DropoutEnsemble, FeatureFusionClassifier
+from fastboost.neural.running import heads_of
 
 IMAGES = np.random.default_rng(0).normal(size=(40, 2, 4, 4)).astype(np.float32)
 ROWS, Y = IMAGES.reshape(40, -1), np.where(IMAGES[:, 0].mean(axis=(1, 2)) > 0, "up", "down")
@@ -34,7 +35,7 @@ class Function(nn.Module):
 
 @estimator_checks.parametrize_with_checks(
     [
-        AugmentedPredictor(GaussianNB(), copy.copy),
+        AugmentedPredictor(KNeighborsClassifier(1), copy.copy),
         AugmentedPredictor(LinearRegression(), copy.copy),
         FeatureFusionClassifier(nn.Identity(), "", RidgeClassifier()),
     ]
@@ -162,7 +163,7 @@ def test_a_function_gets_a_frame_and_a_torch_layer_a_tensor():
         ("mean", lambda images: images.mean(axis=(2, 3))),
         ("max", lambda images: images.max(axis=(2, 3))),
         ("flatten", lambda images: images.reshape(40, -1)),
-        (lambda output: output[:, 0, 1], lambda images: images[:, 0, 1]),
+        (lambda output: [head[:, 0, 1] for head in heads_of(output)], lambda images: images[:, 0, 1]),
     ],
 )
 def test_fused_features(pooling, pool):

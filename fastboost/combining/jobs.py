@@ -10,6 +10,7 @@ from sklearn.utils.parallel import Parallel, delayed
 from ..devices import device_for, get_config, set_config
 from ..threads import Share, share_of, sharing
 
+Place = tuple[int, int]  # a group, and a job in it
 _THREAD_SAFE = "sklearn.pipeline", "sklearn.preprocessing", "sklearn.impute", "sklearn.compose"
 
 
@@ -36,41 +37,33 @@ def run_jobs(
 ) -> list[list[Any]]:
     """`work` of each job, grouped as the jobs are. The jobs of a group take about equally long.
 
-    A threaded group has the cores to itself. Its jobs run side by side, which scales better than the kernels
-    of one, and those left over split the cores among them. Other jobs are joblib's `n_jobs` to run.
+    Threaded jobs run side by side in full waves, and those that a group has left over split the cores among
+    them: a lone job has all. Other jobs are joblib's `n_jobs` to run.
     """
     backend = get_active_backend(prefer="threads")[0]
     is_local = getattr(backend, "uses_threads", False)
-    results: dict[int, list[Any]] = {}
+    width = backend.effective_n_jobs(min(share_of(n_jobs).default, most_threads_at_once))
+    even: list[Place] = []
+    others: list[Place] = []
+    left_over = []
     for number, jobs in enumerate(groups):
-        if are_threaded[number] and is_local and jobs:
-            width = backend.effective_n_jobs(min(share_of(n_jobs, 1).default, most_threads_at_once))
+        places = [(number, position) for position in range(len(jobs))]
+        if are_threaded[number] and is_local:
             n_even = len(jobs) - len(jobs) % width
-            results[number] = [
-                result
-                for wave in (jobs[:n_even], jobs[n_even:])
-                for result in _run(work, wave, n_jobs, min(width, len(wave)), "threads", verbose)
-            ]
-    others = [number for number in range(len(groups)) if number not in results]
-    jobs = [job for number in others for job in groups[number]]
-    done = iter(_run(work, jobs, n_jobs, effective_n_jobs(n_jobs), None, verbose))
-    results |= {number: [next(done) for _ in groups[number]] for number in others}
-    return [results[number] for number in range(len(groups))]
-
-
-def _run(
-    work: Callable[[Any], Any],
-    jobs: Sequence[Any],
-    n_jobs: int | None,
-    n_workers: int,
-    prefer: str | None,
-    verbose: int,
-) -> list[Any]:
-    if not jobs:
-        return []
-    share, config = share_of(n_jobs, min(n_workers, len(jobs))), get_config()
-    parallel = Parallel(n_workers, prefer=prefer, verbose=verbose)
-    return parallel(delayed(_within)(share, config, work, job) for job in jobs)
+            even += places[:n_even]
+            left_over.append(places[n_even:])
+        else:
+            others += places
+    waves = [(places, min(width, len(places)), "threads") for places in (even, *left_over)]
+    results: list[list[Any]] = [[None] * len(jobs) for jobs in groups]
+    for places, n_workers, prefer in [*waves, (others, effective_n_jobs(n_jobs), None)]:
+        if places:
+            share = share_of(n_jobs, min(n_workers, len(places)))
+            tasks = (delayed(_within)(share, get_config(), work, groups[i][j]) for i, j in places)
+            done = Parallel(n_workers, prefer=prefer, verbose=verbose)(tasks)
+            for (i, j), result in zip(places, done, strict=True):
+                results[i][j] = result
+    return results
 
 
 def _within(share: Share, config: dict[str, str], work: Callable[[Any], Any], job: Any) -> Any:

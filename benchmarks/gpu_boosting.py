@@ -16,6 +16,7 @@ N_TEST_ROWS = 200_000
 SHAPES = [(100_000, 28, 2), (1_000_000, 28, 2), (10_000_000, 28, 2), (50_000_000, 28, 2)]
 SHAPES += [(1_000_000, 200, 0), (500_000, 54, 7)]
 TREES = {"31 leaves": (31, None), "depth 10": (None, 10)}
+RACES = "fit, device", "fit, host", "predict, device", "predict, host"
 
 
 def generate(n_rows: int, n_columns: int, n_classes: int) -> tuple[Any, Any]:
@@ -54,10 +55,10 @@ def contenders(n_classes: int, max_leaves: int | None, max_depth: int | None) ->
     )
 
 
-def best_time(call: Callable[[], Any]) -> float:
-    """The least of up to five runs, within about a second and a half."""
+def best_time(call: Callable[[], Any], n_runs: int = 5) -> float:
+    """The least of up to `n_runs`, within about a second and a half."""
     times: list[float] = []
-    while len(times) < 5 and sum(times) < 1.5:
+    while len(times) < n_runs and sum(times) < 1.5:
         cupy.cuda.Device().synchronize()
         started = time.perf_counter()
         call()
@@ -77,34 +78,44 @@ def loss_of(model: Any, X: Any, y: Any) -> float:
     return float(-cupy.log(predicted[cupy.arange(len(y)), y]).mean())
 
 
-def race(shape: tuple[int, int, int]) -> None:
-    """XGBoost would bin host arrays on the CPU, so they are first copied to the device for it."""
+def split(shape: tuple[int, int, int]) -> tuple[Any, Any, Any, Any]:
+    """The training rows' X and y, then the test rows'."""
     X, y = generate(shape[0] + N_TEST_ROWS, *shape[1:])
-    (X, X_test), (y, y_test) = cupy.split(X, [shape[0]]), cupy.split(y, [shape[0]])
+    return X[: shape[0]], y[: shape[0]], X[shape[0] :], y[shape[0] :]
+
+
+def describe(shape: tuple[int, int, int]) -> str:
+    return f"{shape[0]:,} x {shape[1]}, " + (f"{shape[2]} classes" if shape[2] else "regression")
+
+
+def print_heading(*titles: str) -> None:
+    print_row(*titles)
+    print_row(*["---"] * len(titles))
+
+
+def print_row(*cells: str) -> None:
+    print("| " + " | ".join(cells) + " |", flush=True)
+
+
+def race(ours: Any, peer: Any, X: Any, y: Any) -> list[str]:
+    """The cells of `RACES`. XGBoost would bin host arrays on the CPU, so they are first copied for it."""
     host_X, host_y = X.get(), y.get()
-    for trees, limits in TREES.items():
-        ours, peer = contenders(shape[2], *limits)
-        races = [
-            (lambda m=ours: m.fit(X, y), lambda m=peer: m.fit(X, y)),
-            (
-                lambda m=ours: m.fit(host_X, host_y),
-                lambda m=peer: m.fit(cupy.asarray(host_X), cupy.asarray(host_y)),
-            ),
-            (lambda m=ours: predictions(m, X), lambda m=peer: predictions(m, X)),
-            (
-                lambda m=ours: predictions(m, host_X),
-                lambda m=peer: cupy.asnumpy(predictions(m, cupy.asarray(host_X))),
-            ),
-        ]
-        times = [(best_time(our_call), best_time(peer_call)) for our_call, peer_call in races]
-        assert json.loads(peer.get_booster().save_config())["learner"]["generic_param"]["device"].startswith(
-            "cuda"
-        )
-        task = f"{shape[2]} classes" if shape[2] else "regression"
-        cells = [f"{shape[0]:,} x {shape[1]}, {task}", trees]
-        cells += [f"{1e3 * our_time:,.1f} ms, {peer_time / our_time:.1f}x" for our_time, peer_time in times]
-        cells.append(f"{loss_of(ours, X_test, y_test):.4f} / {loss_of(peer, X_test, y_test):.4f}")
-        print("| " + " | ".join(cells) + " |", flush=True)
+    races = [
+        (lambda: ours.fit(X, y), lambda: peer.fit(X, y)),
+        (lambda: ours.fit(host_X, host_y), lambda: peer.fit(cupy.asarray(host_X), cupy.asarray(host_y))),
+        (lambda: predictions(ours, X), lambda: predictions(peer, X)),
+        (lambda: predictions(ours, host_X), lambda: cupy.asnumpy(predictions(peer, cupy.asarray(host_X)))),
+    ]
+    times = [(best_time(our_call), best_time(peer_call)) for our_call, peer_call in races]
+    assert json.loads(peer.get_booster().save_config())["learner"]["generic_param"]["device"].startswith(
+        "cuda"
+    )
+    return [f"{1e3 * our_time:,.1f} ms, {peer_time / our_time:.1f}x" for our_time, peer_time in times]
+
+
+def announce() -> None:
+    name = cupy.cuda.runtime.getDeviceProperties(0)["name"].decode()
+    print(f"\n{name}, XGBoost {xgboost.__version__}: our time, and XGBoost's over ours\n")
 
 
 def main() -> None:
@@ -115,13 +126,16 @@ def main() -> None:
         for model in contenders(n_classes, 31, None):
             X, y = generate(5000, 28, n_classes)
             predictions(model.fit(X, y), X)
-    name = cupy.cuda.runtime.getDeviceProperties(0)["name"].decode()
-    print(f"{name}, XGBoost {xgboost.__version__}: our time, and XGBoost's over ours\n")
-    print("| data | trees | fit, device | fit, host | predict, device | predict, host | test losses |")
-    print("| --- " * 7 + "|")
-    for shape in SHAPES:
-        if shape[0] <= max_rows:
-            race(shape)
+    announce()
+    print_heading("data", "trees", *RACES, "test losses")
+    for shape in (shape for shape in SHAPES if shape[0] <= max_rows):
+        X, y, *test = split(shape)
+        for trees, limits in TREES.items():
+            models = contenders(shape[2], *limits)
+            cells = race(*models, X, y)
+            print_row(
+                describe(shape), trees, *cells, " / ".join(f"{loss_of(one, *test):.4f}" for one in models)
+            )
 
 
 if __name__ == "__main__":

@@ -3,9 +3,12 @@
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from sklearn.base import ClassifierMixin
+from sklearn.metrics import accuracy_score, r2_score
+
 from fastboost_kernels.tables import Table
 
-from .devices import CPU, Backend, is_on_gpu, returned_like
+from .devices import CPU, Backend, is_on_gpu, returned_like, to_host
 from .inputs.schema import Schema
 from .threads import recent_thread_count
 
@@ -34,3 +37,15 @@ def answer_in_stages(schema: Schema, estimator: Any, X: Any, ask: Ask) -> Iterat
                 return
             stage = returned_like(stage, X)
         yield stage
+
+
+class Scored:
+    """scikit-learn's `score`, for GPU arrays too."""
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The accuracy or R^2 of `predict(X)`."""
+        return self._score_of(self.predict(X), y, sample_weight)  # type: ignore[attr-defined]
+
+    def _score_of(self, predicted: Any, y: Any, weight: Any) -> float:
+        metric = accuracy_score if isinstance(self, ClassifierMixin) else r2_score
+        return metric(to_host(y), to_host(predicted), sample_weight=to_host(weight))

@@ -27,7 +27,7 @@ class DeviceError(RuntimeError, ValueError):
 def set_config(*, device: str | None = None) -> None:
     """Set what `device="auto"` means in this process: "cpu", "cuda", "cuda:1", or "auto" for where X is."""
     if device is not None:
-        _check_name(device)
+        check_device_name(device)
         _config["device"] = device
 
 
@@ -132,19 +132,19 @@ def device_for(device: str, X: Any) -> str:
     return device
 
 
-def require_cpu(estimator: Any, X: Any) -> None:
-    """For an estimator that has no GPU kernels."""
+def require_cpu(estimator: Any, X: Any, option: str = "") -> None:
+    """For an estimator, or an `option` of one, that has no GPU kernels."""
     if (device := device_for(estimator.device, X)) != "cpu":
-        _check_name(device)
+        check_device_name(device)
         raise DeviceError(
-            f"{type(estimator).__name__} runs only on the CPU, but its device is {device!r}. "
+            f"{option or type(estimator).__name__} runs only on the CPU, but the device is {device!r}. "
             "Pass device='cpu'."
         )
 
 
 @functools.cache
 def backend_of(device: str) -> Backend:
-    _check_name(device)
+    check_device_name(device)
     if device == "cuda":
         return backend_of("cuda:0")
     return CPU if device == "cpu" else _Cuda(int(device.partition(":")[2]))
@@ -225,7 +225,7 @@ def _is_tensor(data: Any) -> bool:
     return "torch" in sys.modules and sys.modules["torch"].is_tensor(data)
 
 
-def _check_name(device: str) -> None:
+def check_device_name(device: str) -> None:
     if not isinstance(device, str) or not re.fullmatch(r"auto|cpu|cuda(:\d+)?", device):
         raise ValueError(f"device must be 'auto', 'cpu', 'cuda' or like 'cuda:1'. Got {device!r} instead.")
 

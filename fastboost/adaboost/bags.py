@@ -11,7 +11,7 @@ from fastboost_kernels.boosting import Rows
 from fastboost_kernels.prediction import Link
 from fastboost_kernels.tables import Table, column_table, matrix_table, sparse_table
 
-from ..devices import CPU
+from ..devices import CPU, to_host
 from ..sklearn_adapter import seed_everything, take_rows
 from ..trees.training import Training
 from .base import UselessLearnerError
@@ -26,14 +26,16 @@ class Bag(NamedTuple):
 
 
 def fit_trees(template: Any, tree: Any, training: Training, bags: list[Bag], n_threads: int) -> list[Any]:
-    """Every bag is an index into the one table."""
-    table, y, share = training.rows.table, training.rows.y, max(n_threads // len(bags), 1)
+    """Every bag is an index into the one table. A GPU takes them in turn."""
+    table, y, backend = training.rows.table, training.rows.y, training.backend
+    share = max(n_threads // len(bags), 1) if backend is CPU else n_threads
 
     def fit(bag: Bag) -> Any:
         index, weight = bag.undersampling.draw(bag.seed), None
         if bag.undersampling.replace:
             index, repeats = np.unique(index, return_counts=True)
             weight = repeats.astype(np.float64)
+        index, weight = backend.put(index), backend.put(weight)
         member = copy.copy(template)
         member.random_state = bag.seed
         own = training._replace(rows=Rows(table, index, y.take(index, axis=1), weight))
@@ -41,11 +43,13 @@ def fit_trees(template: Any, tree: Any, training: Training, bags: list[Bag], n_t
             bag,
             member,
             lambda: member._fit_trees(tree, own, share, team.stop),
-            lambda: member._together().scores(_copy_rows(table, bag.held), share, Link.RAW),
+            lambda: to_host(
+                member._together().scores(backend, _copy_rows(table, backend.put(bag.held)), share, Link.RAW)
+            ),
         )
 
     with CPU.kernels("team").Team(n_threads) as team:
-        return team.each(fit, bags)
+        return team.each(fit, bags, threaded=backend is CPU)
 
 
 def fit_any(template: Any, X: Any, y: np.ndarray, bags: list[Bag], n_jobs: Any, verbose: int) -> list[Any]:
@@ -63,7 +67,7 @@ def needs_scale(member: Any) -> bool:
 def member_scores(member: Any, X: Any) -> np.ndarray:
     """(n_rows, n_classes), or (n_rows, 1) for two classes."""
     if isinstance(member, AdaBoostClassifier):
-        return member._scores(X)
+        return member._vote(X, Link.RAW)
     return member.decision_function(X).reshape(X.shape[0], -1)
 
 

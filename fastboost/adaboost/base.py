@@ -5,19 +5,21 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from sklearn.base import ClassifierMixin
-from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils import check_array, get_tags
 from sklearn.utils.validation import has_fit_parameter, validate_data
 
 from fastboost_kernels.boosting import Rows
 from fastboost_kernels.stagewise import Miss, Reweighting, Verdicts
 
+from .. import exact
+from ..answering import Ask, Scored, answer, answer_in_stages
 from ..bagging.of_any import is_frame
 from ..bagging.of_trees import as_our_tree
-from ..devices import CPU, require_cpu
+from ..devices import CPU, returned_like, running
 from ..fitting import drafted, member_seeds
 from ..inputs.sampling import weighted_rows, with_float_targets
 from ..inputs.targets import read_labels, read_targets, read_weights
+from ..member_devices import for_members, inherit_device, placed_member
 from ..sklearn_adapter import check_parameters, refuse_routed, take_rows
 from ..threads import recent_thread_count
 from ..trees.base import raise_not_fitted
@@ -34,13 +36,13 @@ class UselessLearnerError(ValueError):
 
 def as_given(estimator: Any, X: Any, reset: bool = False) -> Any:
     """X in a form whose rows can be picked. Its columns are checked, but its values left to the learners."""
-    require_cpu(estimator, X)
+    X = for_members(estimator, X, are_fitted=not reset)
     if not is_frame(X):
         X = check_array(X, ["csr", "csc"], dtype=None, ensure_all_finite=False, allow_nd=True, input_name="X")
     return validate_data(estimator, X, reset=reset, skip_check_array=True)
 
 
-class AdaBoost:
+class AdaBoost(Scored):
     """Subclasses supply `_default_learner()` and `_miss()`."""
 
     _learners: Learners
@@ -75,9 +77,8 @@ class AdaBoost:
 
     def staged_score(self, X: Any, y: Any, sample_weight: Any = None) -> Iterator[float]:
         """The accuracy or R^2 after each round."""
-        metric = accuracy_score if isinstance(self, ClassifierMixin) else r2_score
         for predicted in self.staged_predict(X):
-            yield metric(y, predicted, sample_weight=sample_weight)
+            yield self._score_of(predicted, y, sample_weight)
 
     @property
     def estimators_(self) -> list[Any]:
@@ -117,12 +118,20 @@ class AdaBoost:
     def _together(self) -> Any:
         return self._fitted_learners().together(self.estimator_weights_, vars(self).get("classes_"))
 
-    def _read(self, X: Any) -> tuple[Any, int]:
-        """X as `_together` takes it, and the thread count."""
-        trees = self._fitted_learners().trees()
-        return trees.read(self, X) if trees else (as_given(self, X), recent_thread_count(self.n_jobs))
+    def _answer(self, X: Any, ask: Ask) -> Any:
+        """`ask` is given X as `_together` takes it."""
+        if trees := self._fitted_learners().trees():
+            return answer(trees.schema, self, X, ask)
+        return returned_like(ask(CPU, as_given(self, X), recent_thread_count(self.n_jobs)), X)
 
-    def _choose_learner(self, X: Any) -> Any:
+    def _answer_in_stages(self, X: Any, ask: Ask) -> Iterator[Any]:
+        if trees := self._fitted_learners().trees():
+            yield from answer_in_stages(trees.schema, self, X, ask)
+        else:
+            for stage in ask(CPU, as_given(self, X), recent_thread_count(self.n_jobs)):
+                yield returned_like(stage, X)
+
+    def _choose_learner(self) -> Any:
         """Sets `estimator_`, and returns it as a new tree of ours if it can be one."""
         self.estimator_ = self._default_learner() if self.estimator is None else self.estimator
         tree, is_listed = as_our_tree(self.estimator_), not isinstance(self.categorical_features, str)
@@ -134,16 +143,16 @@ class AdaBoost:
             return None
         if is_listed:
             tree.categorical_features = self.categorical_features
-        if tree.device != "auto":
-            require_cpu(tree, X)
+        inherit_device(tree, self.device)
         return tree
 
     def _fit(self, X: Any, y: Any, weight: Any) -> None:
-        tree = self._choose_learner(X)
+        tree = self._choose_learner()
         if tree is None:
-            self._fit_any(X, y, weight)
-        else:
-            examples = read_examples(self, X, y, weight)
+            self._fit_any(placed_member(self, self.estimator_, X), X, y, weight)
+            return
+        with running(tree, X) as backend:
+            examples = read_examples(self, X, y, weight, backend)
             require_one_output(examples.y)
             training = learn_rows(examples, tree.categorical_features)
             self._fit_trees(tree, training, recent_thread_count(self.n_jobs))
@@ -158,11 +167,11 @@ class AdaBoost:
         n_kept = self._judge(verdicts)
         self._learners = Learners(None, trees.part(0, n_kept), recipe, seeds[:n_kept].copy())
 
-    def _fit_any(self, X: Any, y: Any, weight: Any) -> None:
+    def _fit_any(self, learner: Any, X: Any, y: Any, weight: Any) -> None:
         X, classes = as_given(self, X, reset=True), None
         if isinstance(self, ClassifierMixin):
-            if not has_fit_parameter(self.estimator_, "sample_weight"):
-                raise ValueError(f"{type(self.estimator_).__name__} doesn't support sample_weight.")
+            if not has_fit_parameter(learner, "sample_weight"):
+                raise ValueError(f"{type(learner).__name__} doesn't support sample_weight.")
             classes, numbers = read_labels(y, X.shape[0], CPU, "y")
             self.classes_, self.n_classes_, y = classes, len(classes), numbers[None]
         else:
@@ -170,14 +179,14 @@ class AdaBoost:
         weight = read_weights(weight, X.shape[0], CPU, "sample_weight")
         rows = with_float_targets(weighted_rows(None, y, weight, CPU))
         X = X if rows.index is None else take_rows(X, rows.index)
-        listed, verdicts = boost_any(self.estimator_, X, rows.y[0], rows.weight, classes, *self._plan(rows))
+        listed, verdicts = boost_any(learner, X, rows.y[0], rows.weight, classes, *self._plan(rows))
         self._learners = Learners(listed[: self._judge(verdicts)])
 
     def _plan(self, rows: Rows) -> tuple[Reweighting, np.ndarray]:
         """The rule and the rounds' seeds. A class without weight does not count towards chance."""
         miss, n_classes = self._miss(), 2
         if miss == Miss.WRONG_CLASS and self.n_classes_ > 2:
-            n_classes = max(int(np.count_nonzero(np.bincount(rows.y[0].astype(np.intp)))), 2)
+            n_classes = max(sum(map(bool, exact.group_totals(rows.y[0], self.n_classes_))), 2)
         seeds = member_seeds(self.random_state, range(self.n_estimators))
         return Reweighting(miss, float(self.learning_rate), n_classes), seeds
 

@@ -1,6 +1,6 @@
 """EasyEnsemble: AdaBoost on each of several balanced undersamples."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
@@ -9,15 +9,18 @@ from sklearn.base import ClassifierMixin, clone
 from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.validation import check_is_fitted
+from sklearn.utils.validation import check_is_fitted, validate_data
 
 from fastboost_kernels.prediction import Link
+from fastboost_kernels.tables import Table
 
+from ..answering import Scored, answer
 from ..bagging.of_any import answers, class_shares
 from ..bagging.of_trees import as_our_tree
-from ..devices import CPU, require_cpu
+from ..devices import CPU, Backend, returned_like, running, to_host
 from ..fitting import drafted, draw_seed, member_seeds, store_parameters
 from ..inputs.targets import read_labels
+from ..member_devices import inherit_device, placed_member
 from ..sklearn_adapter import EasyEnsemblePrivates, check_parameters, tree_privates
 from ..threads import recent_thread_count
 from ..trees.docstrings import LABELS, documented
@@ -62,11 +65,12 @@ def _members_decide(easy: Any) -> bool:
 
 @documented(_PARAMETERS, LABELS + _ATTRIBUTES)
 @tree_privates
-class EasyEnsembleClassifier(EasyEnsemblePrivates, ClassifierMixin, ensemble.BaseEnsemble):
+class EasyEnsembleClassifier(Scored, EasyEnsemblePrivates, ClassifierMixin, ensemble.BaseEnsemble):
     """EasyEnsemble (Liu, Wu and Zhou, 2009): a swap-in for imbalanced-learn's class of this name."""
 
     classes_: np.ndarray
     _boosts: bool
+    _calibration: Any
 
     def __init__(
         self,
@@ -111,18 +115,16 @@ class EasyEnsembleClassifier(EasyEnsemblePrivates, ClassifierMixin, ensemble.Bas
     def predict_proba(self, X: Any) -> np.ndarray:
         """(n_samples, n_classes): at the real class balance if `correct_prior`, else the members' mean."""
         check_is_fitted(self)
-        return self._balanced_shares(X) if self._calibration is None else np.exp(self.predict_log_proba(X))
+        if self._calibration is None:
+            return self._balanced_shares(X)
+        return returned_like(np.exp(self._calibrated(X)), X)
 
     def predict_log_proba(self, X: Any) -> np.ndarray:
         """The logarithms of `predict_proba`."""
         check_is_fitted(self)
         if self._calibration is None:
             return as_logarithms(self._balanced_shares(X))
-        if self._boosts:
-            return self._calibration.log_shares(self._mean_vote(X, Link.RAW))
-        if needs_scale(self.estimator_[-1]):
-            return self._calibration.log_shares(self._mean(X, member_scores))
-        return self._calibration.log_shares(as_logarithms(self._balanced_shares(X)))
+        return returned_like(self._calibrated(X), X)
 
     @available_if(_members_decide)
     def decision_function(self, X: Any) -> np.ndarray:
@@ -166,34 +168,60 @@ class EasyEnsembleClassifier(EasyEnsemblePrivates, ClassifierMixin, ensemble.Bas
             return self._mean_vote(X, self._classifiers()[0]._link())
         return self._mean(X, lambda member, X: class_shares(member, X, self.n_classes_, _NO_PARAMETERS))
 
-    def _mean(self, X: Any, ask: Callable[[Any, Any], Any]) -> np.ndarray:
+    def _calibrated(self, X: Any) -> np.ndarray:
+        """The log probabilities, on the host."""
+        if self._boosts:
+            scores = self._mean_vote(X, Link.RAW)
+        elif needs_scale(self.estimator_[-1]):
+            scores = self._mean(X, member_scores)
+        else:
+            scores = as_logarithms(self._balanced_shares(X))
+        return self._calibration.log_shares(to_host(scores))
+
+    def _mean(self, X: Any, ask: Callable[[Any, Any], Any]) -> Any:
         pairs: list[Any] = [(member, None) for member in self._classifiers()]
-        return np.divide(sum(answers(ask, pairs, as_given(self, X), self.n_jobs)), len(pairs))
+        total = sum(answers(ask, pairs, as_given(self, X), self.n_jobs))
+        return returned_like(np.divide(total, len(pairs)), X)
 
-    def _mean_vote(self, X: Any, link: Link) -> np.ndarray:
-        return np.divide(sum(self._votes(X, link)), len(self.estimators_))
+    def _mean_vote(self, X: Any, link: Link) -> Any:
+        """Of trees, X is read once for all the members of one fit."""
+        members = self._classifiers()
+        each = [member._fitted_learners().trees() for member in members]
+        if not all(each):
+            return self._mean(X, lambda member, rows: member._vote(rows, link))
 
-    def _votes(self, X: Any, link: Link) -> Iterator[np.ndarray]:
-        """X is read once for all the members of one fit."""
-        read: dict[Any, tuple[Any, int]] = {}
-        for member in self._classifiers():
-            trees = member._fitted_learners().trees()
-            if (schema := trees and trees.schema) not in read:
-                read[schema] = trees.read(self, X) if trees else (as_given(self, X), 1)
-            yield member._together().scores(*read[schema], link)
+        def ask(backend: Backend, table: Table, n_threads: int) -> Any:
+            tables, total = {each[0].schema: backend.put_table(table)}, 0
+            for member, trees in zip(members, each, strict=True):
+                if trees.schema not in tables:
+                    tables[trees.schema] = backend.put_table(trees.schema.table(X, self, backend))
+                total += member._together().scores(backend, tables[trees.schema], n_threads, link)
+            return total / len(members)
+
+        return answer(each[0].schema, self, X, ask)
 
     def _fit(self, X: Any, y: Any) -> None:
         earlier = vars(self).get("estimators_", []) if self.warm_start else []
         template, tree = self._choose_member(X, bool(earlier))
+        if tree is None:
+            self._fit_bags(template, None, as_given(self, X, reset=not earlier), y, earlier, CPU)
+            return
+        if earlier:
+            validate_data(self, X, reset=False, skip_check_array=True)
+        with running(tree, X) as backend:
+            self._fit_bags(template, tree, X, y, earlier, backend)
+
+    def _fit_bags(
+        self, template: Any, tree: Any, X: Any, y: Any, earlier: list[Any], backend: Backend
+    ) -> None:
         numbers = members_to_add(len(earlier), self.n_estimators)
-        if earlier or tree is None:
-            X = as_given(self, X, reset=not earlier)
-            classes, positions = read_labels(y, X.shape[0], CPU, "y", self.classes_ if earlier else None)
         if tree is not None:
-            examples = read_examples(self, X, y, None)
+            examples = read_examples(self, X, y, None, backend)
             require_one_output(examples.y)
-            if not earlier:
-                classes, positions = examples.classes[0], examples.y[0]
+            classes, positions = examples.classes[0], to_host(examples.y[0])
+        if earlier or tree is None:
+            n_rows = X.shape[0] if tree is None else len(positions)
+            classes, positions = read_labels(y, n_rows, CPU, "y", self.classes_ if earlier else None)
         self.classes_, self.n_classes_ = classes, len(classes)
         plan = plan_undersampling(self.sampling_strategy, classes, positions, bool(self.replacement))
         if not numbers:
@@ -232,12 +260,12 @@ class EasyEnsembleClassifier(EasyEnsemblePrivates, ClassifierMixin, ensemble.Bas
                 raise ValueError(f"categorical_features was given, but {type(member).__name__} takes none.")
             member.categorical_features = self.categorical_features
         self._boosts, template = boosts, clone(member)
-        if type(member) is not AdaBoostClassifier:
-            return template, None
-        check_parameters(member)
-        if member.device != "auto":
-            require_cpu(member, X)
-        return template, template._choose_learner(X)
+        if type(member) is AdaBoostClassifier:
+            check_parameters(template)
+            inherit_device(template, self.device)
+            if (tree := template._choose_learner()) is not None:
+                return template, tree
+        return placed_member(self, template, X), None
 
 
 def _pipeline(bag: Bag, member: Any) -> Pipeline:

@@ -1,6 +1,7 @@
 """The AdaBoost classifier and regressor."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -9,10 +10,12 @@ from sklearn import ensemble
 from fastboost_kernels.prediction import Link
 from fastboost_kernels.stagewise import Miss
 
+from ..devices import in_kind
 from ..fitting import store_parameters
 from ..sklearn_adapter import tree_privates
 from ..trees.decision_trees import DecisionTreeClassifier, DecisionTreeRegressor
 from ..trees.docstrings import LABELS, documented
+from ..trees.outputs import as_logarithms, labels_at
 from .base import AdaBoost
 
 _PARAMETERS = {
@@ -51,48 +54,61 @@ class AdaBoostClassifier(AdaBoost, ensemble.AdaBoostClassifier):
 
     def predict(self, X: Any) -> np.ndarray:
         """The label with the most say, (n_samples,)."""
-        scores = self._scores(X)
-        return self.classes_.take(scores[:, 0] > 0 if self.n_classes_ == 2 else scores.argmax(axis=1))
+        return in_kind(self._labels, self._vote(X, Link.RAW))
 
     def decision_function(self, X: Any) -> np.ndarray:
         """The weighted mean vote: class 1's from -2 to 2, (n_samples,); or (n_samples, n_classes)."""
-        return self._decisions(self._scores(X))
+        return self._decisions(self._vote(X, Link.RAW))
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """The softmax of the vote, (n_samples, n_classes). It ranks rows well, but stays close to even."""
-        return self._together().scores(*self._read(X), self._link())
+        return self._vote(X, self._link())
 
     def predict_log_proba(self, X: Any) -> np.ndarray:
         """The logarithms of `predict_proba`."""
-        return np.log(self.predict_proba(X))
+        return as_logarithms(self.predict_proba(X))
 
     def staged_predict(self, X: Any) -> Iterator[np.ndarray]:
         """`predict` after each round."""
-        together, classes = self._together(), self.classes_
+        link, classes = self._link(), self.classes_
         is_number = classes.dtype.kind in "if" and classes.itemsize == 8  # which the kernel can copy
         labels = classes.view(np.int64).copy() if is_number else np.arange(len(classes))
-        for bits in together.stages(*self._read(X), self._link(), labels=labels):
-            yield from (
-                bits[..., 0].view(classes.dtype) if is_number else classes.take(bits[..., 0].view(np.int64))
-            )
+
+        def finish(bits: Any) -> Any:
+            bits = bits[..., 0]
+            return bits.view(classes.dtype) if is_number else labels_at(bits.view(np.int64), classes)
+
+        yield from self._staged(X, finish, link, 1.0, labels)
 
     def staged_decision_function(self, X: Any) -> Iterator[np.ndarray]:
         """`decision_function` after each round."""
-        for scores in self._together().stages(*self._read(X), Link.RAW, self.n_classes_ - 1.0):
-            yield from scores[..., 0] if self.n_classes_ == 2 else scores
+        finish = (lambda scores: scores[..., 0]) if self._link() == Link.LOGISTIC else iter
+        yield from self._staged(X, finish, Link.RAW, self.n_classes_ - 1.0)
 
     def staged_predict_proba(self, X: Any) -> Iterator[np.ndarray]:
         """`predict_proba` after each round."""
-        for shares in self._together().stages(*self._read(X), self._link()):
-            yield from shares
+        yield from self._staged(X, iter, self._link())
 
-    def _scores(self, X: Any) -> np.ndarray:
-        return self._together().scores(*self._read(X), Link.RAW)
+    def _vote(self, X: Any, link: Link) -> Any:
+        together = self._together()
+        return self._answer(X, lambda *read: together.scores(*read, link))
+
+    def _staged(self, X: Any, finish: Callable[[Any], Any], *options: Any) -> Iterator[Any]:
+        """`finish` turns each batch of the vote's `stages` into its answers."""
+        stages = self._together().stages
+        return self._answer_in_stages(
+            X, lambda *read: chain.from_iterable(map(finish, stages(*read, *options)))
+        )
+
+    def _labels(self, scores: Any) -> Any:
+        numbers = (scores[:, 0] > 0).view(np.uint8) if self.n_classes_ == 2 else scores.argmax(axis=1)
+        return labels_at(numbers, self.classes_)
 
     def _decisions(self, scores: np.ndarray) -> np.ndarray:
         return scores[:, 0] if self.n_classes_ == 2 else scores * (self.n_classes_ - 1)
 
     def _link(self) -> Link:
+        self._fitted_learners()
         return Link.LOGISTIC if self.n_classes_ == 2 else Link.SOFTMAX
 
     def _default_learner(self) -> Any:
@@ -123,11 +139,11 @@ class AdaBoostRegressor(AdaBoost, ensemble.AdaBoostRegressor):
 
     def predict(self, X: Any) -> np.ndarray:
         """The weighted median of the learners, (n_samples,)."""
-        return self._together().predict(*self._read(X))
+        return self._answer(X, self._together().predict)
 
     def staged_predict(self, X: Any) -> Iterator[np.ndarray]:
         """`predict` after each round."""
-        yield from self._together().stages(*self._read(X))
+        yield from self._answer_in_stages(X, self._together().stages)
 
     def _default_learner(self) -> Any:
         return DecisionTreeRegressor(max_depth=3)

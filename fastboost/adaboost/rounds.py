@@ -8,7 +8,7 @@ from sklearn.base import clone
 from fastboost_kernels.stagewise import Reweighting, Verdicts
 
 from ..boosting.stages import stage_rules
-from ..devices import CPU
+from ..devices import CPU, to_host
 from ..inputs.source import Source
 from ..sklearn_adapter import seed_everything, take_rows
 from ..trees.bags import Sampling
@@ -23,7 +23,7 @@ def boost_trees(
     (schema, classes, rows), rules = training, stage_rules(tree, training)
     if tree.class_weight is not None:
         reweighting = reweighting._replace(class_factors=_class_factors(training, tree.class_weight))
-    adaboost = CPU.kernels("ranks.adaboost").adaboost
+    adaboost = training.backend.kernels("ranks.adaboost").adaboost
     with naming_infinite_columns(schema):
         packed, verdicts = adaboost(rows, schema.n_levels, rules, reweighting, seeds, n_threads)
     return Trees(schema, classes, packed), verdicts
@@ -55,7 +55,7 @@ def boost_any(
 
 
 def _class_factors(training: Training, class_weight: Any) -> np.ndarray:
-    numbers, factors = training.rows.y.astype(np.intp), np.zeros(len(training.classes[0]))
+    numbers, factors = to_host(training.rows.y).astype(np.intp), np.zeros(len(training.classes[0]))
     examples = Examples(Source(training.rows.table.shape, None), training.classes, numbers, None)
     factors[numbers[0]] = class_weighted(examples, class_weight).weight
     return at_usable_scale(factors)

@@ -1,6 +1,6 @@
 """How learners answer together: SAMME's vote and AdaBoost.R2's weighted median. Nothing here is saved.
 
-Each takes `X` as a table if its learners are trees, and else as the learners take it.
+Each takes `X` as a back end's table if its learners are trees, and else on the CPU as the learners take it.
 """
 
 import functools
@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 
 from fastboost_kernels.forest import Forest
-from fastboost_kernels.prediction import Link, Predictor
+from fastboost_kernels.prediction import Link
 from fastboost_kernels.tables import Table
 
 from ..boosting.model import apply_link
-from ..devices import CPU
+from ..devices import Backend, Twins
 from ..trees.model import Trees
 
 _VALUES_AT_ONCE = 2**22
@@ -53,22 +53,22 @@ class Vote:
             self._codes = np.array([[-2.0], [2.0]] if len(classes) == 2 else [[0.0]])
         self._n_bits = others.bit_length()
 
-    def scores(self, X: Any, n_threads: int, link: Link) -> np.ndarray:
+    def scores(self, backend: Backend, X: Any, n_threads: int, link: Link) -> np.ndarray:
         sums: Any = sum(
             (share * self._codes).take(class_numbers(learner, X, self._classes), axis=0)
             for learner, share in zip(self._learners, self._shares, strict=True)
         )
-        return apply_link(sums, link, CPU, n_threads)
+        return apply_link(sums, link, backend, n_threads)
 
     def stages(
-        self, X: Any, n_threads: int, link: Link, scale: float = 1.0, labels: Any = None
+        self, backend: Backend, X: Any, n_threads: int, link: Link, scale: float = 1.0, labels: Any = None
     ) -> Iterator[np.ndarray]:
         """After each learner, `scores` times `scale` or the winners' int64 `labels`: a few stages at once."""
-        counter = CPU.kernels("ballots").Counter(X.shape[0], self._codes, self._shares, self._n_bits)
-        for ballots, n_voters in self._ballots(X, n_threads):
+        counter = backend.kernels("ballots").Counter(X.shape[0], self._codes, self._shares, self._n_bits)
+        for ballots, n_voters in self._ballots(backend, X, n_threads):
             yield from counter.results(ballots, n_voters, link, scale, labels, n_threads)
 
-    def _ballots(self, X: Any, n_threads: int) -> Iterator[tuple[np.ndarray, int]]:
+    def _ballots(self, backend: Backend, X: Any, n_threads: int) -> Iterator[tuple[np.ndarray, int]]:
         return ((class_numbers(learner, X, self._classes), 1) for learner in self._learners)
 
 
@@ -79,19 +79,19 @@ class TreeVote(Vote):
         self._forest = forest._replace(value=forest.value.argmax(axis=1))  # each node's choice
         self._n_columns, self._zeros = trees.schema.n_columns, np.zeros(self._codes.shape[1])
 
-    def scores(self, X: Table, n_threads: int, link: Link) -> np.ndarray:
-        return self._predictor.predict(X, self._zeros, link, n_threads)
+    def scores(self, backend: Backend, X: Table, n_threads: int, link: Link) -> np.ndarray:
+        return self._predictors[backend].predict(X, self._zeros, link, n_threads)
 
-    def _ballots(self, X: Table, n_threads: int) -> Iterator[tuple[np.ndarray, int]]:
-        for predictor, n_voters in self._ballot_predictors:
-            yield predictor.predict(X, self._zeros[:1], Link.RAW, n_threads).ravel(), n_voters
+    def _ballots(self, backend: Backend, X: Table, n_threads: int) -> Iterator[tuple[np.ndarray, int]]:
+        for predictors, n_voters in self._ballot_predictors:
+            yield predictors[backend].predict(X, self._zeros[:1], Link.RAW, n_threads).ravel(), n_voters
 
     @functools.cached_property
-    def _predictor(self) -> Predictor:
+    def _predictors(self) -> Twins:
         return self._adding(self._forest, self._codes.take(self._forest.value, axis=0), self._shares)
 
     @functools.cached_property
-    def _ballot_predictors(self) -> list[tuple[Predictor, int]]:
+    def _ballot_predictors(self) -> list[tuple[Twins, int]]:
         """Each adds up as many trees' choices as a float can hold side by side."""
         places, n_trees = 2.0 ** np.arange(0, 54 - self._n_bits, self._n_bits), self._forest.n_trees
         parts = [
@@ -99,37 +99,35 @@ class TreeVote(Vote):
         ]
         return [(self._adding(part, part.value[:, None], places), part.n_trees) for part in parts]
 
-    def _adding(self, forest: Forest, values: np.ndarray, factors: np.ndarray) -> Predictor:
+    def _adding(self, forest: Forest, values: np.ndarray, factors: np.ndarray) -> Twins:
         """A predictor of the nodes' values, each times its tree's factor."""
         values = values * factors[: forest.n_trees].repeat(np.diff(forest.tree_start))[:, None]
-        return CPU.kernels("predict").Predictor(
-            forest._replace(value=values), self._n_columns, values.shape[1]
-        )
+        return Twins("predict.Predictor", forest._replace(value=values), self._n_columns, values.shape[1])
 
 
 class Median:
     def __init__(self, learners: Any, says: np.ndarray) -> None:
         self._learners, self._says = learners, says
 
-    def predict(self, X: Any, n_threads: int) -> np.ndarray:
-        return next(self.stages(X, n_threads, len(self._says)))
+    def predict(self, backend: Backend, X: Any, n_threads: int) -> np.ndarray:
+        return next(self.stages(backend, X, n_threads, len(self._says)))
 
-    def stages(self, X: Any, n_threads: int, first: int = 1) -> Iterator[np.ndarray]:
+    def stages(self, backend: Backend, X: Any, n_threads: int, first: int = 1) -> Iterator[np.ndarray]:
         """The medians of the `first` learners, then of one more, and so on."""
         predictions = np.array([finite_predictions(learner, X) for learner in self._learners])
         for count in range(first, len(self._says) + 1):
-            yield CPU.kernels("weighted_median").weighted_median(predictions, self._says, count)
+            yield backend.kernels("weighted_median").weighted_median(predictions, self._says, count)
 
 
 class TreeMedian(Median):
     def __init__(self, trees: Trees, says: np.ndarray) -> None:
         super().__init__(trees, says)
-        new_predictor = CPU.kernels("weighted_median").MedianPredictor
-        self._predictor = new_predictor(trees.unpacked().forest, trees.schema.n_columns, says)
+        forest, n_columns = trees.unpacked().forest, trees.schema.n_columns
+        self._predictors = Twins("weighted_median.MedianPredictor", forest, n_columns, says)
 
-    def stages(self, X: Table, n_threads: int, first: int = 1) -> Iterator[np.ndarray]:
+    def stages(self, backend: Backend, X: Table, n_threads: int, first: int = 1) -> Iterator[np.ndarray]:
         counts = range(first, len(self._says) + 1)
         step = min(max(_VALUES_AT_ONCE // X.shape[0], 1), 64)  # the caller may not want the later ones
         for at in range(0, len(counts), step):
-            medians = self._predictor.medians(X, counts[at : at + step], n_threads)
-            yield from map(np.ascontiguousarray, medians.T)
+            medians = self._predictors[backend].medians(X, counts[at : at + step], n_threads)
+            yield from map(backend.xp.ascontiguousarray, medians.T)

@@ -9,9 +9,11 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils import get_tags
 from sklearn.utils.parallel import Parallel, delayed
 
-from ..devices import CPU, require_cpu
+from ..answering import Scored
+from ..devices import CPU, Backend, returned_like, running, to_host
 from ..fitting import drafted, forget, member_seeds, store_parameters
 from ..inputs.targets import read_labels, read_targets, read_weights
+from ..member_devices import inherit_device, placed_member
 from ..sklearn_adapter import check_parameters, routed
 from ..threads import recent_thread_count
 from ..trees.bags import Sampling, count_draws
@@ -26,7 +28,7 @@ from .of_any import answers, fit_member, is_frame, on_own_rows, read_for_members
 from .of_trees import as_our_tree, grow_bagged
 
 
-class Bagging:
+class Bagging(Scored):
     """Subclasses supply `_member_values(member, X, parameters)`, which is (n_samples, n_values)."""
 
     _default_kind: ClassVar[type]
@@ -149,7 +151,7 @@ class Bagging:
         def ask(member: Any, part: Any) -> np.ndarray:
             return self._member_values(member, part, parameters)
 
-        return np.divide(sum(answers(ask, pairs, self._read(X), self.n_jobs)), len(pairs))
+        return returned_like(np.divide(sum(answers(ask, pairs, self._read(X), self.n_jobs)), len(pairs)), X)
 
     def _read(self, X: Any) -> Any:
         return read_for_members(self, X, self._keeps_frames, reset=False)
@@ -169,7 +171,9 @@ class Bagging:
         if tree is None or not is_same_task or parameters:
             self._fit_each(tree or self.estimator_, X, y, weight, earlier, parameters)
         elif earlier is None or earlier.trees():
-            self._fit_trees(tree, X, y, weight, earlier)
+            inherit_device(tree, self.device)
+            with running(tree, X) as backend:
+                self._fit_trees(tree, X, y, weight, earlier, backend)
         elif tree.monotonic_cst is None and isinstance(tree.categorical_features, str):
             self._fit_each(tree, X, y, weight, earlier, {})
         else:  # fitted one by one, a tree would take these to speak of its own columns
@@ -178,31 +182,31 @@ class Bagging:
                 "edited or are not trees."
             )
 
-    def _fit_trees(self, tree: Any, X: Any, y: Any, weight: Any, earlier: Members | None) -> None:
-        if tree.device != "auto":
-            require_cpu(tree, X)
+    def _fit_trees(
+        self, tree: Any, X: Any, y: Any, weight: Any, earlier: Members | None, backend: Backend
+    ) -> None:
         trees = earlier.trees() if earlier else None
-        examples = read_examples(self, X, y, weight, trees)
+        examples = read_examples(self, X, y, weight, backend, trees)
         if len(examples.classes) > 1:
             raise ValueError(f"y should be a 1d array, got an array of shape {examples.y.T.shape} instead.")
         if examples.classes:
             self.classes_, self.n_classes_ = examples.classes[0], len(examples.classes[0])
         training = learn_rows(examples, tree.categorical_features, trees)
         origins, n_threads = earlier.origins() if earlier else [], recent_thread_count(self.n_jobs)
-        if new := self._draw(
-            type(tree), dict(vars(tree)), examples.source.shape, examples.weight, len(origins)
-        ):
+        shape, weight = examples.source.shape, to_host(examples.weight)
+        if new := self._draw(type(tree), dict(vars(tree)), shape, weight, len(origins)):
             grown = grow_bagged(tree, examples, training, new, n_threads)
             grown = join_trees([trees, grown]) if trees else grown
             self._members = Members(self.n_features_in_, origins + new, grown)
             if self.oob_score:
                 table = training.rows.table
                 absent = absent_rows(new, table.shape[0], n_threads)
-                self._score(examples.y, *grown.predictor.out_of_bag(table, absent, n_threads))
+                self._score(examples.y, *grown.predictors[backend].out_of_bag(table, absent, n_threads))
 
     def _fit_each(
         self, template: Any, X: Any, y: Any, weight: Any, earlier: Members | None, parameters: dict[str, Any]
     ) -> None:
+        template = placed_member(self, template, X)
         X = read_for_members(self, X, self._keeps_frames, reset=earlier is None)
         n_rows, has_classes = X.shape[0], isinstance(self, ClassifierMixin)
         if has_classes:
@@ -262,7 +266,7 @@ class Bagging:
             sums[chosen] += values
         self._score(y, sums, masks.sum(axis=0))
 
-    def _score(self, y: np.ndarray, sums: np.ndarray, counts: np.ndarray) -> None:
+    def _score(self, y: Any, sums: Any, counts: Any) -> None:
         score_out_of_bag(self, y, sums, counts, None)
         if hasattr(self, "oob_decision_function_"):
-            self.oob_decision_function_[counts == 0] = np.nan  # as in scikit-learn's bagging
+            self.oob_decision_function_[to_host(counts) == 0] = np.nan  # as in scikit-learn's bagging

@@ -7,6 +7,7 @@ import numpy as np
 from sklearn import ensemble
 from sklearn.utils.metaestimators import available_if
 
+from ..devices import returned_like
 from ..sklearn_adapter import routed, tree_privates
 from ..trees.decision_trees import DecisionTreeClassifier, DecisionTreeRegressor
 from ..trees.docstrings import ENSEMBLE, LABELS, documented
@@ -56,15 +57,14 @@ class BaggingClassifier(Bagging, ensemble.BaggingClassifier):
         parameters, pairs = routed(self, "predict_log_proba", params), self._fitted_members().pairs()
         ask = functools.partial(log_class_shares, n_classes=self.n_classes_, parameters=parameters)
         total = functools.reduce(np.logaddexp, answers(ask, pairs, self._read(X), self.n_jobs))
-        return total - np.log(len(pairs))
+        return returned_like(total - np.log(len(pairs)), X)
 
     @available_if(_members_decide)
     def decision_function(self, X: Any, **params: Any) -> np.ndarray:
         """The members' mean scores. A class's is over the members that saw it."""
         parameters, pairs = routed(self, "decision_function", params), self._fitted_members().pairs()
-        return mean_decision(
-            pairs, self._read(X), self.n_classes_, self.n_jobs, parameters["decision_function"]
-        )
+        own = parameters["decision_function"]
+        return returned_like(mean_decision(pairs, self._read(X), self.n_classes_, self.n_jobs, own), X)
 
     def _member_values(self, member: Any, X: Any, parameters: Any) -> np.ndarray:
         return class_shares(member, X, self.n_classes_, parameters)

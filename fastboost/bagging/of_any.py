@@ -17,7 +17,7 @@ from sklearn.utils.validation import validate_data
 
 from ..combining.members import both_sides, spread
 from ..combining.pooling import one_hot
-from ..devices import require_cpu
+from ..member_devices import for_members
 from ..sklearn_adapter import seed_everything, take_columns, take_parameters, take_rows, takes_sample_weight
 from ..trees.members import Origin
 
@@ -39,7 +39,7 @@ def indexable(X: Any, keeps_frame: bool) -> Any:
 
 
 def read_for_members(estimator: Any, X: Any, keeps_frame: bool, reset: bool) -> Any:
-    require_cpu(estimator, X)
+    X = for_members(estimator, X, are_fitted=not reset)
     readable = indexable(X, keeps_frame)
     validate_data(estimator, X if is_frame(X) else readable, reset=reset, skip_check_array=True)
     return readable

@@ -7,6 +7,7 @@ from sklearn import tree
 
 from fastboost_kernels.growing import Bags, Search
 
+from ..devices import to_host
 from ..sklearn_adapter import check_parameters
 from ..trees import decision_trees
 from ..trees.members import Origin
@@ -59,5 +60,5 @@ def _class_factors(class_weight: Any, examples: Examples, training: Training) ->
     classes, numbers = examples.classes, np.arange(len(examples.classes[0]))
     if isinstance(class_weight, dict) and set(class_weight) <= set(numbers.tolist()):
         classes = [numbers]
-    drawable = examples._replace(classes=classes, y=training.rows.y.astype(np.intp), weight=None)
+    drawable = examples._replace(classes=classes, y=to_host(training.rows.y).astype(np.intp), weight=None)
     return class_weighted(drawable, class_weight).weight

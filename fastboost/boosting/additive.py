@@ -8,13 +8,15 @@ from scipy import special
 
 from fastboost_kernels.prediction import Link
 
+from ..answering import Scored
+from ..devices import to_host
 from ..trees.base import raise_not_fitted
-from ..trees.outputs import as_logarithms, squeezed
+from ..trees.outputs import as_logarithms, labels_at, squeezed
 from .model import Finish
 from .objectives import Objective
 
 
-class Additive:
+class Additive(Scored):
     """A fit sets `_objective`, and `_sum` to a `BoostedTrees`, a `LinearPath` or `Learners`."""
 
     _objective: Objective
@@ -50,11 +52,11 @@ class Additive:
 class AdditiveRegressor(Additive):
     def predict(self, X: Any) -> np.ndarray:
         """The predicted targets, (n_samples,)."""
-        return self._predict(X, Link.RAW, np.ndarray.ravel)
+        return self._predict(X, Link.RAW, squeezed)
 
     def staged_predict(self, X: Any) -> Iterator[np.ndarray]:
         """Yield what `predict` would give after each round."""
-        return self._staged(X, Link.RAW, np.ndarray.ravel)
+        return self._staged(X, Link.RAW, squeezed)
 
 
 class AdditiveClassifier(Additive):
@@ -86,10 +88,9 @@ class AdditiveClassifier(Additive):
         """Yield what `predict_proba` would give after each round."""
         return self._staged(X, None, _probabilities)
 
-    def _labels(self, raw: np.ndarray) -> np.ndarray:
-        return self.classes_.take(
-            raw.argmax(axis=1) if raw.shape[1] > 1 else (raw.ravel() >= 0).view(np.uint8)
-        )
+    def _labels(self, raw: Any) -> Any:
+        numbers = raw.argmax(axis=1) if raw.shape[1] > 1 else (raw.ravel() >= 0).view(np.uint8)
+        return labels_at(numbers, self.classes_)
 
     def _take_classes(self, classes: np.ndarray, numbers: np.ndarray) -> None:
         """`numbers` are those of the rows that have any weight."""
@@ -101,6 +102,6 @@ class AdditiveClassifier(Additive):
         self.classes_, self.n_classes_ = classes, len(classes)
 
 
-def _probabilities(linked: np.ndarray) -> np.ndarray:
+def _probabilities(linked: Any) -> Any:
     """One column is the exponential loss's: half the log-odds."""
-    return linked if linked.shape[1] > 1 else special.expit(linked * [-2.0, 2.0])
+    return linked if linked.shape[1] > 1 else special.expit(to_host(linked) * [-2.0, 2.0])

@@ -8,7 +8,7 @@ import numpy as np
 from fastboost_kernels.boosting import Rows
 from fastboost_kernels.stagewise import StageBooster, Stages
 
-from ..devices import CPU
+from ..devices import Backend, in_kind, running
 from ..fitting import drafted, draw_seed, forget
 from ..inputs.sampling import hold_out, subset, weighted_rows, with_float_targets
 from ..inputs.schema import Schema
@@ -70,16 +70,17 @@ class ClassicBoosting(Additive):
         if self.criterion != "deprecated":
             message = "The parameter `criterion` is deprecated and will be removed. It has no effect."
             warnings.warn(message, FutureWarning, stacklevel=2)
-        with drafted(self) as draft:
+        with running(self, X) as backend, drafted(self) as draft:
             if not self.warm_start:
                 forget(draft, "_sum")
-            draft._fit(X, y, sample_weight, monitor)
+            draft._fit(X, y, sample_weight, monitor, backend)
         return self
 
     def apply(self, X: Any) -> np.ndarray:
         """The node that each row ends in, (n_samples, n_estimators, n_trees_per_iteration), as floats."""
         leaves = self._fitted_sum().trees.leaves(self, X)
-        return leaves.astype(np.float64, order="C").reshape(len(leaves), self.n_estimators_, -1)
+        shape = len(leaves), self.n_estimators_, -1
+        return in_kind(lambda nodes: nodes.astype(np.float64, order="C").reshape(shape), leaves)
 
     @property
     def estimators_(self) -> np.ndarray:
@@ -108,11 +109,11 @@ class ClassicBoosting(Additive):
         tags.input_tags.allow_nan = True
         return tags
 
-    def _fit(self, X: Any, y: Any, weight: Any, monitor: Any) -> None:
+    def _fit(self, X: Any, y: Any, weight: Any, monitor: Any, backend: Backend) -> None:
         n_threads = recent_thread_count(self.n_jobs)
         if not hasattr(self, "_sum"):
             self._seed, self._history = draw_seed(self.random_state), History()
-        schema, training, rows = self._read(X, y, weight)
+        schema, training, rows = self._read(X, y, weight, backend)
         earlier = self._earlier_model(X, schema, training)
         loss, rate, rounds = self._objective.loss, float(self.learning_rate), self._new_rounds(earlier)
         if not rounds:
@@ -155,35 +156,35 @@ class ClassicBoosting(Additive):
             if monitor is None:
                 take_rounds(booster)
 
-    def _read(self, X: Any, y: Any, weight: Any) -> tuple[Schema, Rows, Rows]:
+    def _read(self, X: Any, y: Any, weight: Any, backend: Backend) -> tuple[Schema, Rows, Rows]:
         """The training rows, and the same followed by any validation rows."""
         known: Any = None
         if hasattr(self, "_sum"):
             classes = [self.classes_] if hasattr(self, "classes_") else []
             known = Trees(self._sum.schema, classes, self._sum.trees.packed)
-        examples = read_examples(self, X, y, weight, known)
+        examples = read_examples(self, X, y, weight, backend, known)
         require_one_output(examples.y)
-        rows = weighted_rows(None, examples.y, examples.weight, CPU)
+        rows = weighted_rows(None, examples.y, examples.weight, backend)
         if examples.classes:
             self._take_classes(examples.classes[0], rows.y[0])
         if self.n_iter_no_change is None:
             schema, _, training = learn_rows(examples, self.categorical_features, known)
             return schema, training, training
-        held = self._hold_out(rows, bool(examples.classes))
-        training, validation = subset(rows, ~held, CPU), subset(rows, held, CPU)
-        teaching = np.zeros(examples.y.shape[1])
+        held = self._hold_out(rows, bool(examples.classes), backend)
+        training, validation = subset(rows, ~held, backend), subset(rows, held, backend)
+        teaching = backend.xp.zeros(examples.y.shape[1])
         teaching[training.index] = 1.0 if training.weight is None else training.weight
         schema, _, taught = learn_rows(examples._replace(weight=teaching), self.categorical_features, known)
         fields = zip(training[1:], validation[1:], strict=True)
         rows = Rows(
-            taught.table, *(None if a is None else np.concatenate([a, b], axis=-1) for a, b in fields)
+            taught.table, *(None if a is None else backend.xp.concatenate([a, b], axis=-1) for a, b in fields)
         )
         return schema, taught._replace(weight=training.weight), with_float_targets(rows)
 
-    def _hold_out(self, rows: Rows, has_classes: bool) -> np.ndarray:
+    def _hold_out(self, rows: Rows, has_classes: bool, backend: Backend) -> Any:
         share = self.validation_fraction
         try:
-            return hold_out(rows.n_rows, share, rows.y[0] if has_classes else None, self._seed, CPU)
+            return hold_out(rows.n_rows, share, rows.y[0] if has_classes else None, self._seed, backend)
         except ValueError:
             raise ValueError(
                 f"validation_fraction={share} of n_samples={rows.n_rows} leaves no rows to train or to "

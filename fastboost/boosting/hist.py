@@ -14,6 +14,7 @@ from fastboost_kernels.forest import concatenate
 from fastboost_kernels.prediction import Link
 from fastboost_kernels.tables import Table
 
+from ..answering import Scored
 from ..devices import Backend, running
 from ..fitting import drafted, draw_seed, forget
 from ..inputs.constraints import read_interactions, read_monotonic
@@ -33,7 +34,7 @@ from .supervision import supervise
 _AUTO_STOPPING_ROWS = 10_000
 
 
-class HistBoosting:
+class HistBoosting(Scored):
     """Subclasses supply `_read_y`, `_weigh`, `_objective` and `_restore_y`, and the parameters."""
 
     _model: Model

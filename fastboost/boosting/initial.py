@@ -10,21 +10,23 @@ from sklearn.dummy import DummyClassifier, DummyRegressor
 from fastboost_kernels.boosting import Loss, LossKind, Rows
 
 from ..bagging.of_any import indexable, is_frame
+from ..devices import to_host
 from ..sklearn_adapter import take_rows
 
 _LEAST_PROBABILITY = np.finfo(np.float64).eps
 
 
 class InitialModel:
-    """A copy of `init`, fitted to class numbers or targets. `n_classes` is 0 in regression."""
+    """A copy of `init`, fitted to class numbers or targets in host arrays. `n_classes` is 0 in regression."""
 
     def __init__(self, init: Any, X: Any, training: Rows, loss: Loss, n_classes: int) -> None:
         # A clone would lose what an `init` that wraps a fitted model knows.
         self.estimator, self._keeps_frames = copy.deepcopy(init), is_frame(X)
         self._kind, self._n_classes = loss.kind, n_classes
-        weights = {} if training.weight is None else {"sample_weight": training.weight}
+        index, y, weight = map(to_host, training[1:])
+        weights = {} if weight is None else {"sample_weight": weight}
         try:
-            self.estimator.fit(self._rows(X, training.index), training.y[0], **weights)
+            self.estimator.fit(self._rows(X, index), y[0], **weights)
         except (TypeError, ValueError) as error:
             signs = "unexpected keyword argument 'sample_weight'", "does not accept the sample_weight"
             if not any(sign in str(error) for sign in signs):
@@ -54,7 +56,7 @@ class InitialModel:
         return special.logit(shares[:, 1:]) / (2 if self._kind == LossKind.EXPONENTIAL else 1)
 
     def _rows(self, X: Any, index: np.ndarray | None) -> Any:
-        X = indexable(X, self._keeps_frames)
+        X = indexable(to_host(X), self._keeps_frames)
         return X if index is None else take_rows(X, index)
 
 

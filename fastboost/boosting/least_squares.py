@@ -11,10 +11,11 @@ from fastboost_kernels.stagewise import Stages
 
 from ..bagging.of_any import is_frame, read_for_members
 from ..bagging.of_trees import as_our_tree
-from ..devices import CPU, require_cpu
+from ..devices import CPU, Backend, require_cpu, running, to_host
 from ..fitting import drafted, draw_seed, store_parameters
 from ..inputs.sampling import weighted_rows, with_float_targets
 from ..inputs.targets import read_labels, read_targets, read_weights
+from ..member_devices import inherit_device, placed_member
 from ..sklearn_adapter import check_parameters, least_squares_privates
 from ..threads import recent_thread_count
 from ..trees.decision_trees import DecisionTreeRegressor
@@ -53,7 +54,7 @@ coef_, intercept_ : ndarray of shape (n_features,) and float
 
 def _least_share(rows: Rows) -> float:
     """Of a default leaf. A limit on rows would tell a whole weight from repeats."""
-    n_rows, weight = float(rows.n_rows), rows.weight
+    n_rows, weight = float(rows.n_rows), to_host(rows.weight)
     if weight is not None:
         n_rows = float(weight.sum()) / (
             1.0 if (weight == np.rint(weight)).all() else float(np.median(weight))
@@ -112,19 +113,20 @@ class LeastSquaresBoosting(Additive):
                     "categorical_features is for boosted trees. Set it on the estimator instead."
                 )
         if isinstance(learner, str):
-            schema, rows, baseline = self._read(X, y, weight, self.categorical_features)
+            require_cpu(self, X, "estimator='linear'")
+            schema, rows, baseline = self._read(X, y, weight, self.categorical_features, CPU)
             self._sum: Any = LinearPath(
                 schema, rows, baseline[0], int(self.n_estimators), float(self.learning_rate)
             )
         elif tree is not None and tree.criterion == "squared_error":
-            self._fit_trees(tree, X, y, weight)
+            inherit_device(tree, self.device)
+            with running(tree, X) as backend:
+                self._fit_trees(tree, X, y, weight, backend)
         else:
-            self._fit_each(learner if tree is None else tree, X, y, weight)
+            self._fit_each(placed_member(self, learner if tree is None else tree, X), X, y, weight)
 
-    def _fit_trees(self, tree: Any, X: Any, y: Any, weight: Any) -> None:
-        if tree.device != "auto":
-            require_cpu(tree, X)
-        schema, rows, baseline = self._read(X, y, weight, tree.categorical_features)
+    def _fit_trees(self, tree: Any, X: Any, y: Any, weight: Any, backend: Backend) -> None:
+        schema, rows, baseline = self._read(X, y, weight, tree.categorical_features, backend)
         if self.estimator is None:
             self.estimator_.min_weight_fraction_leaf = tree.min_weight_fraction_leaf = _least_share(rows)
         rate = float(self.learning_rate)
@@ -161,8 +163,10 @@ class LeastSquaresBoosting(Additive):
             learner, X, rows, int(self.n_estimators), self._max_response, draw_seed(self.random_state)
         )
 
-    def _read(self, X: Any, y: Any, weight: Any, categorical_features: Any) -> tuple[Any, Rows, np.ndarray]:
-        schema, classes, rows = learn_rows(read_examples(self, X, y, weight), categorical_features)
+    def _read(
+        self, X: Any, y: Any, weight: Any, categorical_features: Any, backend: Backend
+    ) -> tuple[Any, Rows, np.ndarray]:
+        schema, classes, rows = learn_rows(read_examples(self, X, y, weight, backend), categorical_features)
         return schema, rows, self._start(classes, rows)
 
     def _start(self, classes: list[np.ndarray], rows: Rows) -> np.ndarray:

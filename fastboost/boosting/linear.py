@@ -15,7 +15,7 @@ from fastboost_kernels.boosting import Rows
 from fastboost_kernels.prediction import Link
 from fastboost_kernels.tables import Table
 
-from ..devices import CPU, require_cpu
+from ..devices import CPU, require_cpu, returned_like
 from ..inputs.schema import Schema
 from .model import Finish
 from .stages import member_table
@@ -104,16 +104,16 @@ class LinearPath:
             raise ValueError("Boosting overflowed. Bring X and y to closer scales.")
 
     def predict(self, estimator: Any, X: Any, link: Link, finish: Finish) -> np.ndarray:
-        return self._read(estimator, X) @ self.coef + self.intercept
+        return returned_like(self._read(estimator, X) @ self.coef + self.intercept, X)
 
     def staged(self, estimator: Any, X: Any, link: Link, finish: Finish) -> Iterator[np.ndarray]:
         used, places = np.unique(self._columns, return_inverse=True)
-        X, raw = self._read(estimator, X)[:, used], self._baseline
-        X = sparse.csc_array(X) if sparse.issparse(X) else X
+        matrix, raw = self._read(estimator, X)[:, used], self._baseline
+        matrix = sparse.csc_array(matrix) if sparse.issparse(matrix) else matrix
         for place, slope, mean in zip(places, self._slopes, self._means, strict=True):
-            values = X[:, [place]].toarray()[:, 0] if sparse.issparse(X) else X[:, place]
+            values = matrix[:, [place]].toarray()[:, 0] if sparse.issparse(matrix) else matrix[:, place]
             raw = raw + self._rate * slope * (values - mean)
-            yield raw.copy()
+            yield returned_like(raw.copy(), X)
 
     def members(self) -> np.ndarray:
         lines = [LinearRegression() for _ in range(self.n_rounds)]
@@ -127,7 +127,7 @@ class LinearPath:
         return gains / (gains.sum() or 1.0)
 
     def _read(self, estimator: Any, X: Any) -> Any:
-        require_cpu(estimator, X)
+        require_cpu(estimator, X, "estimator='linear'")
         X = _matrix(self._schema.table(X, estimator, CPU))
         _check_finite(X.data if sparse.issparse(X) else X)
         return X

@@ -9,25 +9,30 @@ import numpy as np
 from fastboost_kernels.stagewise import Stages
 
 from ..bagging.of_any import indexable
+from ..devices import to_host
 from ..sklearn_adapter import take_rows
 from ..threads import recent_thread_count
 
 
 class Locals(Mapping[str, Any]):
-    """The variables of scikit-learn's loop that a monitor reads, each worked out only if it does."""
+    """The variables of scikit-learn's loop that a monitor reads, each worked out only if it does.
+
+    They are host arrays on any device.
+    """
 
     def __init__(self, estimator: Any, X: Any, stages: Stages) -> None:
         rows, n_training = stages.rows, stages.n_training
-        index = np.arange(rows.n_rows) if rows.index is None else rows.index
-        weight = np.ones(rows.n_rows) if rows.weight is None else rows.weight
+        index = np.arange(rows.n_rows) if rows.index is None else to_host(rows.index)
+        weight = np.ones(rows.n_rows) if rows.weight is None else to_host(rows.weight)
 
         def raw_predictions() -> np.ndarray:
-            return estimator._sum.scores_of(rows, X, recent_thread_count(estimator.n_jobs)).T[:n_training]
+            scores = estimator._sum.scores_of(rows, X, recent_thread_count(estimator.n_jobs))
+            return to_host(scores).T[:n_training]
 
         def part(suffix: str, chosen: slice) -> dict[str, Callable[[], Any]]:
             makers: dict[str, Callable[[], Any]] = {
-                f"X{suffix}": functools.cache(lambda: take_rows(indexable(X, True), index[chosen])),
-                f"y{suffix}": lambda: rows.y[0, chosen].copy(),
+                f"X{suffix}": functools.cache(lambda: take_rows(indexable(to_host(X), True), index[chosen])),
+                f"y{suffix}": lambda: to_host(rows.y[0, chosen]).copy(),
                 f"sample_weight{suffix}": lambda: weight[chosen].copy(),
             }
             return makers if len(index[chosen]) else dict.fromkeys(makers, lambda: None)

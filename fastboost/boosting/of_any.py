@@ -13,7 +13,7 @@ from fastboost_kernels.prediction import Link
 from fastboost_kernels.stagewise import LEAST_HESSIAN
 
 from ..bagging.of_any import read_for_members
-from ..devices import CPU
+from ..devices import CPU, returned_like
 from ..fitting import member_seeds
 from ..sklearn_adapter import log_loss_derivatives, seed_everything, take_rows
 from .model import Finish, apply_link
@@ -46,10 +46,10 @@ class Learners:
 
     def predict(self, estimator: Any, X: Any, link: Link, finish: Finish) -> Any:
         (raw,) = deque(self._scores(estimator, X), maxlen=1)
-        return finish(apply_link(raw, link, CPU, 1))
+        return returned_like(finish(apply_link(raw, link, CPU, 1)), X)
 
     def staged(self, estimator: Any, X: Any, link: Link, finish: Finish) -> Iterator[Any]:
-        return (finish(apply_link(raw, link, CPU, 1)) for raw in self._scores(estimator, X))
+        return (returned_like(finish(apply_link(raw, link, CPU, 1)), X) for raw in self._scores(estimator, X))
 
     def members(self) -> np.ndarray:
         return member_table(

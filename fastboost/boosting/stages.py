@@ -15,7 +15,7 @@ from fastboost_kernels.prediction import Link
 from fastboost_kernels.stagewise import StageBooster, Stages
 from fastboost_kernels.tables import matrix_table
 
-from ..devices import CPU, require_cpu
+from ..devices import CPU, holder_of, to_host
 from ..inputs.schema import Schema
 from ..inspection import gain_importances
 from ..trees.members import Origin, Recipe, member_trees
@@ -36,7 +36,7 @@ def stage_rules(tree: Any, training: Training) -> TreeRules:
 
 @contextlib.contextmanager
 def open_booster(stages: Stages, schema: Schema, n_threads: int) -> Iterator[StageBooster]:
-    new_booster = CPU.kernels("ranks.booster").StageBooster
+    new_booster = holder_of(stages.rows.y).kernels("ranks.booster").StageBooster
     try:
         with naming_infinite_columns(schema), contextlib.closing(new_booster(stages, n_threads)) as booster:
             yield booster
@@ -119,22 +119,23 @@ class BoostedTrees:
 
     def start(self, estimator: Any, X: Any) -> np.ndarray:
         """(n_outputs,) or (n_rows, n_outputs)."""
-        require_cpu(estimator, X)
         if self.initial is None:
             return self.baseline
-        self.schema.table(X, estimator, CPU)  # so that other columns get the usual error
+        self.schema.table(X := to_host(X), estimator, CPU)  # so that other columns get the usual error
         return self.initial.scores(X)
 
-    def scores_of(self, rows: Rows, X: Any, n_threads: int) -> np.ndarray:
+    def scores_of(self, rows: Rows, X: Any, n_threads: int) -> Any:
         """The raw scores that boosting goes on from: (n_outputs, 1) or (n_outputs, n_rows)."""
-        scores = self.initial.scores(X, rows.index) if self.initial else self.baseline
-        if self.trees:
-            if self.initial and rows.index is not None:
+        backend, scores = holder_of(rows.y), self.baseline
+        if self.initial:
+            scores = self.initial.scores(X, index := to_host(rows.index))
+            if self.trees and index is not None:
                 scores, chosen = np.zeros((rows.table.shape[0], len(self.baseline))), scores
-                scores[rows.index] = chosen
-            scores = self.model.predictors[CPU].predict(rows.table, scores, Link.RAW, n_threads)
+                scores[index] = chosen
+        if self.trees:
+            scores = self.model.predictors[backend].predict(rows.table, scores, Link.RAW, n_threads)
             scores = scores if rows.index is None else scores[rows.index]
-        return np.array(np.atleast_2d(scores).T, order="C")
+        return scores.reshape(-1, len(self.baseline)).T.copy()
 
     def importances(self) -> np.ndarray:
         """As in scikit-learn, a tree's gains are per unit of its rows' weight."""

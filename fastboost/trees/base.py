@@ -5,11 +5,13 @@ from typing import TYPE_CHECKING, Any, NoReturn, Self
 import numpy as np
 from sklearn.exceptions import NotFittedError
 
+from ..answering import Scored
+from ..devices import running
 from ..fitting import drafted
 from ..sklearn_adapter import check_parameters
 
 
-class TreeModel:
+class TreeModel(Scored):
     """Subclasses supply `_fit`, which may leave a draft in any state, and `_fitted_trees`."""
 
     if TYPE_CHECKING:
@@ -33,8 +35,8 @@ class TreeModel:
         self
         """
         check_parameters(self)
-        with drafted(self) as draft:
-            draft._fit(X, y, sample_weight)
+        with running(self, X) as backend, drafted(self) as draft:
+            draft._fit(X, y, sample_weight, backend)
         return self
 
     @property

@@ -47,7 +47,10 @@ _PARAMETERS = {
         '"from_dtype", array-like of bool, int or str, or None',
         'A mask, numbers or names of the categorical features; "from_dtype" takes category and text columns.',
     ),
-    "device": ('"auto" or "cpu"', "These models run on the CPU, and refuse a GPU."),
+    "device": (
+        '"auto", "cpu", "cuda" or like "cuda:1"',
+        '"auto" follows `fastboost.set_config`, and else runs where X lies. It never changes the model.',
+    ),
 }
 
 CLASSES = {"criterion": ('"gini", "entropy" or "log_loss"', "The impurity. The last two are the same.")}

@@ -8,6 +8,7 @@ import numpy as np
 
 from fastboost_kernels.growing import Bags, Search
 
+from ..devices import Backend, to_host
 from ..fitting import draw_seed, forget, member_seeds
 from ..threads import recent_thread_count
 from .bags import Sampling, count_draws
@@ -94,12 +95,12 @@ class ForestModel(TreeModel):
     def _fitted_trees(self) -> Trees:
         return self._fitted_members().trees()
 
-    def _fit(self, X: Any, y: Any, sample_weight: Any) -> None:
+    def _fit(self, X: Any, y: Any, sample_weight: Any, backend: Backend) -> None:
         self._check_out_of_bag_options()
         started, n_threads = time.perf_counter(), recent_thread_count(self.n_jobs)
         is_warm = self.warm_start and vars(self).get("_members")
         earlier, origins = (self._members.trees(), self._members.origins()) if is_warm else (None, [])
-        examples = read_examples(self, X, y, sample_weight, earlier)
+        examples = read_examples(self, X, y, sample_weight, backend, earlier)
         describe_outputs(self, examples.classes, len(examples.y), list)
         if self.oob_score and len(examples.classes) > 1 and max(self.n_classes_) > 2:
             raise ValueError(
@@ -148,12 +149,12 @@ class ForestModel(TreeModel):
     ) -> tuple[Trees, list[Origin]]:
         n_rows, seeds = examples.y.shape[1], member_seeds(self.random_state, new)
         if self.bootstrap:
-            n_draws = count_draws(self.max_samples, n_rows, examples.weight)
-            sampling, bags = Sampling(n_rows, examples.weight, n_draws, replace=True), Bags(seeds, n_draws)
+            n_draws = count_draws(self.max_samples, n_rows, weight := to_host(examples.weight))
+            sampling, bags = Sampling(n_rows, weight, n_draws, replace=True), Bags(seeds, n_draws)
         else:
             sampling, bags = Sampling(n_rows, None, n_rows, replace=False), Bags(seeds)
         if self._balances_bags():
-            numbers = training.rows.y.astype(np.intp)
+            numbers = to_host(training.rows.y).astype(np.intp)
 
             def balanced_counts(tree: int) -> np.ndarray:
                 counts = sampling.counts(seeds.item(tree))
@@ -175,13 +176,13 @@ class ForestModel(TreeModel):
         permutes = self.oob_importance and not hasattr(self, "oob_importances_")
         if not scores and not permutes:
             return
-        table, predictor, weight = training.rows.table, self._members.trees().predictor, examples.weight
+        table, predictor = training.rows.table, self._members.trees().predictors[training.backend]
         absent = absent_rows(self._members.origins(), table.shape[0], n_threads, checksum(examples.y))
         if scores:
             metric = self.oob_score if callable(self.oob_score) else None
             score_out_of_bag(self, examples.y, *predictor.out_of_bag(table, absent, n_threads), metric)
         if permutes:
-            if weight is not None:
+            if (weight := to_host(examples.weight)) is not None:
                 absent &= np.packbits(weight > 0, bitorder="little")
                 weight = weight_for_each_absence(weight, absent)
             y, seed = examples.y.astype(np.float64), draw_seed(self.random_state)
@@ -228,6 +229,5 @@ class ForestRegressor(ForestModel):
             raise ValueError(f"q must be a number or a list of numbers from 0 to 1. Got {q!r} instead.")
         if not trees.has_points:
             raise ValueError("predict_quantiles needs one target, and trees that were all grown by a forest.")
-        table, n_threads = trees.read(self, X)
-        quantiles = trees.predictor.quantiles(table, levels.ravel(), n_threads)
+        quantiles = trees.quantiles(self, X, levels.ravel())
         return quantiles if levels.ndim else quantiles.ravel()

@@ -10,13 +10,12 @@ from scipy import sparse
 
 from fastboost_kernels.forest import Forest
 from fastboost_kernels.packed import COLUMN_SHIFT, PackedForest, Unpacked, join_packed
-from fastboost_kernels.prediction import PackedPredictor
 from fastboost_kernels.tables import Table
 
-from ..devices import CPU, require_cpu
+from ..answering import answer
+from ..devices import CPU, Backend, Twins, to_host
 from ..inputs.schema import Schema
 from ..sklearn_adapter import in_configured_sparse_form
-from ..threads import recent_thread_count
 from .view import TreeView, tree_view
 
 _VALUES_AT_ONCE = 2**20  # unpacked trees are several times the size of packed ones
@@ -41,25 +40,31 @@ class Trees:
         return not self.classes and packed.n_values == 1 and len(packed.n_points) == len(packed.details)
 
     @functools.cached_property
-    def predictor(self) -> PackedPredictor:
-        return CPU.kernels("packed.predict").PackedPredictor(self.packed, self.schema.n_columns)
+    def predictors(self) -> Twins:
+        return Twins("packed.predict.PackedPredictor", self.packed, self.schema.n_columns)
 
-    def read(self, estimator: Any, X: Any) -> tuple[Table, int]:
-        """The table and the thread count that a predictor takes."""
-        require_cpu(estimator, X)
-        return self.schema.table(X, estimator, CPU), recent_thread_count(estimator.n_jobs)
+    def predict(self, estimator: Any, X: Any) -> Any:
+        return answer(self.schema, estimator, X, self._means)
 
-    def predict(self, estimator: Any, X: Any) -> np.ndarray:
-        return self.predictor.predict(*self.read(estimator, X))
+    def quantiles(self, estimator: Any, X: Any, levels: np.ndarray) -> Any:
+        def ask(backend: Backend, table: Table, n_threads: int) -> Any:
+            return self.predictors[backend].quantiles(table, levels, n_threads)
 
-    def leaves(self, estimator: Any, X: Any) -> np.ndarray:
+        return answer(self.schema, estimator, X, ask)
+
+    def leaves(self, estimator: Any, X: Any) -> Any:
         """(n_rows, n_trees), numbered as in `view`."""
-        leaves = self.predictor.leaves(*self.read(estimator, X))
-        return self._preorder.take(leaves + self.packed.tree_start[:-1]).astype(np.intp)
+
+        def ask(backend: Backend, table: Table, n_threads: int) -> Any:
+            nodes = self._leaves(backend, table, n_threads) + backend.put(self.packed.tree_start[:-1])
+            return backend.put(self._preorder).take(nodes).astype(np.intp)
+
+        return answer(self.schema, estimator, X, ask)
 
     def decision_paths(self, estimator: Any, X: Any) -> Any:
-        leaves = self.predictor.leaves(*self.read(estimator, X))
-        starts, nodes = self._paths.to(leaves)
+        """SciPy's, and so on the host."""
+        leaves = to_host(answer(self.schema, estimator, X, self._leaves))
+        starts, nodes = self._paths.to(np.asfortranarray(leaves))
         shape = len(leaves), len(self.packed.nodes)
         return in_configured_sparse_form(
             sparse.csr_array((np.ones(len(nodes), np.intp), nodes, starts), shape)
@@ -103,6 +108,12 @@ class Trees:
         return Trees(
             self.schema.of_columns(columns.tolist()), self.classes, self.packed._replace(nodes=nodes)
         )
+
+    def _means(self, backend: Backend, table: Table, n_threads: int) -> Any:
+        return self.predictors[backend].predict(table, n_threads)
+
+    def _leaves(self, backend: Backend, table: Table, n_threads: int) -> Any:
+        return self.predictors[backend].leaves(table, n_threads)
 
     @functools.cached_property
     def _preorder(self) -> np.ndarray:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from sklearn.metrics import accuracy_score, r2_score
 
-from ..devices import CPU
+from ..devices import CPU, to_host
 from .members import Origin
 from .outputs import as_probabilities, squeezed
 
@@ -21,9 +21,9 @@ _ADVICE = (
 )
 
 
-def checksum(y: np.ndarray) -> int:
+def checksum(y: Any) -> int:
     """Tells a later fit whether its rows are the same ones, in the same order."""
-    return zlib.crc32(np.ascontiguousarray(y, np.float64).data)
+    return zlib.crc32(np.ascontiguousarray(to_host(y), np.float64).data)
 
 
 def absent_rows(
@@ -54,9 +54,10 @@ def weight_for_each_absence(weight: np.ndarray, absent: np.ndarray) -> np.ndarra
 
 
 def score_out_of_bag(
-    estimator: Any, y: np.ndarray, sums: np.ndarray, counts: np.ndarray, metric: Callable[..., Any] | None
+    estimator: Any, y: Any, sums: Any, counts: Any, metric: Callable[..., Any] | None
 ) -> None:
     """`y` is as in `Examples`. As in scikit-learn, a row that every member saw is predicted as zeros."""
+    y, sums, counts = map(to_host, (y, sums, counts))
     if not counts.all():
         message = f"Some inputs do not have OOB scores. Every member was fitted on them. {_ADVICE}"
         warnings.warn(message, UserWarning, stacklevel=2)

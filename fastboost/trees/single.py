@@ -8,7 +8,7 @@ from sklearn.utils import Bunch
 
 from fastboost_kernels.growing import Bags, Search
 
-from ..devices import CPU
+from ..devices import CPU, Backend
 from ..fitting import draw_seed
 from ..threads import recent_thread_count
 from .base import TreeModel, raise_not_fitted
@@ -57,8 +57,8 @@ class SingleTree(TreeModel):
     def _fitted_trees(self) -> Trees:
         return vars(self).get("_trees") or raise_not_fitted(self)
 
-    def _fit(self, X: Any, y: Any, sample_weight: Any) -> None:
-        examples = read_examples(self, X, y, sample_weight, warns_of_column=False)
+    def _fit(self, X: Any, y: Any, sample_weight: Any, backend: Backend) -> None:
+        examples = read_examples(self, X, y, sample_weight, backend, warns_of_column=False)
         training = learn_rows(class_weighted(examples, self.class_weight), self.categorical_features)
         rules = tree_rules(self, training, Search.RANDOM if self.splitter == "random" else Search.EXACT)
         bags = Bags(np.array([draw_seed(self.random_state)], np.int64))

@@ -12,7 +12,7 @@ from fastboost_kernels.boosting import MAX_ROWS, Rows
 from fastboost_kernels.growing import Bags, InfiniteValueError, TreeRules
 from fastboost_kernels.packed import MAX_COLUMNS
 
-from ..devices import CPU, require_cpu
+from ..devices import Backend, holder_of, to_host
 from ..inputs.sampling import weighted_rows, with_float_targets
 from ..inputs.schema import Schema, categorical_mask, record_columns
 from ..inputs.source import Source, open_source
@@ -28,7 +28,7 @@ from .model import Trees
 
 
 class Examples(NamedTuple):
-    """Every row, checked."""
+    """Every row, checked. `y` and `weight` lie where the back end computes."""
 
     source: Source
     classes: list[np.ndarray]  # for each output; empty in regression
@@ -41,13 +41,22 @@ class Training(NamedTuple):
     classes: list[np.ndarray]
     rows: Rows  # those of positive weight
 
+    @property
+    def backend(self) -> Backend:
+        return holder_of(self.rows.y)
+
 
 def read_examples(
-    estimator: Any, X: Any, y: Any, weight: Any, earlier: Trees | None = None, warns_of_column: bool = True
+    estimator: Any,
+    X: Any,
+    y: Any,
+    weight: Any,
+    backend: Backend,
+    earlier: Trees | None = None,
+    warns_of_column: bool = True,
 ) -> Examples:
     """Records X's columns on the estimator or, in a warm start, holds X and y to the `earlier` trees."""
-    require_cpu(estimator, X)
-    source = open_source(X, CPU)
+    source = open_source(X, backend)
     n_rows, n_columns = source.shape
     if n_columns > MAX_COLUMNS:
         raise ValueError(f"X has {n_columns:,} columns, but trees take at most {MAX_COLUMNS:,}.")
@@ -61,18 +70,20 @@ def read_examples(
         raise ValueError(f"y has {len(outputs)} output(s), but the warm start has {earlier.n_outputs}.")
     if isinstance(estimator, ClassifierMixin):
         known = earlier.classes if earlier else [None] * len(outputs)
-        labels = [read_labels(output, n_rows, CPU, "y", known[k]) for k, output in enumerate(outputs)]
-        classes, y = [pair[0] for pair in labels], np.array([pair[1] for pair in labels])
+        labels = [read_labels(output, n_rows, backend, "y", known[k]) for k, output in enumerate(outputs)]
+        classes, y = [pair[0] for pair in labels], backend.xp.concatenate([pair[1][None] for pair in labels])
     else:
-        classes, y = [], read_targets(y, n_rows, CPU, "y")
-    return Examples(source, classes, y, at_usable_scale(read_weights(weight, n_rows, CPU, "sample_weight")))
+        classes, y = [], read_targets(y, n_rows, backend, "y")
+    return Examples(
+        source, classes, y, at_usable_scale(read_weights(weight, n_rows, backend, "sample_weight"))
+    )
 
 
 def at_usable_scale(weight: Any) -> Any:
     """Weights whose products would vanish or overflow are all multiplied by one power of two."""
-    power = 0 if weight is None else math.frexp(weight.max())[1]
+    power = 0 if weight is None else math.frexp(float(weight.max()))[1]
     shift = min(max(power, -500), 900) - power
-    return np.ldexp(weight, shift) if shift else weight
+    return weight * 2.0**shift if shift else weight
 
 
 def require_one_output(y: np.ndarray) -> None:
@@ -84,10 +95,10 @@ def class_weighted(examples: Examples, class_weight: Any, balances_weights: bool
     """A row's factors of all outputs multiply. "balanced" evens out the rows' numbers, or their weights."""
     if class_weight is None:
         return examples
-    n_outputs, weight = len(examples.y), examples.weight
+    n_outputs, weight, backend = len(examples.y), examples.weight, holder_of(examples.y)
     if isinstance(class_weight, str):
-        counted = weight if balances_weights or weight is None else np.sign(weight)
-        factors = balancing_weights(examples.y, counted)
+        counted = weight if balances_weights or weight is None else weight > 0
+        factors = backend.put(balancing_weights(to_host(examples.y), to_host(counted)))
         return examples._replace(weight=factors if weight is None else factors * weight)
     each = class_weight if isinstance(class_weight, list) else [class_weight]
     if len(each) != n_outputs or not all(isinstance(one, dict) for one in each):
@@ -95,12 +106,12 @@ def class_weighted(examples: Examples, class_weight: Any, balances_weights: bool
             f"class_weight should be 'balanced' or a list of dicts, one for each of y's {n_outputs} outputs."
         )
     for by_label, classes, numbers in zip(each, examples.classes, examples.y, strict=True):
-        weight = weigh_classes(by_label, classes, numbers, weight, CPU)
+        weight = weigh_classes(by_label, classes, numbers, weight, backend)
     return examples._replace(weight=weight)
 
 
 def balancing_weights(y: np.ndarray, weight: np.ndarray | None) -> np.ndarray:
-    """For each row, the factor that gives the classes equal weight."""
+    """For each row, the factor that gives the classes equal weight. On the host, which sums in order."""
     product = np.ones(y.shape[1])
     for numbers in y:
         product *= np.array(balancing_factors(np.bincount(numbers, weight).tolist())).take(numbers)
@@ -108,13 +119,16 @@ def balancing_weights(y: np.ndarray, weight: np.ndarray | None) -> np.ndarray:
 
 
 def learn_rows(examples: Examples, categorical_features: Any, earlier: Trees | None = None) -> Training:
-    source, rows = examples.source, weighted_rows(None, examples.y, examples.weight, CPU)
+    source, backend = examples.source, holder_of(examples.y)
+    rows = weighted_rows(None, examples.y, examples.weight, backend)
     if earlier:
         schema, table = earlier.schema, earlier.schema.encode_warm(source, categorical_features)
     else:
         mask = categorical_mask(source, categorical_features)
         schema, table = Schema.learn(source, mask, rows.index, rows.weight, MAX_ROWS)
-    return Training(schema, examples.classes, with_float_targets(rows._replace(table=table)))
+    return Training(
+        schema, examples.classes, with_float_targets(rows._replace(table=backend.put_table(table)))
+    )
 
 
 @contextlib.contextmanager
@@ -128,7 +142,7 @@ def naming_infinite_columns(schema: Schema) -> Iterator[None]:
 
 
 def grow_trees(training: Training, rules: TreeRules, bags: Bags, n_threads: int) -> Trees:
-    schema, new_grower = training.schema, CPU.kernels("ranks.grower").Grower
+    schema, new_grower = training.schema, training.backend.kernels("ranks.grower").Grower
     with (
         naming_infinite_columns(schema),
         contextlib.closing(new_grower(training.rows, schema.n_levels, n_threads)) as grower,

@@ -13,6 +13,8 @@ from fastboost import devices
 
 sys.path.append(str(Path(__file__).parent.parent / "kernels"))  # for its jobs and references
 
+pytest.register_assert_rewrite("ensemble_cases")
+
 ON_GPU = os.environ.get("FASTBOOST_TEST_GPU") == "1"
 
 
@@ -36,3 +38,15 @@ def cuda(_modules, monkeypatch):
     monkeypatch.setitem(sys.modules, "cupy", _modules.xp)
     yield _modules
     devices.backend_of.cache_clear()
+
+
+@pytest.fixture
+def launched(cuda, monkeypatch):
+    """The names of the kernels that have run."""
+    names, launch = [], cuda.launch.Gpu.launch
+    monkeypatch.setattr(
+        cuda.launch.Gpu,
+        "launch",
+        lambda gpu, name, *more, **how: (names.append(name), launch(gpu, name, *more, **how)),
+    )
+    return names

@@ -332,7 +332,6 @@ def test_other_learners_get_x_as_it_was_given(form):
         (AdaBoostClassifier, {"estimator": tree.DecisionTreeClassifier(max_depth=-1)}, {}, "max_depth"),
         (AdaBoostClassifier, {}, {"y": Y}, "continuous"),
         (AdaBoostClassifier, {}, {"X": np.where(X > 2, np.inf, X)}, "infinity, in column"),
-        (AdaBoostClassifier, {"device": "cuda"}, {}, "only on the CPU"),
         (AdaBoostRegressor, {"estimator": Recorder(np.nan)}, {}, "predicted NaN"),
         (AdaBoostRegressor, {"learning_rate": 1.7e308}, {"y": X[:, 0]}, "say overflow"),
         (AdaBoostRegressor, {}, {"y": X}, "1d array"),

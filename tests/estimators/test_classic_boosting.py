@@ -237,7 +237,6 @@ def test_categories_and_missing_values_are_learned():
         (Regressor(n_iter_no_change=2), (X[:1], Y[:1]), "n_iter_no_change=None"),
         (Regressor(init=KNeighborsRegressor()), (X, Y, WEIGHT), "does not support sample weights"),
         (Regressor(init=make_pipeline(Ridge())), (X, Y, WEIGHT), "does not support sample weights"),
-        (Regressor(device="cuda"), (X, Y), "only on the CPU"),
     ],
 )
 def test_bad_input_is_named(model, arguments, message):

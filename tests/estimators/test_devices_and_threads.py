@@ -15,6 +15,16 @@ from fastboost.threads import count_threads
 
 X = np.arange(100.0)[:, None]
 Y = np.sin(X[:, 0] / 9)
+KINDS = [
+    Regressor,
+    fastboost.DecisionTreeRegressor,
+    fastboost.RandomForestClassifier,
+    fastboost.BaggingRegressor,
+    fastboost.GradientBoostingRegressor,
+    fastboost.L2BoostRegressor,
+    fastboost.AdaBoostRegressor,
+    fastboost.EasyEnsembleClassifier,
+]
 
 
 @pytest.fixture
@@ -25,9 +35,10 @@ def no_cupy(monkeypatch):
     fastboost.set_config(device="auto")
 
 
-def test_cuda_without_cupy_says_what_to_install(no_cupy):
+@pytest.mark.parametrize("kind", KINDS)
+def test_cuda_without_cupy_says_what_to_install(no_cupy, kind):
     with pytest.raises(RuntimeError, match=r"\[cuda12\] or \[cuda13\]"):
-        Regressor(device="cuda:1").fit(X, Y)
+        kind(device="cuda:1").fit(X, Y > 0)
 
 
 def test_auto_follows_the_configuration(no_cupy):
@@ -39,12 +50,16 @@ def test_auto_follows_the_configuration(no_cupy):
     assert Regressor(max_iter=2, device="cpu").fit(X, Y).n_iter_ == 2
 
 
-def test_loaded_cuda_model_predicts_without_a_gpu(no_cupy):
-    model = Regressor(max_iter=2).fit(X, Y)
+@pytest.mark.parametrize("kind", KINDS)
+def test_only_a_loaded_cuda_model_predicts_without_a_gpu(no_cupy, kind):
+    model = kind().fit(X, Y > 0)
     expected = model.predict(X)
-    loaded = pickle.loads(pickle.dumps(model.set_params(device="cuda")))
-    with pytest.warns(UserWarning, match="predicts on the CPU"):
-        assert_array_equal(loaded.predict(X), expected)
+    with pytest.raises(RuntimeError, match="CuPy"):
+        model.set_params(device="cuda").predict(X)
+    loaded = pickle.loads(pickle.dumps(model))
+    with pytest.warns(UserWarning, match="predicts on the CPU") as warned:
+        assert_array_equal([loaded.predict(X), loaded.predict(X)], [expected, expected])
+    assert len(warned) == 1
 
 
 @pytest.mark.parametrize("device", ["gpu", "cuda:", "cuda:-1", "CPU"])

@@ -166,7 +166,6 @@ def test_categories_are_learned_once():
         ({"sampling_strategy": {1: 0}}, Y, "from 1"),
         ({"estimator": AdaBoostClassifier(learning_rate=-1)}, Y, "learning_rate"),
         ({"estimator": LogisticRegression(), "categorical_features": [0]}, Y, "takes none"),
-        ({"device": "cuda"}, Y, "only on the CPU"),
     ],
 )
 def test_bad_input(parameters, y, message):

@@ -246,7 +246,6 @@ def test_categories_of_unweighted_rows_are_never_learned():
         ({}, {"y": np.where(Y > 4, np.nan, Y)}, "NaN"),
         ({}, {"sample_weight": Y}, "Negative"),
         ({"criterion": "poisson"}, {}, "negative"),
-        ({"device": "cuda"}, {}, "only on the CPU"),
         ({"device": "gpu"}, {}, "device must be"),
         ({"n_jobs": 0}, {}, "n_jobs"),
         ({"monotonic_cst": [1, 0, 0, 0]}, {"y": X}, "multiple outputs"),

@@ -14,6 +14,8 @@ struct alignas(8) Step {
 
 DEVICE int column_in(const Descent& descent, Step step) { return step.packed & ((1u << (int)descent.column_bits) - 1); }
 
+DEVICE bool decides(Step step, float x) { return x < step.threshold || x > step.threshold; }
+
 // Moves `nodes` to leaves. `next(k, column, x)` is the child of nodes[k] wherever float32 cannot tell.
 template <class Next>
 DEVICE void descend(const Descent& descent, const float* cache, unsigned (&nodes)[TREES_IN_FLIGHT], Next next) {
@@ -24,14 +26,19 @@ DEVICE void descend(const Descent& descent, const float* cache, unsigned (&nodes
   FOR_EACH_IN_FLIGHT(k) taken[k] = steps[nodes[k]];
   do {
     float xs[TREES_IN_FLIGHT];
-    FOR_EACH_IN_FLIGHT(k) xs[k] = cache[column_in(descent, taken[k]) * stride];
+    unsigned children[TREES_IN_FLIGHT];
+    bool is_clear = true;
     FOR_EACH_IN_FLIGHT(k) {
-      if (xs[k] < taken[k].threshold || xs[k] > taken[k].threshold) {
-        nodes[k] += (taken[k].packed >> column_bits) + (xs[k] > taken[k].threshold);
-      } else if (taken[k].packed) {
-        nodes[k] = next(k, column_in(descent, taken[k]), xs[k]);
+      xs[k] = cache[column_in(descent, taken[k]) * stride];
+      is_clear &= decides(taken[k], xs[k]);
+      children[k] = nodes[k] + (taken[k].packed >> column_bits) + (xs[k] > taken[k].threshold);
+    }
+    if (!is_clear) {
+      FOR_EACH_IN_FLIGHT(k) {
+        if (taken[k].packed && !decides(taken[k], xs[k])) children[k] = next(k, column_in(descent, taken[k]), xs[k]);
       }
     }
+    FOR_EACH_IN_FLIGHT(k) nodes[k] = children[k];
     moving = 0;
     FOR_EACH_IN_FLIGHT(k) if (taken[k].packed) taken[k] = steps[nodes[k]];
     FOR_EACH_IN_FLIGHT(k) moving |= taken[k].packed;

@@ -17,7 +17,7 @@ from ..transfer import DeviceColumns, upload
 from .state import Points, Shuffle, Trees
 
 CACHED_BYTES = 24 * 2**20  # about what an H100's L2 keeps near each processor
-_THREADS_A_PROCESSOR = 2048
+THREADS_A_PROCESSOR = 1024  # that the kernels' registers allow
 _WARPS = ROW_THREADS // 32
 
 
@@ -158,7 +158,7 @@ class PackedPredictor:
         """
         packed = self._packed
         size = n_trees = packed.n_trees
-        if len(rows) > _THREADS_A_PROCESSOR * self._gpu.n_processors:
+        if len(rows) > THREADS_A_PROCESSOR * self._gpu.n_processors:
             n_bytes = (
                 self._steps.array.nbytes + packed.nodes.nbytes + packed.details.nbytes * packed.has_vectors
             )

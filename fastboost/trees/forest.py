@@ -180,7 +180,8 @@ class ForestModel(TreeModel):
         absent = absent_rows(self._members.origins(), table.shape[0], n_threads, checksum(examples.y))
         if scores:
             metric = self.oob_score if callable(self.oob_score) else None
-            score_out_of_bag(self, examples.y, *predictor.out_of_bag(table, absent, n_threads), metric)
+            sums, counts = predictor.out_of_bag(table, absent, n_threads)
+            score_out_of_bag(self, examples.y, sums, counts, metric)
         if permutes:
             if (weight := to_host(examples.weight)) is not None:
                 absent &= np.packbits(weight > 0, bitorder="little")

@@ -1,14 +1,26 @@
 """What the three neighbour estimators share: fitting a search, and `kneighbors`."""
 
+import contextlib
+from collections.abc import Callable, Iterator
 from numbers import Integral
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 from sklearn.utils.validation import check_is_fitted
 
-from ..devices import require_cpu
+from ..devices import CPU, Backend, is_on_gpu, returned_like, running
+from ..fitting import drafted
 from ..sklearn_adapter import NeighborPrivates, check_algorithm_and_metric, check_parameters, searched_rows
 from ..threads import recent_thread_count
 from .search import Search
+
+
+class _ForHost(NamedTuple):
+    X: Any
+
+
+def for_host(X: Any) -> Any:
+    """Queries for a method of scikit-learn's, which passes them on to ours and needs NumPy's arrays back."""
+    return _ForHost(X) if is_on_gpu(X) else X
 
 
 class Neighbors(NeighborPrivates):
@@ -36,30 +48,48 @@ class Neighbors(NeighborPrivates):
         distances : float64 array of shape (n_queries, n_neighbors), if `return_distance`
         indices : int64 array of shape (n_queries, n_neighbors)
         """
-        found = self._fitted_search(X).nearest(self, X, self._count(n_neighbors))
-        return found if return_distance else found[1]
+
+        def find(queries: Any, backend: Backend) -> Any:
+            found = self._search.nearest(self, queries, self._count(n_neighbors), backend)
+            return list(found) if return_distance else found[1]
+
+        found = self._answer(X, find)
+        return tuple(found) if return_distance else found
+
+    def kneighbors_graph(
+        self, X: Any = None, n_neighbors: int | None = None, mode: str = "connectivity"
+    ) -> Any:
+        """What `kneighbors` finds, as SciPy's CSR (n_queries, n_samples_fit).
+
+        It holds distances if `mode` is "distance", and ones if it is "connectivity".
+        """
+        return super().kneighbors_graph(for_host(X), n_neighbors, mode)  # type: ignore[misc]
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_search")
 
-    def _fit_search(self, X: Any) -> int:
-        """Returns the number of threads. The index is not built yet."""
+    @contextlib.contextmanager
+    def _fitting(self, X: Any) -> Iterator[tuple[Self, Backend, int]]:
+        """A draft that has its search but no index yet, its active back end, and the number of threads."""
         check_parameters(self)
         check_algorithm_and_metric(self)
-        require_cpu(self, X)
-        n_threads = recent_thread_count(self.n_jobs)
-        search = self._search = Search(self, searched_rows(X), n_threads)
-        self.effective_metric_, self.effective_metric_params_ = search.metric, search.parameters
-        self.n_samples_fit_ = search.n_rows
-        return n_threads
+        with drafted(self) as draft, running(self, X) as backend:
+            n_threads = recent_thread_count(self.n_jobs)
+            search = draft._search = Search(draft, searched_rows(X), backend, n_threads)
+            draft.effective_metric_, draft.effective_metric_params_ = search.metric, search.parameters
+            draft.n_samples_fit_ = search.n_rows
+            yield draft, backend, n_threads
 
-    def _fitted_search(self, X: Any) -> Search:
-        require_cpu(self, X)
-        try:
-            return self._search
-        except AttributeError:
+    def _answer(self, X: Any, ask: Callable[[Any, Backend], Any], returned: Any = returned_like) -> Any:
+        """What `ask(X, backend)` gives, as X's kind of array."""
+        if not hasattr(self, "_search"):
             check_is_fitted(self)
-            raise
+        queries = X.X if type(X) is _ForHost else X
+        backend = self._search.backend(self, queries)
+        if backend is CPU and not is_on_gpu(X):
+            return ask(queries, CPU)
+        with backend.active():
+            return returned(ask(queries, backend), X)
 
     def _count(self, n_neighbors: Any) -> int:
         k = self.n_neighbors if n_neighbors is None else n_neighbors

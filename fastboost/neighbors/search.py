@@ -6,14 +6,11 @@ from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
-from sklearn import config_context
-from sklearn.utils import assert_all_finite
 
-from fastboost_kernels.cpu.team import Team
 from fastboost_kernels.neighbors import Index, NotFiniteError, Plan
 from fastboost_kernels.tables import Table, sparse_table
 
-from ..devices import CPU
+from ..devices import CPU, Backend, DeviceError, Placement, to_host
 from ..inputs.schema import Schema, record_columns
 from ..inputs.source import Source, open_source
 from ..sklearn_adapter import checked_distances
@@ -21,76 +18,62 @@ from ..threads import recent_thread_count
 from .balls import BallIndex
 from .metrics import ball_leaf_size, effective_metric, kernel_plan
 from .pairwise import PairwiseIndex
+from .rows import HeldRows, check_finite, own_rows
 
 _FLOATS = np.dtype(np.float32), np.dtype(np.float64)
-_FEWEST_STAGED = 1008  # rows. With a power of two, all columns would compete for the same cache lines
-_CHUNK_VALUES = 2**16  # are copied, then checked while still in the cache
-
-
-def _check_finite(rows: Any, estimator: Any) -> None:
-    allows_nan, name = estimator.metric == "nan_euclidean", type(estimator).__name__
-    with config_context(assume_finite=False):  # the kernels rely on it
-        assert_all_finite(rows, allow_nan=allows_nan, estimator_name=name, input_name="X")
-
-
-def _own_rows(table: Table, estimator: Any, n_threads: int) -> Any:
-    """A finite copy: CSR, or a matrix in C order, of float32 if that loses nothing."""
-    source, (n_rows, n_columns) = table.source, table.shape
-    if table.is_sparse:
-        rows = sparse.csr_array(source).astype(np.float64)
-        _check_finite(rows, estimator)
-        return rows
-    parts = [source] if isinstance(source, np.ndarray) else [v if by is None else by[v] for v, by in source]
-    rows = np.empty(table.shape, np.result_type(np.float32, *{part.dtype for part in parts}))
-    step = (
-        _CHUNK_VALUES // n_columns + 1 if len(parts) == 1 else max(_CHUNK_VALUES // n_columns, _FEWEST_STAGED)
-    )
-
-    def fill(start: int, stop: int) -> bool:
-        is_finite = True
-        for first in range(start, stop, step):
-            chunk = slice(first, min(first + step, stop))
-            if parts[0].ndim == 2:
-                rows[chunk] = source[chunk]
-            else:  # the transpose of a block is quicker than a strided write for each column
-                rows[chunk] = np.array([part[chunk] for part in parts], rows.dtype).T
-            is_finite &= bool(np.isfinite(rows[chunk]).all())
-        return is_finite
-
-    with Team(n_threads) as team:
-        if not all(team.each_range(fill, n_rows, n_columns / 12)):
-            _check_finite(rows, estimator)
-    return rows
 
 
 class Search:
-    """The index is a cache: it is built when first needed, and never saved."""
+    """A back end's index is a cache: it is built when first needed, and never saved.
 
-    def __init__(self, estimator: Any, X: Any, n_threads: int) -> None:
-        source = open_source(X, CPU)
+    A method that takes a back end is called while that is active.
+    """
+
+    def __init__(self, estimator: Any, X: Any, backend: Backend, n_threads: int) -> None:
+        source = open_source(X, backend)
         record_columns(estimator, source, X)
-        is_sparse = sparse.issparse(source.matrix)
+        is_sparse = self._is_sparse = sparse.issparse(source.matrix)
         self.metric, self.parameters = effective_metric(estimator, is_sparse)
         self._plan: Plan | None = kernel_plan(estimator, self.metric, self.parameters, is_sparse)
+        self._require_kernels(backend)
         self._names, self._n_columns = source.names, source.shape[1]
         self._ball_leaf_size = (
             None if is_sparse else ball_leaf_size(estimator, self.metric, self.parameters, self._n_columns)
         )
         self._plain_shape = (source.shape[1],) if self._plan and not is_sparse and not source.names else None
         if self.metric == "precomputed":
-            self.rows = checked_distances(X).copy()
+            self._held = HeldRows(checked_distances(to_host(X)).copy())
             if source.shape[0] != source.shape[1]:
                 raise ValueError(
                     "Precomputed matrix must be square. Input is a {}x{} matrix.".format(*source.shape)
                 )
         else:
-            self.rows = _own_rows(self._table(source), estimator, n_threads)
+            self._held = HeldRows(own_rows(self._table(source), estimator, backend, n_threads))
         self.n_rows = source.shape[0]
         self._among: np.ndarray | None = None
-        self._index: Index | None = None
+        self._indexes: dict[Backend, Index] = {}
+        self._placement = Placement()
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_schema"} | {"_index": None}
+        return {name: value for name, value in vars(self).items() if name != "_schema"} | {"_indexes": {}}
+
+    @property
+    def rows(self) -> Any:
+        return self._held[CPU]
+
+    def backend(self, estimator: Any, X: Any) -> Backend:
+        """Where these queries are answered."""
+        backend = self._placement.backend(estimator, self._held.first if X is None else X)
+        if backend is not CPU:
+            self._require_kernels(backend)
+        return backend
+
+    def _require_kernels(self, backend: Backend) -> None:
+        if backend is not CPU and self._is_sparse:
+            raise DeviceError("Sparse X has no CUDA kernels. Use device='cpu', or make X dense.")
+        if backend is not CPU and not self._plan:
+            which = " with weights or with p < 1" if self.metric in ("minkowski", "p") else ""
+            raise DeviceError(f"metric={self.metric!r}{which} has no CUDA kernels. Use device='cpu'.")
 
     @functools.cached_property
     def _schema(self) -> Schema:
@@ -106,23 +89,27 @@ class Search:
         other._among = rows.astype(np.int32)
         return other
 
-    def index(self, n_threads: int) -> Index:
-        if self._index is None:
-            among = np.arange(self.n_rows, dtype=np.int32) if self._among is None else self._among
-            if self._plan:
-                self._index = CPU.kernels("neighbors.index").make_index(
-                    self.rows, among, self._plan, n_threads
-                )
-            elif self._ball_leaf_size:
-                self._index = BallIndex(self.rows, among, self.metric, self.parameters, self._ball_leaf_size)
-            else:
-                self._index = PairwiseIndex(self.rows, among, self.metric, self.parameters)
-        return self._index
+    def index(self, backend: Backend, n_threads: int) -> Index:
+        if backend not in self._indexes:
+            self._indexes[backend] = self._new_index(backend, n_threads)
+        return self._indexes[backend]
 
-    def nearest(self, estimator: Any, X: Any, k: int) -> tuple[np.ndarray, np.ndarray]:
-        """With X None, each fitted row's neighbours apart from itself. Fewer than k if `among` has few."""
+    def _new_index(self, backend: Backend, n_threads: int) -> Index:
+        rows = self._held[backend]
+        among = np.arange(self.n_rows, dtype=np.int32) if self._among is None else self._among
+        if self._plan:
+            return backend.kernels("neighbors.index").make_index(rows, among, self._plan, n_threads)
+        if self._ball_leaf_size:
+            return BallIndex(rows, among, self.metric, self.parameters, self._ball_leaf_size)
+        return PairwiseIndex(rows, among, self.metric, self.parameters)
+
+    def nearest(self, estimator: Any, X: Any, k: int, backend: Backend) -> tuple[Any, Any]:
+        """With X None, each fitted row's neighbours apart from itself, on the host.
+
+        There are fewer than k if `among` has few.
+        """
         n_threads = recent_thread_count(estimator.n_jobs)
-        queries = self.rows if X is None else self._queries(estimator, X, n_threads)
+        queries = self._queries(estimator, X, backend, n_threads)
         n_wanted = k + (X is None)
         if n_wanted > self.n_rows:
             raise ValueError(
@@ -132,49 +119,53 @@ class Search:
         if self._among is not None:
             n_wanted = min(n_wanted, len(self._among))
         try:
-            found = (self._index or self.index(n_threads)).nearest(queries, n_wanted, n_threads)
+            found = self.index(backend, n_threads).nearest(queries, n_wanted, n_threads)
         except NotFiniteError:
-            _check_finite(queries, estimator)  # says what the value is
+            check_finite(queries, estimator)  # says what the value is
             raise
         if X is not None:
             return found
-        is_other = found[1] != np.arange(self.n_rows)[:, None]
+        distances, rows = map(to_host, found)
+        is_other = rows != np.arange(self.n_rows)[:, None]
         is_other[:, -1] &= ~is_other.all(axis=1)
         shape = self.n_rows, n_wanted - 1
-        return found[0][is_other].reshape(shape), found[1][is_other].reshape(shape)
+        return distances[is_other].reshape(shape), rows[is_other].reshape(shape)
 
-    def within(self, estimator: Any, X: Any, radius: Any) -> tuple[np.ndarray, np.ndarray]:
+    def within(self, estimator: Any, X: Any, radius: Any, backend: Backend) -> tuple[np.ndarray, np.ndarray]:
         """As `Index.within`. With X None, a fitted row does not find itself."""
         n_threads = recent_thread_count(estimator.n_jobs)
-        queries = self.rows if X is None else self._queries(estimator, X, n_threads, checks=True)
-        radii, n_queries = np.asarray(radius, np.float64), queries.shape[0]
+        queries = self._queries(estimator, X, backend, n_threads, checks=True)
+        radii, n_queries = np.asarray(to_host(radius), np.float64), queries.shape[0]
         if radii.size not in (1, n_queries) or not (radii >= 0).all():
             raise ValueError(
                 f"radius must be a number from 0 up, or one for each query. Got {radius!r} instead."
             )
         radii = np.broadcast_to(radii.ravel(), n_queries).copy()
-        distances, rows = self.index(n_threads).within(queries, radii, n_threads)
+        distances, rows = self.index(backend, n_threads).within(queries, radii, n_threads)
         for query in range(n_queries) if X is None else ():
             is_other = rows[query] != query
             distances[query], rows[query] = distances[query][is_other], rows[query][is_other]
         return distances, rows
 
-    def _queries(self, estimator: Any, X: Any, n_threads: int, checks: bool = False) -> Any:
+    def _queries(self, estimator: Any, X: Any, backend: Backend, n_threads: int, checks: bool = False) -> Any:
         """Stored as the rows are. Without `checks`, an array may be left for the kernels to find NaN in."""
         is_plain = type(X) is np.ndarray and X.shape[1:] == self._plain_shape and X.dtype in _FLOATS
         if is_plain and len(X) and not checks:
             return np.ascontiguousarray(X)
+        if X is None:
+            return self._held[backend]
         if self.metric == "precomputed":
-            distances = checked_distances(X)
+            distances = checked_distances(to_host(X))
             self._schema.check(open_source(X, CPU), X, estimator)
             return distances
         if sparse.issparse(X):
             source = open_source(X, CPU)
             if self._names or source.shape[1] != self._n_columns:
                 self._schema.check(source, X, estimator)
-            queries = _own_rows(self._table(source), estimator, n_threads)
+            table = self._table(source)
         else:
-            queries = _own_rows(self._schema.table(X, estimator, CPU), estimator, n_threads)
-        if sparse.issparse(queries) == sparse.issparse(self.rows):
+            table = self._schema.table(X, estimator, backend)
+        queries = own_rows(table, estimator, backend, n_threads, copies=False)
+        if table.is_sparse == self._is_sparse:
             return queries
-        return queries.toarray() if sparse.issparse(queries) else sparse.csr_array(queries)
+        return queries.toarray() if table.is_sparse else sparse.csr_array(queries)

@@ -7,16 +7,16 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn import neighbors
 
-from fastboost_kernels.neighbors import Ballots, Voter
+from fastboost_kernels.neighbors import Ballots
 
-from ..devices import CPU
-from ..fitting import drafted, store_parameters
+from ..devices import CPU, Backend, Twins, to_host
+from ..fitting import store_parameters
 from ..inputs.source import as_array
 from ..inputs.targets import per_row, read_labels, read_targets, read_weights
 from ..sklearn_adapter import neighbor_constraints
 from ..threads import recent_thread_count
 from ..trees.outputs import as_labels, as_probabilities
-from .base import Neighbors
+from .base import Neighbors, for_host
 from .docstrings import documented
 from .search import Search
 
@@ -28,21 +28,17 @@ class Electorate:
 
     def __init__(self, search: Search, y: np.ndarray, ballots: Ballots) -> None:
         self.search, self.y, self.ballots = search, y, ballots
-        self._voter: Voter | None = None
+        self.voters = Twins("neighbors.voting.Voter", ballots)
 
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_voter": None}
-
-    def voter(self) -> Voter:
-        if self._voter is None:
-            self._voter = CPU.kernels("neighbors.voting").Voter(self.ballots)
-        return self._voter
+    def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
+        return Electorate, (self.search, self.y, self.ballots)
 
 
 class Voting(Neighbors):
     """Subclasses supply `_read_y`, which returns `Electorate.y`, `Ballots.values` and `Ballots.n_columns`."""
 
     _electorate: Electorate
+    _read_y: Callable[[Any, int], tuple[np.ndarray, np.ndarray, int]]
     weights: Any
 
     def __init__(
@@ -75,28 +71,31 @@ class Voting(Neighbors):
         -------
         self
         """
-        with drafted(self) as draft:
-            n_threads, search = draft._fit_search(X), draft._search
-            y, values, n_columns = draft._read_y(y, search.n_rows)
-            weight = read_weights(sample_weight, search.n_rows, CPU, "sample_weight")
+        with self._fitting(X) as (draft, backend, n_threads):
+            search = draft._search
+            y, values, n_columns = draft._read_y(to_host(y), search.n_rows)
+            weight = read_weights(to_host(sample_weight), search.n_rows, CPU, "sample_weight")
             if weight is not None:
                 weight = np.ldexp(weight, -math.frexp(weight.max())[1])  # so that no sum overflows
                 search = search if weight.all() else search.among(weight.nonzero()[0])
-            search.index(n_threads)
+            search.index(backend, n_threads)
             draft._electorate = Electorate(search, y, Ballots(values, n_columns, weight))
         return self
 
-    def _poll(self, X: Any, finish: Callable[[np.ndarray], np.ndarray] | None = None) -> np.ndarray:
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The accuracy of a classifier's predictions, or the R² of a regressor's. X is as in `kneighbors`."""
+        return super().score(for_host(X), to_host(y), to_host(sample_weight))  # type: ignore[misc]
+
+    def _poll(self, X: Any, backend: Backend, finish: Callable[[Any], Any] | None = None) -> Any:
         """The mean votes, or what `finish` makes of them, a batch at a time."""
-        self._fitted_search(X)
         electorate, weights, n_threads = self._electorate, self.weights, recent_thread_count(self.n_jobs)
-        distances, rows = electorate.search.nearest(self, X, self._count(None))
+        distances, rows = electorate.search.nearest(self, X, self._count(None), backend)
         says = distances if weights == "distance" else None
         if callable(weights):
-            says = np.ascontiguousarray(np.broadcast_to(weights(distances), rows.shape), np.float64)
-        vote, size = electorate.voter().vote, _BATCH_VALUES // electorate.ballots.n_columns + 1
+            says = np.ascontiguousarray(np.broadcast_to(weights(to_host(distances)), rows.shape), np.float64)
+        vote, size = electorate.voters[backend].vote, _BATCH_VALUES // electorate.ballots.n_columns + 1
 
-        def count(batch: slice) -> np.ndarray:
+        def count(batch: slice) -> Any:
             means = vote(rows[batch], says if says is None else says[batch], weights == "distance", n_threads)
             return finish(means) if finish else means
 
@@ -116,13 +115,16 @@ class KNeighborsClassifier(Voting, neighbors.KNeighborsClassifier):
 
     _parameter_constraints: ClassVar = neighbor_constraints(neighbors.KNeighborsClassifier)
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: Any) -> Any:
         """The class with the most votes, and the first of those that tie. X is as in `kneighbors`."""
-        return self._poll(X, lambda shares: as_labels(as_probabilities(shares, self.classes_), self.classes_))
+        return self._answer(X, lambda queries, backend: self._poll(queries, backend, self._labels))
 
     def predict_proba(self, X: Any) -> Any:
         """Shares of the vote, (n_queries, n_classes), or a list of them for each output."""
-        return as_probabilities(self._poll(X), self.classes_)
+        return self._answer(X, lambda *asked: as_probabilities(self._poll(*asked), self.classes_))
+
+    def _labels(self, shares: Any) -> Any:
+        return as_labels(as_probabilities(shares, self.classes_), self.classes_)
 
     def _read_y(self, y: Any, n_rows: int) -> tuple[np.ndarray, np.ndarray, int]:
         y = per_row(y, n_rows, "y")
@@ -142,9 +144,9 @@ class KNeighborsRegressor(Voting, neighbors.KNeighborsRegressor):
 
     _parameter_constraints: ClassVar = neighbor_constraints(neighbors.KNeighborsRegressor)
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: Any) -> Any:
         """(n_queries,), or (n_queries, n_outputs) if y was 2-D. X is as in `kneighbors`."""
-        means = self._poll(X)
+        means = self._answer(X, self._poll)
         return means if self._electorate.y.ndim == 2 else means.ravel()
 
     def _read_y(self, y: Any, n_rows: int) -> tuple[np.ndarray, np.ndarray, int]:

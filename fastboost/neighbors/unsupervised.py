@@ -2,12 +2,24 @@
 
 from typing import Any, ClassVar, Self
 
+import numpy as np
 from sklearn import neighbors
 
-from ..fitting import drafted, store_parameters
+from fastboost_kernels.neighbors import ragged
+
+from ..devices import Backend, is_on_gpu, returned_like
+from ..fitting import store_parameters
 from ..sklearn_adapter import neighbor_constraints
-from .base import Neighbors
+from .base import Neighbors, for_host
 from .docstrings import documented
+
+
+def _lists_like(found: list[np.ndarray], X: Any) -> list[np.ndarray]:
+    """Object arrays whose items are X's kind of array: pieces of one, which is copied at once."""
+    if not is_on_gpu(X):
+        return found
+    stops = np.cumsum(list(map(len, found[0])))
+    return [ragged(returned_like(np.concatenate(lists), X), stops) for lists in found]
 
 
 @documented
@@ -33,9 +45,8 @@ class NearestNeighbors(Neighbors, neighbors.NearestNeighbors):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Copy and index X, an array, sparse matrix or DataFrame. `y` is ignored."""
-        with drafted(self) as draft:
-            n_threads = draft._fit_search(X)
-            draft._search.index(n_threads)
+        with self._fitting(X) as (draft, backend, n_threads):
+            draft._search.index(backend, n_threads)
         return self
 
     def radius_neighbors(
@@ -58,11 +69,23 @@ class NearestNeighbors(Neighbors, neighbors.NearestNeighbors):
         indices : object array of shape (n_queries,)
             Each item is an array.
         """
-        search = self._fitted_search(X)
-        if sort_results and not return_distance:
-            raise ValueError("return_distance must be True if sort_results is True.")
-        distances, rows = search.within(self, X, self.radius if radius is None else radius)
-        for query in range(len(rows)) if sort_results else ():
-            order = distances[query].argsort(kind="stable")
-            distances[query], rows[query] = distances[query][order], rows[query][order]
-        return (distances, rows) if return_distance else rows
+
+        def find(queries: Any, backend: Backend) -> list[np.ndarray]:
+            if sort_results and not return_distance:
+                raise ValueError("return_distance must be True if sort_results is True.")
+            distances, rows = self._search.within(
+                self, queries, self.radius if radius is None else radius, backend
+            )
+            for query in range(len(rows)) if sort_results else ():
+                order = distances[query].argsort(kind="stable")
+                distances[query], rows[query] = distances[query][order], rows[query][order]
+            return [distances, rows] if return_distance else [rows]
+
+        found = self._answer(X, find, _lists_like)
+        return tuple(found) if return_distance else found[0]
+
+    def radius_neighbors_graph(
+        self, X: Any = None, radius: Any = None, mode: str = "connectivity", sort_results: bool = False
+    ) -> Any:
+        """What `radius_neighbors` finds, in the form of `kneighbors_graph`."""
+        return super().radius_neighbors_graph(for_host(X), radius, mode, sort_results)

@@ -15,7 +15,7 @@ A distance is float64 arithmetic on the values as given, with no fused multiply-
 
 A zero term changes no sum, so sparse rows give the bits of dense ones, with one exception. Where two sparse
 rows' products sum to 0, as when they share no column, the Euclidean sum is that of each one's squares in
-column order, added together. Only Minkowski's last bits may depend on the host, through its root.
+column order, added together. Minkowski's powers and root are our own arithmetic, so no host changes them.
 
 Rows are ranked by distance, then by number. Nothing else, such as the batch, the threads or the shape of an
 index, has a say in the answer.
@@ -28,6 +28,7 @@ import numpy as np
 
 SMALLEST_SUM = 2.0**-900
 NEAR_COSINE = 2.0**-10
+LARGEST_WHOLE_POWER = 64  # that is taken as a product
 
 
 class Metric(IntEnum):
@@ -45,6 +46,21 @@ class Plan(NamedTuple):
     cell_rows: int | None = None  # the most rows in a leaf of the tree; None fits the leaves to the data
 
 
+def rounding_of(n_columns: int) -> float:
+    """A factor that covers float64's rounding in any distance."""
+    return 1 + (n_columns + 32) * 2.0**-40
+
+
+def length_ratio(plan: Plan, n_columns: int) -> float:
+    """A Minkowski length lies between the Euclidean one and this many times it."""
+    return n_columns ** (1 / plan.p - 0.5) if plan.metric == Metric.MINKOWSKI else 1.0
+
+
+def smallest_length(plan: Plan) -> float:
+    """More than a length can lose to underflow."""
+    return 1e-150 if plan.metric in (Metric.COSINE, Metric.SQUARED) else 1e-300
+
+
 class NotFiniteError(ValueError):
     """A query holds NaN or infinity."""
 
@@ -54,7 +70,7 @@ class Index(Protocol):
 
     `rows` is finite and must not change. It and the queries are both float32 or float64 matrices in C order,
     or both CSR matrices with sorted indices, for the Euclidean and cosine metrics only. Only the rows in
-    `among`, which is int32 and ascending, can be found.
+    `among`, which is int32 and ascending, can be found. A GPU takes no CSR matrices.
     """
 
     def nearest(self, queries: Any, k: int, n_threads: int) -> tuple[Any, Any]:
@@ -66,7 +82,7 @@ class Index(Protocol):
         """
 
 
-def ragged(values: np.ndarray, stops: np.ndarray) -> np.ndarray:
+def ragged(values: Any, stops: np.ndarray) -> np.ndarray:
     """An object array of the consecutive pieces of `values` that end at `stops`."""
     ends = stops.tolist()
     return np.fromiter(map(values.__getitem__, map(slice, [0, *ends], ends)), object, len(ends))

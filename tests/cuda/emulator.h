@@ -189,3 +189,5 @@ inline int __ffs(unsigned bits) { return __builtin_ffs(bits); }
 inline long long __double_as_longlong(double x) { return emulator::same_bits<long long>(x); }
 inline double __longlong_as_double(long long bits) { return emulator::same_bits<double>(bits); }
 inline float __uint_as_float(unsigned bits) { return emulator::same_bits<float>(bits); }
+
+#include "emulated_mma.h"

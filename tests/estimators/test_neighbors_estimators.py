@@ -22,7 +22,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils import estimator_checks
 
 from fastboost import BaggingRegressor, KNeighborsClassifier, KNeighborsRegressor, NearestNeighbors
-from fastboost.devices import DeviceError
+from fastboost.devices import CPU
 from fastboost.neighbors.balls import BallIndex
 
 pytestmark = pytest.mark.filterwarnings("ignore:Precomputed sparse input was not sorted")
@@ -119,7 +119,7 @@ def test_the_ball_tree_ties_to_the_lower_row(monkeypatch, metric, parameters, k)
     rows, queries = rng.integers(-6, 7, (400, 2)) / 4, rng.integers(-12, 13, (300, 2)) / 8
     truth = DistanceMetric.get_metric(metric, **parameters).pairwise(queries, rows)
     model = NearestNeighbors(metric=metric, metric_params=parameters, leaf_size=2, n_jobs=2).fit(rows)
-    assert isinstance(model._search.index(1), BallIndex)
+    assert isinstance(model._search.index(CPU, 1), BallIndex)
     distances, found = model.kneighbors(queries, k)
     assert_array_equal(found, truth.argsort(axis=1, kind="stable")[:, :k])
     assert_allclose(distances, np.sort(truth, axis=1)[:, :k], rtol=1e-15)
@@ -363,9 +363,3 @@ def test_bad_input_is_named_and_changes_nothing(call, message):
 def test_neighbors_without_any_weight_are_an_error():
     with pytest.raises(ValueError, match="zero weights"):
         KNeighborsClassifier(weights=np.zeros_like).fit(X, LABELS).predict(QUERIES)
-
-
-@pytest.mark.parametrize("kind", KINDS)
-def test_a_gpu_is_refused(kind):
-    with pytest.raises(DeviceError, match="only on the CPU"):
-        kind(device="cuda").fit(X, Y[:, 0] > 0)

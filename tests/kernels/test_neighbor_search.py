@@ -3,8 +3,10 @@
 import os
 import subprocess
 import sys
+from decimal import Decimal
 from pathlib import Path
 
+import numba
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -17,6 +19,7 @@ from test_booster_safety import FencedNumPy
 from fastboost_kernels.cpu.neighbors import dense, vectors
 from fastboost_kernels.cpu.neighbors.batches import Findings
 from fastboost_kernels.cpu.neighbors.index import make_index
+from fastboost_kernels.cpu.neighbors.roots import root_of
 from fastboost_kernels.cpu.neighbors.selection import kth_bound, offer
 from fastboost_kernels.cpu.neighbors.state import TOP
 from fastboost_kernels.neighbors import Metric, NotFiniteError, Plan
@@ -71,6 +74,17 @@ def check_each_table(stored=np.array):
 @given(table=st.sampled_from(list(TABLES)), seed=st.integers(0, 2**32))
 def test_no_filter_loses_a_neighbor(metric, is_sparse, table, seed):
     check_search(table, metric, is_sparse, seed)
+
+
+def test_roots_are_within_an_ulp_and_exact_for_whole_powers():
+    root, rng = numba.njit(lambda total, p: root_of(total, p)), np.random.default_rng(0)
+    for p in 1.25, 1.5, 3.0, 7.0, 70.5, 1e300:
+        for total in 2 ** rng.uniform(-900, 900, 100):
+            exact = Decimal(total) ** (1 / Decimal(p))
+            assert abs(Decimal(root(total, p)) - exact) < np.spacing(float(exact))
+    for p in range(3, 9):
+        bases = np.arange(1, int(2 ** (53 / p)))[:5000]
+        assert_array_equal([root(float(base**p), float(p)) for base in bases], bases)
 
 
 @pytest.mark.parametrize("metric", [Metric.EUCLIDEAN, Metric.MANHATTAN, Metric.CHEBYSHEV])

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ...neighbors import Metric, NotFiniteError, Plan
+from ...neighbors import Metric, NotFiniteError, Plan, length_ratio, rounding_of, smallest_length
 from ...records import dtype_of, lined_up, packer, start_of
 from ..team import Team
 from . import candidates, distances, tiles
@@ -61,9 +61,7 @@ def _unit_rows(array: np.ndarray, spare: int, n_threads: int) -> np.ndarray:
 def _new_tree(rows: np.ndarray, order: np.ndarray, plan: Plan) -> Tree:
     n_columns, (measure, norm, _) = rows.shape[1], _KERNELS[plan.metric]
     n_pairs = (n_columns + 1) // 2
-    rounding = 1 + (n_columns + 32) * 2.0**-40
-    # A Minkowski length lies between the Euclidean one and this many times it.
-    ratio = n_columns ** (1 / plan.p - 0.5) if plan.metric == Metric.MINKOWSKI else 1.0
+    rounding, ratio = rounding_of(n_columns), length_ratio(plan, n_columns)
     # No score may overflow: Manhattan sums in int32, and Chebyshev subtracts in int16.
     levels = {Metric.MANHATTAN: min(2**14 - 1, 2**28 // n_columns), Metric.CHEBYSHEV: 2**13 - 1}
     return Tree(
@@ -81,7 +79,7 @@ def _new_tree(rows: np.ndarray, order: np.ndarray, plan: Plan) -> Tree:
         root_columns=math.sqrt(n_columns),
         per_distance=rounding * max(1 / ratio, 1),
         stretch=rounding * max(1 / ratio, ratio),
-        floor=1e-150 if plan.metric in (Metric.COSINE, Metric.SQUARED) else 1e-300,
+        floor=smallest_length(plan),
         ceiling=1e154 if plan.metric == Metric.SQUARED else math.inf,
         euclidean=distances.euclidean,
         measure=measure,

@@ -5,18 +5,18 @@ from typing import Any
 
 import numpy as np
 
-from ...neighbors import NEAR_COSINE, SMALLEST_SUM
+from ...neighbors import LARGEST_WHOLE_POWER, NEAR_COSINE, SMALLEST_SUM
 from ...records import Pointer
 from ..arithmetic import SIZE_BITS, exp, log
 from ..compiler import helper, kernel
 from ..memory import as_int, pointer_to, prefetch
 from ..simd import bits_of, float_from_bits, load, splat, store, where
+from .roots import root_of
 from .state import Matrix, Tree
 from .vectors import lane_max, lane_sum, load_floats
 
 AHEAD = 8  # rows between a prefetch and its use
 _FETCHED_BYTES = 1024
-_LARGEST_WHOLE_POWER = 64
 
 
 @helper
@@ -94,7 +94,7 @@ def _sum_of_powers(
 ) -> Any:
     """Whole powers are products, so that whole numbers tie exactly. `terms` is a scratch point."""
     n_columns = rows.n_columns
-    n_factors = as_int(p) if p <= _LARGEST_WHOLE_POWER and p == as_int(p) else 1
+    n_factors = as_int(p) if p <= LARGEST_WHOLE_POWER and p == as_int(p) else 1
     for j in range(0, n_columns, 8):
         gaps = (load(point, j, 8) - eight_of(rows, row, j)) / unit
         power = size = larger(gaps, 0.0 - gaps)
@@ -170,13 +170,18 @@ def chebyshev(
 def minkowski(
     tree: Tree, point: Pointer[np.float64], rows: Pointer[np.int32], count: int, out: Pointer[np.float64]
 ) -> int:
+    """The roots are taken together, as vectors. Until then, a distance that is finished is held negated."""
+    p = tree.p
     for i in range(count):
-        total, unit = _sum_of_powers(tree.rows, point, rows[i], tree.p, 1.0, out + count), 1.0
-        if not is_safe(total):
+        out[i] = _sum_of_powers(tree.rows, point, rows[i], p, 1.0, out + count)
+        if not is_safe(out[i]):
             unit, total = _widest(tree.rows, point, rows[i]), 1.0
             if 0 < unit < math.inf:
-                total = _sum_of_powers(tree.rows, point, rows[i], tree.p, unit, out + count)
-        out[i] = total ** (1 / tree.p) * unit
+                total = _sum_of_powers(tree.rows, point, rows[i], p, unit, out + count)
+            out[i] = -(root_of(total, p) * unit)
+    for i in range(count):
+        root = root_of(out[i], p)
+        out[i] = root if out[i] > 0 else -out[i]
     return 0
 
 

@@ -23,7 +23,7 @@ import fastboost
 from fastboost.threads import count_threads
 
 # Rows, columns, classes (0 for regression); and the depth.
-FORESTS = [((100_000, 28, 2), 10), ((1_000_000, 28, 2), 10), ((1_000_000, 28, 2), 16)]
+FORESTS = [((1_000_000, 28, 2), 10), ((1_000_000, 28, 2), 16)]
 FORESTS += [((10_000_000, 28, 2), 10), ((1_000_000, 200, 0), 10), ((500_000, 54, 7), 10)]
 ADABOOST = [(10_000_000, 28, 2), (10_000_000, 28, 0)]
 PEER_SECONDS, FEWEST_TREES, MOST_TREES = 3.0, 4, 100
@@ -51,7 +51,7 @@ def race_forests(shape: tuple[int, int, int], depth: int) -> None:
     """Both grow fewer than `MOST_TREES` where that many would take XGBoost over `PEER_SECONDS`."""
     X, y, *test = split(shape)
     one, two = (best_time(lambda n=n: contenders(shape, depth, n)[1].fit(X, y), 2) for n in (1, 2))
-    n_trees = min(max(int(PEER_SECONDS / max(two - one, two / 10)), FEWEST_TREES), MOST_TREES)
+    n_trees = min(max(int(PEER_SECONDS / max(two - one, two / 20)), FEWEST_TREES), MOST_TREES)
     models = contenders(shape, depth, n_trees)
     cells, errors = race(*models, X, y), " / ".join(error_of(model, *test) for model in models)
     print_row(describe(shape), f"{n_trees} of depth {depth}", *cells, errors)

@@ -29,7 +29,7 @@ def passes(command: list[str], at_once: bool = False) -> bool:
 
 def all_pass(commands: list[list[str]]) -> bool:
     """Side by side, since tests spend most of their time compiling."""
-    with ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool:
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
         return all(list(pool.map(lambda command: passes(command, at_once=True), commands)))
 
 

@@ -164,6 +164,8 @@ def holder_of(array: Any) -> Backend:
 
 
 def is_on_gpu(data: Any) -> bool:
+    if type(data) is np.ndarray:  # a failed look-up would add a twentieth to one row's prediction
+        return False
     # Asking the class spares a DataFrame's slow search of its columns. All tensors share one class.
     return hasattr(type(data), "__cuda_array_interface__") and getattr(data, "is_cuda", True)
 
@@ -186,7 +188,7 @@ def namespace(array: Any) -> Any:
 
 def to_host(data: Any) -> Any:
     """A GPU array as NumPy's. Anything else is left as it is."""
-    if type(data) is np.ndarray or not is_on_gpu(data):
+    if not is_on_gpu(data):
         return data
     with _gpu_of(data):
         return _transfer().download(as_cupy(data), recent_thread_count(None))

@@ -132,16 +132,6 @@ def device_for(device: str, X: Any) -> str:
     return device
 
 
-def require_cpu(estimator: Any, X: Any, option: str = "") -> None:
-    """For an estimator, or an `option` of one, that has no GPU kernels."""
-    if (device := device_for(estimator.device, X)) != "cpu":
-        check_device_name(device)
-        raise DeviceError(
-            f"{option or type(estimator).__name__} runs only on the CPU, but the device is {device!r}. "
-            "Pass device='cpu'."
-        )
-
-
 @functools.cache
 def backend_of(device: str) -> Backend:
     check_device_name(device)

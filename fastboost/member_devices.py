@@ -46,7 +46,8 @@ def _require_gpu_of(members: Iterable[Any], device: str) -> None:
     check_device_name(device)
     kinds = set()
     for member in members:
-        if device == "cpu" or any(str(own).startswith("cuda") for own in _devices_of(member).values()):
+        chosen = (str(device_for(own, None)) for own in _devices_of(member).values())
+        if device == "cpu" or any(name.startswith("cuda") for name in chosen):
             return
         kinds.add(type(member).__name__)
     raise DeviceError(

@@ -11,7 +11,7 @@ from fastboost_kernels.stagewise import Stages
 
 from ..bagging.of_any import is_frame, read_for_members
 from ..bagging.of_trees import as_our_tree
-from ..devices import CPU, Backend, require_cpu, running, to_host
+from ..devices import CPU, Backend, running, to_host
 from ..fitting import drafted, draw_seed, store_parameters
 from ..inputs.sampling import weighted_rows, with_float_targets
 from ..inputs.targets import read_labels, read_targets, read_weights
@@ -24,7 +24,7 @@ from ..trees.training import Training, at_usable_scale, learn_rows, read_example
 from . import loop, objectives
 from .additive import Additive, AdditiveClassifier, AdditiveRegressor
 from .docstrings import CLASSES, ROUND_ATTRIBUTES, ROUNDS
-from .linear import LinearPath
+from .linear import LinearPath, require_cpu
 from .of_any import Learners
 from .stages import BoostedTrees, open_booster, stage_rules
 
@@ -113,7 +113,7 @@ class LeastSquaresBoosting(Additive):
                     "categorical_features is for boosted trees. Set it on the estimator instead."
                 )
         if isinstance(learner, str):
-            require_cpu(self, X, "estimator='linear'")
+            require_cpu(self, X)
             schema, rows, baseline = self._read(X, y, weight, self.categorical_features, CPU)
             self._sum: Any = LinearPath(
                 schema, rows, baseline[0], int(self.n_estimators), float(self.learning_rate)

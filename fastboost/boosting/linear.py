@@ -15,7 +15,7 @@ from fastboost_kernels.boosting import Rows
 from fastboost_kernels.prediction import Link
 from fastboost_kernels.tables import Table
 
-from ..devices import CPU, require_cpu, returned_like
+from ..devices import CPU, DeviceError, check_device_name, device_for, returned_like
 from ..inputs.schema import Schema
 from .model import Finish
 from .stages import member_table
@@ -127,10 +127,16 @@ class LinearPath:
         return gains / (gains.sum() or 1.0)
 
     def _read(self, estimator: Any, X: Any) -> Any:
-        require_cpu(estimator, X, "estimator='linear'")
+        require_cpu(estimator, X)
         X = _matrix(self._schema.table(X, estimator, CPU))
         _check_finite(X.data if sparse.issparse(X) else X)
         return X
+
+
+def require_cpu(estimator: Any, X: Any) -> None:
+    if (device := device_for(estimator.device, X)) != "cpu":
+        check_device_name(device)
+        raise DeviceError(f"estimator='linear' runs only on the CPU, not on {device!r}. Pass device='cpu'.")
 
 
 def _pursue(

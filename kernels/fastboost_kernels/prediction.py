@@ -31,6 +31,7 @@ class PackedPredictor(Protocol):
 
     Sums run over the trees in order, so results do not depend on the batch or the thread count. `absent` is
     uint8 (n_trees, ceil(n_rows / 8)), packed with `bitorder="little"`: the rows that a tree did not see.
+    Results by row lie on the back end's device. `absent`, `levels` and `weight` are host arrays.
     """
 
     def predict(self, table: Table, n_threads: int) -> Any:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from numbers import Integral
 from typing import Any, NamedTuple, Self
 
+import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from ..devices import CPU, Backend, is_on_gpu, returned_like, running
@@ -86,7 +87,7 @@ class Neighbors(NeighborPrivates):
             check_is_fitted(self)
         queries = X.X if type(X) is _ForHost else X
         backend = self._search.backend(self, queries)
-        if backend is CPU and not is_on_gpu(X):
+        if backend is CPU and (type(X) is np.ndarray or not is_on_gpu(X)):
             return ask(queries, CPU)
         with backend.active():
             return returned(ask(queries, backend), X)

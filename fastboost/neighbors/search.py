@@ -118,8 +118,9 @@ class Search:
             )
         if self._among is not None:
             n_wanted = min(n_wanted, len(self._among))
+        index = self._indexes.get(backend) or self.index(backend, n_threads)
         try:
-            found = self.index(backend, n_threads).nearest(queries, n_wanted, n_threads)
+            found = index.nearest(queries, n_wanted, n_threads)
         except NotFiniteError:
             check_finite(queries, estimator)  # says what the value is
             raise

@@ -10,7 +10,6 @@ from sklearn import ensemble
 from fastboost_kernels.prediction import Link
 from fastboost_kernels.stagewise import Miss
 
-from ..devices import in_kind
 from ..fitting import store_parameters
 from ..sklearn_adapter import tree_privates
 from ..trees.decision_trees import DecisionTreeClassifier, DecisionTreeRegressor
@@ -54,7 +53,8 @@ class AdaBoostClassifier(AdaBoost, ensemble.AdaBoostClassifier):
 
     def predict(self, X: Any) -> np.ndarray:
         """The label with the most say, (n_samples,)."""
-        return in_kind(self._labels, self._vote(X, Link.RAW))
+        together = self._together()
+        return self._answer(X, lambda *read: self._labels(together.scores(*read, Link.RAW)))
 
     def decision_function(self, X: Any) -> np.ndarray:
         """The weighted mean vote: class 1's from -2 to 2, (n_samples,); or (n_samples, n_classes)."""

@@ -185,8 +185,9 @@ def get_default_memory_pool():
 
 def _by_value(argument):
     """A Python integer goes as 8 bytes, but a bool or a NumPy number as its own size."""
-    if argument is None or isinstance(argument, ndarray):
-        return ctypes.c_void_p(None if argument is None else argument.data.ptr)
+    assert argument is not None, "not every CuPy passes None as a null pointer"
+    if isinstance(argument, ndarray):
+        return ctypes.c_void_p(argument.data.ptr)
     assert type(argument) in (int, float, bool) or argument.size == 1
     for name, value in getattr(_owner(argument), "__dict__", {}).items():  # a record's pointers
         is_on_host = isinstance(value, np.ndarray) and not isinstance(_owner(value), bytearray)

@@ -33,6 +33,7 @@ class Gpu(NamedTuple):
 
         With `together`, blocks may wait for each other.
         """
+        arguments = tuple(0 if x is None else x for x in arguments)  # CuPy 13 makes None a wild pointer
         values = tuple(_by_value(x) if isinstance(x, Record) else x for x in arguments)
         _function(self, name)((n_blocks,), (n_threads,), values, shared_bytes, None, together)
 

@@ -70,9 +70,7 @@ def main() -> None:
     parser.add_argument("--max-rows", type=float, default=N_ROWS)
     n_rows = int(min(parser.parse_args().max_rows, N_ROWS))
     print(f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}: our time, and PyTorch's over ours\n")
-    print(
-        "| rows | queries | k | search | with fit | with fit, from the host | PyTorch finds |"
-    )
+    print("| rows | queries | k | search | with fit | with fit, from the host | PyTorch finds |")
     print("| --- " * 7 + "|")
     for case in CASES:
         race(n_rows, *case)

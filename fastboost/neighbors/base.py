@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from ..devices import CPU, Backend, is_on_gpu, returned_like, running
+from ..devices import CPU, Backend, device_for, is_on_gpu, returned_like, running
 from ..fitting import drafted
 from ..sklearn_adapter import NeighborPrivates, check_algorithm_and_metric, check_parameters, searched_rows
 from ..threads import recent_thread_count
@@ -24,10 +24,15 @@ def for_host(X: Any) -> Any:
     return _ForHost(X) if is_on_gpu(X) else X
 
 
+def _each_like(found: tuple[Any, ...], X: Any) -> tuple[Any, ...]:
+    return tuple(returned_like(array, X) for array in found)
+
+
 class Neighbors(NeighborPrivates):
     """scikit-learn's graph methods stay: they only arrange what these methods return."""
 
     _search: Search
+    device: str
     metric: Any
     n_jobs: int | None
     n_neighbors: Any
@@ -49,13 +54,12 @@ class Neighbors(NeighborPrivates):
         distances : float64 array of shape (n_queries, n_neighbors), if `return_distance`
         indices : int64 array of shape (n_queries, n_neighbors)
         """
-
-        def find(queries: Any, backend: Backend) -> Any:
-            found = self._search.nearest(self, queries, self._count(n_neighbors), backend)
-            return list(found) if return_distance else found[1]
-
-        found = self._answer(X, find)
-        return tuple(found) if return_distance else found
+        found = self._answer(
+            X,
+            lambda queries, backend: self._search.nearest(self, queries, self._count(n_neighbors), backend),
+            _each_like,
+        )
+        return found if return_distance else found[1]
 
     def kneighbors_graph(
         self, X: Any = None, n_neighbors: int | None = None, mode: str = "connectivity"
@@ -85,9 +89,11 @@ class Neighbors(NeighborPrivates):
         """What `ask(X, backend)` gives, as X's kind of array."""
         if not hasattr(self, "_search"):
             check_is_fitted(self)
+        if type(X) is np.ndarray and device_for(self.device, X) == "cpu":  # one row takes microseconds
+            return ask(X, CPU)
         queries = X.X if type(X) is _ForHost else X
         backend = self._search.backend(self, queries)
-        if backend is CPU and (type(X) is np.ndarray or not is_on_gpu(X)):
+        if backend is CPU and not is_on_gpu(X):
             return ask(queries, CPU)
         with backend.active():
             return returned(ask(queries, backend), X)

@@ -9,6 +9,7 @@ from sklearn import neighbors
 
 from fastboost_kernels.neighbors import Ballots
 
+from ..answering import Scored
 from ..devices import CPU, Backend, Twins, to_host
 from ..fitting import store_parameters
 from ..inputs.source import as_array
@@ -16,7 +17,7 @@ from ..inputs.targets import per_row, read_labels, read_targets, read_weights
 from ..sklearn_adapter import neighbor_constraints
 from ..threads import recent_thread_count
 from ..trees.outputs import as_labels, as_probabilities
-from .base import Neighbors, for_host
+from .base import Neighbors
 from .docstrings import documented
 from .search import Search
 
@@ -34,7 +35,7 @@ class Electorate:
         return Electorate, (self.search, self.y, self.ballots)
 
 
-class Voting(Neighbors):
+class Voting(Scored, Neighbors):
     """Subclasses supply `_read_y`, which returns `Electorate.y`, `Ballots.values` and `Ballots.n_columns`."""
 
     _electorate: Electorate
@@ -81,10 +82,6 @@ class Voting(Neighbors):
             search.index(backend, n_threads)
             draft._electorate = Electorate(search, y, Ballots(values, n_columns, weight))
         return self
-
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The accuracy of a classifier's predictions, or the R² of a regressor's. X is as in `kneighbors`."""
-        return super().score(for_host(X), to_host(y), to_host(sample_weight))  # type: ignore[misc]
 
     def _poll(self, X: Any, backend: Backend, finish: Callable[[Any], Any] | None = None) -> Any:
         """The mean votes, or what `finish` makes of them, a batch at a time."""

@@ -24,7 +24,7 @@ from ..sklearn_adapter import (
 from ..threads import share_of, sharing
 from .engine import CrossFit, Member, cross_fit
 from .folds import Fold, predicted_rows, split_rows
-from .members import answer, blamed, is_frozen
+from .members import answer, blamed, is_frozen, weighing_numbers
 from .pooling import mean_of
 
 
@@ -111,6 +111,8 @@ class Combiner:
         for name, estimator in pairs:
             check_takes_weights(name, estimator, routes[name])
         y, classes = self._read_y(y, count_rows(X), [estimator for _, estimator in pairs])
+        if not self._is_prefit:
+            pairs = [(name, weighing_numbers(estimator, classes)) for name, estimator in pairs]
         method = "predict" if classes is None else "shares"
         members = [
             Member(name, estimator, method, classes, routes[name] | nested_groups(estimator, groups))

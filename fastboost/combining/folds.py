@@ -39,7 +39,7 @@ def hold_out(
         return split_rows(holdout, X, y, groups, has_classes)
     if groups is not None:
         return split_rows(GroupShuffleSplit(1, test_size=holdout, random_state=random_state), X, y, groups)
-    n_held = int(holdout) if isinstance(holdout, Integral) else math.ceil(round(holdout * len(y), 9))
+    n_held = int(holdout) if isinstance(holdout, Integral) else math.ceil(round(float(holdout) * len(y), 9))
     if n_held >= len(y):
         raise ValueError(f"holdout={holdout} leaves none of the n_samples={len(y)} rows to train on.")
     order = check_random_state(random_state).permutation(len(y))

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 
@@ -31,6 +32,18 @@ def is_frozen(member: Any) -> bool:
     return is_frozen(member[-1]) if isinstance(member, Pipeline) else isinstance(member, FrozenEstimator)
 
 
+def weighing_numbers(estimator: Any, classes: np.ndarray | None) -> Any:
+    """A member learns class numbers, so a `class_weight` keyed by label is keyed anew, in a copy."""
+    if classes is None or is_frozen(estimator):
+        return estimator
+    number_of, changes = {label: number for number, label in enumerate(classes.tolist())}, {}
+    for name, given in estimator.get_params(deep=True).items():
+        is_mapping = name.rpartition("__")[2] == "class_weight" and isinstance(given, dict)
+        if is_mapping and (given.keys() <= number_of.keys() or given.keys() >= number_of.keys()):
+            changes[name] = {number: given[label] for label, number in number_of.items() if label in given}
+    return clone(estimator).set_params(**changes) if changes else estimator
+
+
 def answer(member: Any, X: Any, method: str, classes: np.ndarray | None = None) -> np.ndarray:
     """What a member says of X, in float64. Given the ensemble's `classes`, it has a column for each.
 
@@ -40,7 +53,7 @@ def answer(member: Any, X: Any, method: str, classes: np.ndarray | None = None) 
     if classes is None:
         return _unaligned(member, X, method)
     if method == "votes" or (method == "shares" and not hasattr(member, "predict_proba")):
-        return one_hot(_numbers(member, to_host_array(member.predict(X)).ravel(), classes), len(classes))
+        return one_hot(_numbers(member, np.ravel(to_host(member.predict(X))), classes), len(classes))
     seen = _numbers(member, np.asarray(getattr(member, "classes_", range(len(classes)))), classes)
     if method != "decision_function":
         return spread(_unaligned(member, X, "predict_proba"), seen, len(classes), 0.0)
@@ -67,12 +80,13 @@ def both_sides(decisions: np.ndarray) -> np.ndarray:
     return np.column_stack([-decisions, decisions]) if decisions.ndim == 1 else decisions
 
 
-def to_host_array(values: Any) -> np.ndarray:
-    return np.asarray(to_host(values) if hasattr(values, "__cuda_array_interface__") else values)
-
-
 def _numbers(member: Any, labels: np.ndarray, classes: np.ndarray) -> np.ndarray:
-    if not is_frozen(member) and labels.dtype.kind in "biuf":
+    known = np.asarray(getattr(member, "classes_", labels))
+    if (
+        known.dtype.kind in "biuf"
+        and 0 <= known.min() <= known.max() < len(classes)
+        and not is_frozen(member)
+    ):
         return labels
     numbers = np.searchsorted(classes, labels).clip(max=len(classes) - 1)
     if len(unknown := labels[classes[numbers] != labels]):
@@ -85,4 +99,4 @@ def _unaligned(member: Any, X: Any, method: str) -> np.ndarray:
     if method == "predict_proba" and isinstance(values, list) and np.ndim(values[0]) == 2:
         pairs = zip(values, member.classes_, strict=True)  # one for each label of a multilabel y
         return np.column_stack([spread(shares, seen, 2, 0.0)[:, 1] for shares, seen in pairs])
-    return to_host_array(values).astype(np.float64, copy=False)
+    return np.asarray(to_host(values), np.float64)

@@ -14,6 +14,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import is_multilabel
 from sklearn.utils.validation import check_is_fitted
 
+from ..devices import to_host
 from ..fitting import drafted, store_parameters
 from ..inputs.targets import per_row
 from ..sklearn_adapter import (
@@ -29,7 +30,7 @@ from ..threads import share_of, sharing
 from .base import Combiner, Training, check_takes_weights, kept, nested_groups
 from .docstrings import documented
 from .engine import Member
-from .members import blamed, is_frozen, to_host_array
+from .members import blamed, is_frozen, weighing_numbers
 from .meta_features import as_columns, before_features
 
 FITTED = "named_estimators_", "final_estimator_", "stack_method_"
@@ -86,7 +87,7 @@ class Stacking(Combiner, StackingPrivates, TransformerMixin):
         if not is_kind(final):
             raise ValueError(f"'final_estimator' parameter should be a {kind}. Got {final}")
         check_takes_weights("final_estimator", final, training.parameters)
-        return final
+        return weighing_numbers(final, training.classes)
 
     def _fit(self, training: Training) -> None:
         final = self._checked_final(training)
@@ -178,8 +179,8 @@ class StackingClassifier(Stacking, ensemble.StackingClassifier):
     @available_if(_final_has("predict"))
     def predict(self, X: Any, **predict_params: Any) -> np.ndarray:
         """The final estimator's label of each row."""
-        numbers = to_host_array(self._final_predictions(X, predict_params))
-        return self._labels.take(numbers.astype(np.intp))
+        numbers = to_host(self._final_predictions(X, predict_params))
+        return self._labels.take(np.asarray(numbers, np.intp))
 
     @available_if(_final_has("predict_proba"))
     def predict_proba(self, X: Any) -> np.ndarray:
@@ -203,8 +204,9 @@ class StackingClassifier(Stacking, ensemble.StackingClassifier):
         if is_multilabel(table := per_row(y, n_rows, "y", warns_of_column=False)):
             self.classes_, self._labels = list(map(np.unique, table.T)), np.unique(table)
             return np.searchsorted(self._labels, table), None
-        numbers, self._labels = super()._read_y(y, n_rows, [])
-        return numbers, self._labels
+        numbers, classes = super()._read_y(y, n_rows, [])
+        self._labels = self.classes_
+        return numbers, classes
 
 
 @documented(*FITTED)

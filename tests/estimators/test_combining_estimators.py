@@ -304,3 +304,14 @@ def test_a_failed_fit_leaves_the_model_as_it_was():
 def test_a_member_that_takes_no_weights_is_named():
     with pytest.raises(TypeError, match=r"does not support sample weights.*'near'"):
         make("VotingRegressor", [("near", KNeighborsRegressor())]).fit(X, TARGETS, sample_weight=np.ones(150))
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("labels", [LABELS, NUMBERS + 1])
+def test_class_weights_are_keyed_by_label(family, labels):
+    def predictions(y, key):
+        members = [("linear", make_pipeline(LogisticRegression(class_weight={key: 50})))]
+        return make(family + "Classifier", members).fit(X, y).predict(X)
+
+    classes = np.unique(labels)
+    assert_array_equal(predictions(labels, classes[1]), classes[predictions(NUMBERS, 1)])

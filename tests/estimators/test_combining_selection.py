@@ -58,7 +58,7 @@ def test_selection_matches_the_reference(n_classes, scoring, metric, is_weighted
 
 
 @settings(max_examples=25, derandomize=True, deadline=None)
-@given(st.sampled_from([1, 127, 128, 129, 4095, 4096, 4097, 90_000]), st.booleans(), st.integers(0, 99))
+@given(st.sampled_from([1, 127, 128, 129, 2047, 2048, 2049, 90_000]), st.booleans(), st.integers(0, 99))
 def test_the_kernel_matches_numpy_on_any_number_of_threads(n_rows, is_weighted, seed):
     rng = np.random.default_rng(seed)
     shares = rng.random((30, n_rows), np.float32).clip(2.0**-52)

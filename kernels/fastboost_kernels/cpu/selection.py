@@ -7,13 +7,14 @@ import numpy as np
 from ..records import Pointer, Record, lined_up, record
 from .arithmetic import log
 from .compiler import kernel
+from .memory import prefetch
 from .simd import lane, load, splat, widen
 from .team import Team
 
 _LANES = 8  # on every CPU, so that all add in the same order
 _FACTORS = 16  # share one logarithm. None is below 2**-52, so their product is a normal float
 _RUN = _LANES * _FACTORS
-_TILE = 32 * _RUN  # rows whose totals stay in the first cache while the members go by
+_TILE = 16 * _RUN  # rows whose totals stay in the first cache while the members go by
 
 
 @record
@@ -33,12 +34,14 @@ def sum_logarithms(candidates: Candidates, first_tile: int, stop_tile: int) -> N
         start, stop = tile * _TILE, min((tile + 1) * _TILE, candidates.n_rows)
         for member in range(candidates.n_members):
             own, sums = candidates.probabilities + member * candidates.n_rows, splat(0.0, _LANES)
-            if weight:
-                for row in range(start, stop, _LANES):
-                    joined = load(totals, row, _LANES) + widen(load(own, row, _LANES))
-                    sums = sums + load(weight, row, _LANES) * log(joined)
-            else:
-                for run in range(start, stop, _RUN):
+            for run in range(start, stop, _RUN):
+                for line in range(_RUN // 16):  # the next member's: no hardware foresees that jump
+                    prefetch(own, candidates.n_rows + run + 16 * line)
+                if weight:
+                    for row in range(run, run + _RUN, _LANES):
+                        joined = load(totals, row, _LANES) + widen(load(own, row, _LANES))
+                        sums = sums + load(weight, row, _LANES) * log(joined)
+                else:
                     product = splat(1.0, _LANES)
                     for factor in range(_FACTORS):
                         row = run + factor * _LANES

@@ -22,7 +22,7 @@ from threadpoolctl import ThreadpoolController
 from ..devices import CPU
 from ..fitting import drafted, draw_seed, member_seeds, store_parameters
 from ..inputs.targets import read_labels, read_targets
-from ..sklearn_adapter import seed_everything
+from ..sklearn_adapter import count_rows, seed_everything
 from ..threads import share_of, sharing
 from .engine import Job, Member, fit_jobs
 from .members import answer, blamed
@@ -172,7 +172,7 @@ class _GASEN(MetaEstimatorMixin, BaseEstimator):
 
     def _fit(self, X: Any, y: Any) -> None:
         X = self._read(X, reset=True)
-        n_rows, classes = X.shape[0] if hasattr(X, "shape") else len(X), None
+        n_rows, classes = count_rows(X), None
         if isinstance(self, ClassifierMixin):
             classes, y = read_labels(y, n_rows, CPU, "y")
             self.classes_, y = classes, y.astype(np.intp)
@@ -219,7 +219,7 @@ class _GASEN(MetaEstimatorMixin, BaseEstimator):
                 return answer(member, X, self._method, getattr(self, "classes_", None))
 
         with sharing(share_of(self.n_jobs)):
-            return mean_of(map(ask, np.flatnonzero(self.support_), self.estimators_))
+            return mean_of(map(ask, np.flatnonzero(self.support_).tolist(), self.estimators_))
 
 
 class GASENClassifier(ClassifierMixin, _GASEN):

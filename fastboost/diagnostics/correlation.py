@@ -80,8 +80,11 @@ def _errors_within(ensemble: Any, X: Any, y: Any) -> np.ndarray:
     if hasattr(ensemble, "staged_predict") or not hasattr(ensemble, "estimators_"):
         raise ValueError(f"{type(ensemble).__name__} does not average estimators_. Pass a list of models.")
     validate_data(ensemble, X, reset=False, skip_check_array=True)
-    members = ensemble.estimators_
-    if is_frame(X) and not any(hasattr(member, "feature_names_in_") for member in members):
+    members = [
+        one for entry in ensemble.estimators_ for one in (entry if isinstance(entry, list) else [entry])
+    ]
+    has_names = [hasattr(model, "feature_names_in_") for model in (ensemble, *members)]
+    if has_names[0] and not any(has_names[1:]):
         X = np.asarray(X)  # as they were fitted
     features = getattr(ensemble, "estimators_features_", [None] * len(members))
     parts = (X if columns is None else take_columns(X, np.array(columns)) for columns in features)

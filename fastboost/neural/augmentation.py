@@ -17,7 +17,7 @@ from ..combining.members import answer, is_frozen
 from ..fitting import drafted, forget, member_seeds, store_parameters
 from .passes import OUTPUTS, Passes, TrainedPasses, host, stacked
 from .running import Batches, Feed, as_tensor, check_counts, check_option, predicting, read_rows, seeded
-from .views import Transform, flips
+from .views import Transform, flips, is_view
 
 _CPU = torch.device("cpu")
 
@@ -94,7 +94,8 @@ class AugmentedPredictor(TrainedPasses):
         tags = super().__sklearn_tags__()
         if not isinstance(self.model, nn.Module):
             theirs = get_tags(self.model)
-            tags.input_tags, tags.target_tags = theirs.input_tags, theirs.target_tags
+            tags.input_tags = theirs.input_tags
+            tags.target_tags.multi_output = theirs.target_tags.multi_output and not self._has_classes()
         return tags
 
     def _has_classes(self) -> bool:
@@ -125,10 +126,10 @@ class AugmentedPredictor(TrainedPasses):
         seeds = member_seeds(self.random_state, range(len(transforms))).tolist()
 
         def views(batch: Any) -> Iterator[Any]:
-            if self.original:
-                yield _copy(batch)
             for transform, seed in zip(transforms, seeds, strict=True):
                 yield from self._transformed(batch, transform, seed)
+            if self.original:  # last, since the model may write to it
+                yield batch
 
         if isinstance(self.model, nn.Module):
             feed = Feed(self.model)
@@ -139,7 +140,10 @@ class AugmentedPredictor(TrainedPasses):
 
     def _transformed(self, batch: Any, transform: Transform, seed: int) -> Iterator[Any]:
         is_tensor = isinstance(batch, Tensor)
-        given = as_tensor(batch) if _needs_tensors(transform) else _copy(batch)
+        if is_tensor:
+            given = batch if is_view(transform) else batch.clone()
+        else:
+            given = as_tensor(batch) if _needs_tensors(transform) else _copy(batch)
         if self.image_shape is not None:
             given = given.reshape(batch.shape[0], *self.image_shape)
         with seeded(seed, batch.device if is_tensor else _CPU):
@@ -171,4 +175,4 @@ def _copy(batch: Any) -> Any:
 def _needs_tensors(transform: Any) -> bool:
     """Given an array, torchvision's transforms would return it unchanged."""
     home = getattr(getattr(transform, "func", transform), "__module__", None) or ""
-    return isinstance(transform, nn.Module) or home.startswith(("torch", "fastboost."))
+    return is_view(transform) or isinstance(transform, nn.Module) or home.startswith("torch")

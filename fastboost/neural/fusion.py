@@ -29,7 +29,7 @@ from .running import (
     read_rows,
 )
 
-_BATCHES_IN_A_BLOCK = 32  # the classifier is quickest on many rows, but all their features may not fit
+_BATCHES_IN_A_BLOCK = 16  # the classifier is quickest on many rows, but all their features may not fit
 
 
 def _classifier_has(method: str) -> Callable[[Any], bool]:
@@ -86,7 +86,7 @@ class FeatureFusionClassifier(ClassifierMixin, BaseEstimator):
         store_parameters(self, locals())
 
     def fit(self, X: Any, y: Any, **fit_params: Any) -> Self:
-        """Fit the classifier, which also gets `fit_params`. If this fails, the estimator is left as it was."""
+        """Fit the classifier, which also gets `fit_params`. If this fails, nothing changes."""
         check_counts(self, "batch_size")
         if not callable(self.pooling):
             check_option(self, "pooling", "mean", "max", "flatten")
@@ -137,7 +137,8 @@ class FeatureFusionClassifier(ClassifierMixin, BaseEstimator):
     def _fused(self, rows: Any) -> np.ndarray:
         batches = Batches(rows, self.batch_size)
         pairs = zip(self.modules_, self._names, strict=True)
-        return np.hstack([_activations(*pair, self._pooling, batches) for pair in pairs])
+        parts = [_activations(*pair, self._pooling, batches) for pair in pairs]
+        return np.hstack(parts) if len(parts) > 1 else parts[0]
 
 
 def _layer_names(modules: list[nn.Module], layers: Any) -> list[list[str]]:
@@ -169,8 +170,8 @@ def _activations(module: nn.Module, names: list[str], pooling: Any, batches: Bat
                 raise ValueError(
                     f"Layer {name!r} must run, and give an output with the rows on its first axis."
                 )
-        columns = torch.cat([parts.pop(0) for parts in found for _ in range(len(parts))], dim=1)
-        return [as_numpy(columns)]
+        columns = [parts.pop(0) for parts in found for _ in range(len(parts))]
+        return [as_numpy(torch.cat(columns, dim=1) if len(columns) > 1 else columns[0])]
 
     with predicting(module), contextlib.ExitStack() as hooks:
         for name, parts in zip(names, found, strict=True):

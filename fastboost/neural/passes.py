@@ -87,7 +87,7 @@ def name_columns(labels: np.ndarray, width: int) -> np.ndarray:
 
 
 class Passes(BaseEstimator):
-    """Subclasses supply `_passing`, a context in which a function gives the `stacked` passes over some rows."""
+    """Subclasses supply `_passing`, a context in which a function gives a batch's `stacked` passes."""
 
     classes_: Any
     batch_size: int

@@ -1,6 +1,7 @@
 """Running a user's module: on its device, in batches, under a seed, and leaving no trace."""
 
 import contextlib
+import math
 import threading
 from collections.abc import Callable, Iterator
 from numbers import Integral
@@ -13,7 +14,10 @@ from sklearn.utils import check_scalar
 from sklearn.utils.validation import validate_data
 from torch import Tensor, nn
 
+from ..sklearn_adapter import count_rows
+
 _TURN = threading.RLock()  # PyTorch's generators, and a module's modes and hooks, are shared by all threads
+_NO_WEIGHTS = torch.empty(0, dtype=torch.float32, device="cpu")
 
 
 def check_module(module: Any) -> nn.Module:
@@ -34,6 +38,9 @@ def check_option(estimator: Any, name: str, *options: str) -> None:
 
 def read_rows(estimator: Any, X: Any, reset: bool) -> Any:
     """A tensor, array or CSR matrix of numbers. Large ones are not copied."""
+    is_plain = type(X) is np.ndarray and X.dtype.kind == "f" and X.ndim > 1 and X.size > 0
+    if is_plain:  # check_array takes as long as a small network
+        return validate_data(estimator, X, reset=reset, skip_check_array=True)
     if not isinstance(X, Tensor):
         return validate_data(
             estimator, X, reset=reset, accept_sparse="csr", allow_nd=True, ensure_all_finite=False
@@ -45,7 +52,7 @@ def read_rows(estimator: Any, X: Any, reset: bool) -> Any:
 
 class Batches:
     def __init__(self, X: Any, size: int) -> None:
-        self.X, self.size, self.n_rows = X, size, X.shape[0] if hasattr(X, "shape") else len(X)
+        self.X, self.size, self.n_rows = X, size, count_rows(X)
         if not self.n_rows:
             raise ValueError("X has no rows.")
 
@@ -75,7 +82,7 @@ class Feed:
         floats = (
             one for group in (module.parameters, module.buffers) for one in group() if one.is_floating_point()
         )
-        first = next(floats, torch.empty(0, device="cpu"))
+        first = next(floats, _NO_WEIGHTS)
         self.module, self.device, self.dtype = module, first.device, first.dtype
 
     def __call__(self, rows: Any) -> Tensor:
@@ -83,7 +90,7 @@ class Feed:
         if not batch.is_floating_point() and self._has_embeddings():
             return batch.to(self.device, torch.int64)
         batch = batch.to(self.device, self.dtype)
-        if not batch.sum().isfinite() and not batch.isfinite().all():
+        if not math.isfinite(batch.sum()) and not batch.isfinite().all():
             raise ValueError(f"Input X contains NaN, infinity or a value too large for {self.dtype}.")
         return batch
 
@@ -115,12 +122,13 @@ def heads_of(output: Any) -> tuple[Tensor, ...]:
 @contextlib.contextmanager
 def seeded(seed: int, device: torch.device) -> Iterator[None]:
     """The generators of the CPU and of `device` start from `seed`, and are put back afterwards."""
-    others = [] if device.type == "cpu" else [device]
-    with _TURN, torch.random.fork_rng(others, device_type=device.type):
-        torch.default_generator.manual_seed(seed)
-        for other in others:
-            state = torch.Generator(other).manual_seed(seed).get_state()
-            torch.get_device_module(other).set_rng_state(state, other)
+    with _TURN, contextlib.ExitStack() as undo:
+        undo.callback(torch.set_rng_state, torch.get_rng_state())
+        torch.default_generator.manual_seed(seed)  # torch.manual_seed would reseed every GPU for good
+        if device.type != "cpu":
+            own = torch.get_device_module(device)
+            undo.callback(own.set_rng_state, own.get_rng_state(device), device)
+            own.set_rng_state(torch.Generator(device).manual_seed(seed).get_state(), device)
         yield
 
 

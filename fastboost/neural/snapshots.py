@@ -209,7 +209,7 @@ def _table(rows: Any) -> np.ndarray:
 
 class SnapshotEnsembleClassifier(ClassifierMixin, _SnapshotEnsemble):
     __doc__ = "The mean probabilities of one run's snapshots. The module returns logits." + _SECTIONS.format(
-        loss="cross-entropy. A target holds class\n        numbers or, for a lone logit, floats in the head's shape"
+        loss="cross-entropy. A target holds class\n        numbers; for a lone logit, floats in its shape"
     )
     _output, _loss_of_floats = "logits", staticmethod(functional.binary_cross_entropy_with_logits)
 

@@ -33,6 +33,11 @@ def random_crops(size: Size, n_crops: int = 4, padding: int = 0) -> list[Transfo
     return [partial(_crop, size=size, padding=padding, place=None) for _ in range(n_crops)]
 
 
+def is_view(transform: Any) -> bool:
+    """Whether it is one of these, which return new tensors and leave their input alone."""
+    return getattr(transform, "func", None) in (_flip, _scale, _crop)
+
+
 def _size_of(images: Tensor) -> tuple[int, int]:
     if images.ndim < 3:
         raise ValueError(
@@ -67,4 +72,4 @@ def _crop(images: Tensor, size: Size, padding: int, place: tuple[float, float] |
     else:
         top, left = (int(share * room) for share, room in zip(place, spare, strict=True))
     padded = torch.nn.functional.pad(images, [padding] * 4) if padding else images
-    return padded[..., top : top + height, left : left + width].contiguous()
+    return padded[..., top : top + height, left : left + width].clone(memory_format=torch.contiguous_format)

@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose
 from scipy import sparse, stats
 from sklearn import ensemble
 from sklearn.datasets import load_iris
@@ -15,6 +15,7 @@ from sklearn.linear_model import LinearRegression, LogisticRegression, RidgeClas
 
 import fastboost
 from fastboost.diagnostics import bias_variance, bootstrap, member_correlation
+from fastboost.sklearn_adapter import seed_everything
 
 VALUES = np.random.default_rng(0).exponential(size=200)
 X, Y = load_iris(return_X_y=True)
@@ -120,6 +121,7 @@ def test_models_are_lined_up_by_label():
         fastboost.BaggingClassifier(max_features=2),
         fastboost.BaggingRegressor(LinearRegression(), max_features=2),
         fastboost.GASENClassifier(n_estimators=8, n_generations=1),
+        fastboost.StackingClassifier([("tree", ensemble.ExtraTreesClassifier(2))], cv=2, refit=False),
         ensemble.RandomForestClassifier(5),
         ensemble.BaggingClassifier(max_features=2),
     ],
@@ -133,10 +135,11 @@ def test_an_ensemble_stands_for_its_members(model, has_categories):
             model.estimator, LinearRegression
         )
         frame["c"] = frame.c.round().map("level {}".format if takes_text else int).astype("category")
-    model.set_params(random_state=0).fit(frame[::2], LABELS[::2])
+    seed_everything(model, 0)
+    model.fit(frame[::2], LABELS[::2])
     frame, y = frame[1::2], LABELS[1::2]
     found = member_correlation(model, frame, y)
-    assert_array_equal(found.matrix.shape, len(model.estimators_))
+    assert len(found.matrix) == max(len(model.estimators_), 2)
     assert 0 < found.variance_reduction < found.most_reduction < 1
 
 

@@ -1,0 +1,18 @@
+"""PyTorch is optional."""
+
+import subprocess
+import sys
+
+SCRIPT = """
+import sys
+import fastboost
+print("torch" in sys.modules)
+sys.modules["torch"] = None
+import fastboost.neural
+"""
+
+
+def test_only_the_neural_package_needs_torch_and_it_says_what_to_install():
+    run = subprocess.run([sys.executable, "-c", SCRIPT], capture_output=True, text=True)
+    assert run.stdout.strip() == "False"
+    assert "pip install 'fastboost[torch]'" in run.stderr

@@ -8,6 +8,7 @@ from tree_cases import TASKS, contents, cut_at_random, plain_case, random_case
 from fastboost_kernels.boosting import Loss, LossKind, Rows
 from fastboost_kernels.cpu.ranks.adaboost import adaboost
 from fastboost_kernels.cpu.ranks.booster import StageBooster
+from fastboost_kernels.cuda.ranks.state import SHARED_HEAD, SMALL_ROWS
 from fastboost_kernels.growing import Bags, InfiniteValueError, Search
 from fastboost_kernels.stagewise import Stages
 from fastboost_kernels.tables import matrix_table
@@ -64,6 +65,39 @@ def test_a_forest_in_batches_that_outgrow_their_pool(cuda, monkeypatch, task, ru
     case = plain_case(np.random.default_rng(0), task, 300, ["normal", "holed", 9], "fractional")
     case = case.with_rules(search=Search.COARSE, max_features=2, n_points=4 * (task == "squared"), **rule)
     assert_same_trees(cuda, sized_for(cuda, case._replace(bags=Bags(np.arange(5), 300))))
+
+
+@pytest.fixture
+def _many_blocks(cuda, monkeypatch):
+    """More than a warp has lanes, as a real GPU has. The compiled kernels are kept."""
+    gpu, function = cuda.launch.current_gpu(), cuda.launch._function
+    if cuda.xp.__name__ != "cupy":
+        monkeypatch.setattr(cuda.launch, "_describe", lambda _: gpu._replace(n_processors=35))
+        monkeypatch.setattr(cuda.launch, "_function", lambda _, name: function(gpu, name))
+    monkeypatch.setattr(cuda.ranks.task, "FEWEST_BLOCK_ROWS", 1)
+
+
+@pytest.mark.usefixtures("_many_blocks")
+@pytest.mark.parametrize(("task", "search"), [("squared", Search.FINE), ("many_gini", Search.COARSE)])
+def test_many_blocks_share_a_node(cuda, task, search):
+    case = plain_case(np.random.default_rng(0), task, 2240, ["normal", "holed"], "fractional")
+    assert_same_trees(cuda, case.with_rules(search=search, max_depth=1))
+
+
+@pytest.mark.parametrize("search", [Search.EXACT, Search.FINE])
+def test_little_shared_memory_and_scratch_for_two_columns(cuda, monkeypatch, search):
+    warps_room = cuda.ranks.task.team_threads(cuda.launch.current_gpu()) // 32 * 8 * SMALL_ROWS
+    monkeypatch.setattr(cuda.ranks.task, "_MOST_SHARED_BYTES", SHARED_HEAD + warps_room)
+    monkeypatch.setattr(cuda.ranks.task, "_SCRATCH_WORDS", 2 * 1400)
+    case = plain_case(np.random.default_rng(0), "many_gini", 1400, ["normal", "holed", "normal"])
+    assert_same_trees(cuda, sized_for(cuda, case.with_rules(search=search)))
+
+
+def test_wide_tables_grow_in_smaller_batches(cuda, monkeypatch, launched):
+    monkeypatch.setattr(cuda.ranks.task, "_BATCH_VALUES", 2 * 10 * 4)
+    case = plain_case(np.random.default_rng(0), "squared", 10, ["normal"] * 4)
+    assert_same_trees(cuda, case._replace(bags=Bags(np.arange(6), 10)))
+    assert launched.count("ranks/grower.grow") == 3
 
 
 def test_a_node_draws_on_through_many_constant_columns(cuda):

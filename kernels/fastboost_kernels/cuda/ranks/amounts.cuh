@@ -17,20 +17,18 @@ DEVICE i64 amount_of(double units, double target, bool is_whole) {
 // Writes the rows' masses, and returns the sum of their weights in units.
 DEVICE i64 weigh(Team team, const Task& task, const Span& span, Scale& scale) {
   int count_bits = scale.count_bits = count_bits_for(task, span);
+  auto weight = [&](int i) { return span.weight(i); };
   scale.weight_scale = 1.0;
   if (!span.tree->is_whole) {
-    i64 heaviest = 0, rough_total = 0;
-    FOR_TEAM(i, span.n) heaviest = most(heaviest, bits_of(span.weight(i)));
-    double rough = scale_below(float_from_bits(largest_of(team, heaviest)), 31);
-    FOR_TEAM(i, span.n) rough_total += to_fixed(span.weight(i) * rough);
-    i64 n_bits = least<i64>(SUM_BITS, 61 - task.class_bits - count_bits);
-    scale.weight_scale = scale_below((span.n + sum_of(team, rough_total)) / rough, n_bits);
+    double rough = scale_below(float_from_bits(largest_size(team, span.n, weight)), 31);
+    i64 rough_total = sum_over(team, span.n, [&](int i) { return to_fixed(weight(i) * rough); });
+    scale.weight_scale = scale_below((span.n + rough_total) / rough, least<i64>(SUM_BITS, 61 - task.class_bits - count_bits));
   }
-  i64 total = 0;
-  FOR_TEAM(i, span.n) {
-    i64 mass = span.tree->weight ? most(to_fixed(span.weight(i) * scale.weight_scale), 1LL) : 1;
-    task.words[span.start + i] = (mass << count_bits) + (count_bits > 0), total += mass;
-  }
+  i64 total = 0, *words = task.words + span.start;
+  stream(team, span.n, weight, [&](int i, double own) {
+    i64 mass = span.tree->weight ? most(to_fixed(own * scale.weight_scale), 1LL) : 1;
+    words[i] = (mass << count_bits) + (count_bits > 0), total += mass;
+  });
   total = sum_of(team, total);
   scale.lightest = span.tree->is_whole ? 0.0 : total * power_of_two(-12);
   return total;
@@ -39,27 +37,25 @@ DEVICE i64 weigh(Team team, const Task& task, const Span& span, Scale& scale) {
 // Roughly the weighted mean. `width` gets a little over half of the mean distance from it.
 template <class Units>
 DEVICE double centre_of(Team team, const Task& task, const Span& span, int output, Units units, i64 total, double& width) {
-  i64 low = SIZE_BITS, high = -SIZE_BITS, sizes = 0;
+  i64 low = SIZE_BITS, high = -SIZE_BITS;
   bool is_whole = span.tree->is_whole;
-  FOR_TEAM(i, span.n) {
-    i64 key = order_key(bits_of(span.target(task, output, i)));
+  stream(team, span.n, [&](int i) { return order_key(bits_of(span.target(task, output, i))); }, [&](int, i64 key) {
     low = least(low, key), high = most(high, key);
-  }
+  });
   double lowest = 0.5 * float_from_bits(order_key(smallest_of(team, low)));
   double highest = 0.5 * float_from_bits(order_key(largest_of(team, high)));
   bool is_poisson = task.layout == POISSON_WORDS;
   double scale = scale_below(is_poisson ? highest : highest - lowest, 50 - bit_length(total)), centre = 0.0;
-  auto amount = [&](int i, double from) { return amount_of(units(i), (0.5 * span.target(task, output, i) - from) * scale, is_whole); };
+  auto amount = [&](int i, double from) {
+    return amount_of(units(i), (0.5 * span.target(task, output, i) - from) * scale, is_whole);
+  };
   if (!is_poisson) {
     if (lowest == highest) return width = 0.0, 2 * lowest;
-    FOR_TEAM(i, span.n) sizes += amount(i, lowest);
-    centre = least(lowest + (double)sum_of(team, sizes) / total / scale, highest), sizes = 0;
+    i64 sum = sum_over(team, span.n, [&](int i) { return amount(i, lowest); });
+    centre = least(lowest + (double)sum / total / scale, highest);
   }
-  FOR_TEAM(i, span.n) {
-    i64 signed_size = amount(i, centre);
-    sizes += most(signed_size, -signed_size);
-  }
-  width = (double)(sum_of(team, sizes) + (is_whole ? total : span.n)) / total / scale;
+  i64 sizes = sum_over(team, span.n, [&](int i) { return most(amount(i, centre), -amount(i, centre)); });
+  width = (double)(sizes + (is_whole ? total : span.n)) / total / scale;
   return 2 * centre;
 }
 
@@ -74,11 +70,14 @@ SHARED_DEVICE i64 quantise(Team team, const Task& task, Span span, Scale* out) {
   scale.mass_bits = packs ? bit_length(total) + scale.count_bits : 63 - task.class_bits;
   scale.centre = scale.finest = 0.0, scale.target_scale = 1.0;
   if (task.class_start && task.n_outputs == 1) {
-    FOR_TEAM(i, span.n) words[i] += to_fixed(span.target(task, 0, i) * (packs ? units(i) : 1.0)) << scale.mass_bits;
+    fill(team, words, span.n, [&](int i) {
+      return words[i] + (to_fixed(span.target(task, 0, i) * (packs ? units(i) : 1.0)) << scale.mass_bits);
+    });
   } else if (task.class_start) {
     for (int output = 0; output < task.n_outputs; ++output) {
       for (i64 first = task.class_start[output], value = first; value < task.class_start[output + 1]; ++value) {
-        FOR_TEAM(i, span.n) words[(1 + value) * task.n_positions + i] = span.target(task, output, i) == value - first ? to_fixed(units(i)) : 0;
+        i64* plane = words + (1 + value) * task.n_positions;
+        FOR_TEAM(i, span.n) plane[i] = span.target(task, output, i) == value - first ? to_fixed(units(i)) : 0;
       }
     }
   } else {
@@ -92,13 +91,12 @@ SHARED_DEVICE i64 quantise(Team team, const Task& task, Span span, Scale* out) {
     int sum_bits = packs ? least(SUM_BITS, 62 - scale.mass_bits) : SUM_BITS;
     double factor = scale_below(widest, sum_bits - bit_length(total));
     for (int output = 0; output < task.n_outputs; ++output) {
-      FOR_TEAM(i, span.n) {
+      fill(team, packs ? words : words + (1 + output) * task.n_positions, span.n, [&](int i) {
         double y = span.target(task, output, i);
         i64 amount = amount_of(units(i), (0.5 * y - 0.5 * centres[output]) * factor, is_whole);
         if (task.layout == POISSON_WORDS && y > 0) amount = most(amount, is_whole ? to_fixed(units(i)) : 1);
-        if (packs) words[i] += (i64)((u64)amount << scale.mass_bits);
-        else words[(1 + output) * task.n_positions + i] = amount;
-      }
+        return packs ? words[i] + (i64)((u64)amount << scale.mass_bits) : amount;
+      });
     }
     int spare_bits = sum_bits - bit_length(is_whole ? total : span.n) - 20;
     scale.centre = centres[0], scale.target_scale = 0.5 * factor;

@@ -7,7 +7,8 @@ struct Best {
 };
 
 // A cut may follow each of the groups from `first_group` to `last_group`.
-DEVICE Best assess(Team team, const Task& task, const Sample& sample, const Items& items, int first_group, int last_group, int direction, i64 scratch) {
+DEVICE Best assess(Team team, const Task& task, const Sample& sample, const Items& items, int first_group, int last_group,
+                   int direction, i64 scratch) {
   bool by_medians = task.criterion == ABSOLUTE_CRITERION;
   Sweep* sweeps = (Sweep*)task.sweeps + scratch;
   i64 best = -1, best_code = 0;
@@ -25,7 +26,8 @@ DEVICE Best assess(Team team, const Task& task, const Sample& sample, const Item
         if (is_cut) terms.add(sample, number, sums.through);
       }
       if (!is_cut) continue;
-      i64 merit = by_medians ? merit_by_medians(sample, direction, sweeps, turn) : bits_of(gain_of(task, sample, direction, terms));
+      i64 merit = by_medians ? merit_by_medians(sample, direction, sweeps, turn)
+                             : bits_of(gain_of(task, sample, direction, terms));
       if (merit > best) best = merit, best_code = (i64)missing_left << 32 | group;
     }
   }

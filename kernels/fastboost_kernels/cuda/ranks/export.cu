@@ -61,7 +61,10 @@ KERNEL count_splits(Task task, Listing out) {
 
 DEVICE i64* counts_of(const Listing& out, int kind) { return out.counts + kind * (out.n_nodes + 1); }
 DEVICE i64 counted(const Listing& out, int kind, i64 place) { return counts_of(out, kind)[place] - counts_of(out, kind)[0]; }
-DEVICE int set_size(const Branch& node) { return node.is_split && node.column & CATEGORICAL ? 1 + most(node.set[0], -node.set[0]) : 0; }
+
+DEVICE int set_size(const Branch& node) {
+  return node.is_split && node.column & CATEGORICAL ? 1 + most(node.set[0], -node.set[0]) : 0;
+}
 
 // How many splits come before a node, depth first with the smaller child first; or -1 if it was pruned away.
 DEVICE int splits_before(const Task& task, int number) {
@@ -69,7 +72,7 @@ DEVICE int splits_before(const Task& task, int number) {
   int count = 0;
   for (int parent; (parent = nodes[number].parent) >= 0; number = parent) {
     if (!nodes[parent].is_split) return -1;
-    int left = nodes[parent].left, first = left + (nodes[left].stop - nodes[left].start >= nodes[left + 1].stop - nodes[left + 1].start);
+    int left = nodes[parent].left, first = left + (rows_of(task, left) >= rows_of(task, left + 1));
     count += number == first ? 1 : 1 + nodes[first].n_splits;
   }
   return count;

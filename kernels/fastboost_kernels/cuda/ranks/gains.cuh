@@ -5,7 +5,8 @@ DEVICE double x_log_x(double whole) { return whole * plain_log(whole); }
 
 // A class's weight, or the targets' sum, from summed words.
 DEVICE double plane_sum(const Sample& sample, i64 words) {
-  return to_float(sample.scale.layout == PACKED ? words >> sample.scale.mass_bits : sample.has_runs() ? sample.units_of(words) : words);
+  if (sample.scale.layout == PACKED) return to_float(words >> sample.scale.mass_bits);
+  return to_float(sample.has_runs() ? sample.units_of(words) : words);
 }
 
 // What is known of one cut, after some of the planes.

@@ -3,13 +3,13 @@
 #include "splitting.cuh"
 
 DEVICE int* queue_of(const Task& task, int wave) { return task.queues + (wave & 1) * task.queue_size; }
-DEVICE int rows_of(const Task& task, int number) { return nodes_of(task)[number].stop - nodes_of(task)[number].start; }
 
 DEVICE void enqueue(const Task& task, int wave, int number) {
   Wave& next = task.waves[wave % 3];
   int n_rows = rows_of(task, number);
   if (n_rows > SMALL_ROWS) add_atomically(&next.n_rows, n_rows);
-  queue_of(task, wave)[n_rows > SMALL_ROWS ? add_atomically(&next.n_large, 1) : task.queue_size - 1 - add_atomically(&next.n_small, 1)] = number;
+  i64 place = n_rows > SMALL_ROWS ? add_atomically(&next.n_large, 1) : task.queue_size - 1 - add_atomically(&next.n_small, 1);
+  queue_of(task, wave)[place] = number;
 }
 
 DEVICE bool goes_first(const Task& task, int one, int other) {
@@ -67,7 +67,8 @@ DEVICE void work_wave(const Task& task, Team grid, Wave& now, int wave) {
     int number = is_seated ? seat[0] : -1;
     while (number < 0) {
       i64 taken = claim(team, team.n_blocks ? &now.n_large_taken : &now.n_small_taken, 1);
-      if (taken < (team.n_blocks ? now.n_large : now.n_small)) number = queue[team.n_blocks ? taken : task.queue_size - 1 - taken];
+      i64 place = team.n_blocks ? taken : task.queue_size - 1 - taken;
+      if (taken < (team.n_blocks ? now.n_large : now.n_small)) number = queue[place];
       else if (team.n_blocks) team = warp_team();
       else return;
     }

@@ -11,7 +11,8 @@ struct Levels {
 
 // Gives each level its smoothed mean in the plane that tells the levels apart best. Items are grouped by their
 // level's number among those present, and `sum_by_level` gives each level the running sum of a value.
-template <class SumByLevel> DEVICE void pull_levels(Team team, const Sample& sample, const Items& items, Levels present, SumByLevel sum_by_level) {
+template <class SumByLevel>
+DEVICE void pull_levels(Team team, const Sample& sample, const Items& items, Levels present, SumByLevel sum_by_level) {
   Level* levels = present.levels;
   double smoothing = CATEGORY_SMOOTHING * sample.total / sample.size, widest = -1.0;
   bool has_choice = sample.n_planes > sample.first_scored_plane() + 1;
@@ -31,13 +32,15 @@ template <class SumByLevel> DEVICE void pull_levels(Team team, const Sample& sam
 }
 
 // Items come grouped by `cuts`' buckets, and leave grouped by their level's place. NaN is a level.
-DEVICE Levels order_levels(Team team, const Task& task, const Sample& sample, Items& items, const Cuts& cuts, i64 luck, i64 scratch) {
+DEVICE Levels order_levels(Team team, const Task& task, const Sample& sample, Items& items, const Cuts& cuts, i64 luck,
+                           i64 scratch) {
   Level* levels = (Level*)task.levels + scratch;
   i64 *keys = items.keys ? items.keys : task.keys + scratch, *numbers = task.level_keys + scratch;
   auto ends_level = [&](int place) { return items.cells ? items.units(sample, place) > 0 : items.ends_group(place); };
   int n = with_running_sums(team, items.n, ends_level, [&](int place, i64 through) {
     bool is_end = ends_level(place);
-    if (is_end) levels[through - 1].level = items.group_at(place) > cuts.count() ? cuts.missing : cuts.low + items.group_at(place);
+    int group = items.group_at(place);
+    if (is_end) levels[through - 1].level = group > cuts.count() ? cuts.missing : cuts.low + group;
     numbers[place] = (through - is_end) << 32 | items.item_at(place);  // an empty cell joins the next level, if any
   });
   FOR_TEAM(place, items.n) keys[place] = numbers[place];
@@ -65,7 +68,8 @@ DEVICE Levels order_levels(Team team, const Task& task, const Sample& sample, It
 
 // The set of the levels on the lighter side of a cut after `last_place`, or null if there is no room for it.
 // Each of the `whole` team's blocks knows the levels, unless they share them as one `team`.
-DEVICE const int* write_set(Team whole, Team team, const Task& task, const Sample& sample, Levels present, int last_place, int missing, int& missing_left) {
+DEVICE const int* write_set(Team whole, Team team, const Task& task, const Sample& sample, Levels present, int last_place,
+                            int missing, int& missing_left) {
   const Level* levels = present.levels;
   i64 first_weight = 0, count = 0, highest = 0;
   FOR_TEAM(i, present.n) first_weight += levels[i].place <= last_place ? (i64)levels[i].weight : 0;

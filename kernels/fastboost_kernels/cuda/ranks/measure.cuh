@@ -21,9 +21,7 @@ DEVICE Ascending sort_targets(Team team, const Task& task, const Span& span, int
 
 DEVICE double median_of(Team team, const Task& task, const Span& span, int output, double weight) {
   Ascending units = sort_targets(team, task, span, output, weight);
-  i64 sum = 0;
-  FOR_TEAM(i, span.n) sum += units(i);
-  double total = sum_of(team, sum), slack = total * power_of_two(-TIE_BITS);
+  double total = sum_over(team, span.n, units), slack = total * power_of_two(-TIE_BITS);
   int low = span.n - 1, high = low;
   with_running_sums(team, span.n, units, [&](int place, i64 reached) {
     if (2.0 * reached >= total - slack) low = least(low, place);
@@ -40,19 +38,26 @@ DEVICE double class_shares(Team team, const Task& task, const Span& span, int ou
   for (int label = neighbours.rank; label < count; label += neighbours.size) shares[label] = 0.0;
   meet(neighbours);
   double total = 0.0, impurity = 0.0;
-  for (i64 label = 0, next; label < count; label = next) {
+  for (int label = 0, first = 0, next; label < count; label = next) {
+    Span part = span;
+    if (task.n_outputs == 1) {  // rows are in class order: this class's run and the row after it will do
+      part.rows += first;
+      part.n = least(count_below(span.n, [&](int i) { return span.target(task, 0, i) <= label; }) + 1, span.n) - first;
+    }
+    auto load = [&](int i) { return Tagged{(int)part.target(task, output, i), bits_of(part.weight(i))}; };
     i64 n = 0, heaviest = 0, units = 0;
     next = count;
-    FOR_TEAM(i, span.n) {
-      i64 own = span.target(task, output, i);
-      if (own == label) ++n, heaviest = most(heaviest, bits_of(span.weight(i)));
-      if (own > label) next = least(next, own);
-    }
-    next = smallest_of(team, next), n = sum_of(team, n);
+    stream(team, part.n, load, [&](int, Tagged row) {
+      if (row.tag == label) ++n, heaviest = most(heaviest, row.word);
+      if (row.tag > label) next = least(next, row.tag);
+    });
+    next = smallest_of(team, next), n = sum_of(team, n), first += n;
     double weight = n;
     if (n && span.tree->weight) {
       double scale = scale_for_sum(largest_of(team, heaviest), n);
-      FOR_TEAM(i, span.n) units += span.target(task, output, i) == label ? to_fixed(span.weight(i) * scale) : 0;
+      stream(team, part.n, load, [&](int, Tagged row) {
+        if (row.tag == label) units += to_fixed(float_from_bits(row.word) * scale);
+      });
       weight = sum_of(team, units) / scale;
     }
     if (!neighbours.rank) shares[label] = weight;
@@ -82,12 +87,12 @@ SHARED_DEVICE double* measure(Team team, const Task& task, Span span) {
       continue;
     }
     auto average = [&](auto term) {
-      return add_up(team, span.n, [&](int i) { return term(span.target(task, output, i)) * (span.weight(i) * scale); }) / (total * scale);
+      auto weighted = [&](int i) { return term(span.target(task, output, i)) * (span.weight(i) * scale); };
+      return add_up(team, span.n, weighted) / (total * scale);
     };
     double value = span.target(task, output, 0);
-    bool differs = false, is_absolute = task.criterion == ABSOLUTE_CRITERION;
-    FOR_TEAM(i, span.n) differs = differs || span.target(task, output, i) != value;
-    if (sum_of(team, differs)) {
+    bool is_absolute = task.criterion == ABSOLUTE_CRITERION;
+    if (sum_over(team, span.n, [&](int i) { return span.target(task, output, i) != value; })) {
       value = is_absolute ? median_of(team, task, span, output, total) : average([](double y) { return y; });
       impurity += average([&](double y) {
         if (task.criterion == POISSON_CRITERION) return y * plain_log(most(y / value, TINY)) - (y - value);
@@ -106,10 +111,13 @@ DEVICE void write_points(Team team, const Task& task, const Span& span, Branch& 
   bool takes_all = span.tree->is_whole && node.weight <= task.n_points;
   int count = node.n_points = takes_all ? (int)node.weight : task.n_points, *points = from_pool<int>(team, task, count);
   if (!(node.points = points)) return;
-  double offset = takes_all ? 0.5 : uniform(draw(span.tree->seed, 1), span.start - node.tree * task.n_rows), gap = node.weight / count;
+  double offset = takes_all ? 0.5 : uniform(draw(span.tree->seed, 1), span.start - node.tree * task.n_rows);
+  double gap = node.weight / count;
   Ascending units = sort_targets(team, task, span, 0, node.weight);
   with_running_sums(team, span.n, units, [&](int place, i64 through) {
-    auto n_below = [&](i64 reached) { return count_below(count, [&](int point) { return (point + offset) * gap < reached / units.scale; }); };
+    auto n_below = [&](i64 reached) {
+      return count_below(count, [&](int point) { return (point + offset) * gap < reached / units.scale; });
+    };
     int stop = place + 1 == span.n ? count : n_below(through);
     for (int point = n_below(through - units(place)); point < stop; ++point) points[point] = units.rank(place);
   });

@@ -13,7 +13,8 @@ DEVICE void find_medians(Team team, const Task& task, const Sample& sample, cons
   int n = sample.n, now = 0;
   auto before = [&](i64 Sweep::*field, int place) { return place ? sweeps[place - 1].*field : 0; };
   auto accumulate = [&](i64 Sweep::*field, auto value) {
-    return with_running_sums(team, n, [&](int i) { return value(sweeps[i].items[now]); }, [&](int i, i64 sum) { sweeps[i].*field = sum; });
+    auto keep = [&](int i, i64 sum) { sweeps[i].*field = sum; };
+    return with_running_sums(team, n, [&](int i) { return value(sweeps[i].items[now]); }, keep);
   };
   FOR_TEAM(i, n) {
     Sweep& side = sweeps[i];
@@ -53,16 +54,18 @@ DEVICE void find_medians(Team team, const Task& task, const Sample& sample, cons
 }
 
 // Leaves in each place the losses of the two sides of a cut after it and, for a constraint, their medians.
-SHARED_DEVICE void sweep_medians(Team team, const Task& task, Sample sample, Items items, int missing_left, bool is_constrained, Sweep* sweeps) {
+SHARED_DEVICE void sweep_medians(Team team, const Task& task, Sample sample, Items items, int missing_left,
+                                 bool is_constrained, Sweep* sweeps) {
   meet(team);
   FOR_TEAM(i, sample.n) sweeps[i].loss[0] = sweeps[i].loss[1] = sweeps[i].median[0] = sweeps[i].median[1] = 0.0;
   for (int pass = 0; pass < 2 * (task.n_outputs + 2 * is_constrained); ++pass) {
     int is_right = pass & 1, end = (pass >> 1) - task.n_outputs;  // which end of a tie, if not negative
     auto limit_of = [&](i64 weight) { return weight + (end < 0 ? 0 : end ? (weight >> TIE_BITS) + 1 : -(weight >> TIE_BITS)); };
-    find_medians(team, task, sample, items, missing_left, end < 0 ? pass >> 1 : 0, is_right, sweeps, limit_of, [&](Sweep& side, double median, double loss) {
+    auto keep = [&](Sweep& side, double median, double loss) {
       if (end < 0) side.loss[is_right] += loss;
       else side.median[is_right] += 0.5 * median;
-    });
+    };
+    find_medians(team, task, sample, items, missing_left, end < 0 ? pass >> 1 : 0, is_right, sweeps, limit_of, keep);
   }
 }
 

@@ -28,9 +28,7 @@ DEVICE void sum_planes(Team team, const Task& task, Sample& sample) {
     } else {
       plane.words += number * task.n_positions;
     }
-    i64 sum = 0;
-    FOR_TEAM(i, plane.stop - plane.start) sum += sample.summand(plane.words[plane.start + i]);
-    sum = sum_of(team, sum);
+    i64 sum = sum_over(team, plane.stop - plane.start, [&](int i) { return sample.summand(plane.words[plane.start + i]); });
     plane.total = plane_sum(sample, sum);
     if (sample.has_runs() || number == 0) sample.total += to_float(sample.units_of(sum));
     if (sample.has_runs()) score += plane.total * plane.total;

@@ -11,13 +11,15 @@ KERNEL read_keys(DeviceTable table, i64 first, i64 n_columns, i64* keys, i64* fi
   }
 }
 
-// Column c's distinct keys end at `ends[c]`. A category's feature comes with its `n_values`.
-KERNEL describe_columns(RankedColumn* features, i64 n_columns, i64 n_rows, i64* distinct, const i64* ends, int* ranks) {
+// `places` are those of the distinct keys among the sorted columns. A category's feature comes with its `n_values`.
+KERNEL describe_columns(RankedColumn* features, i64 n_columns, i64 n_rows, i64* distinct, const i64* places, i64 n_places,
+                        int* ranks) {
+  auto start_of = [&](i64 column) { return count_below(n_places, [&](int i) { return places[i] < column * n_rows; }); };
   FOR_EACH_IN_GRID(column, n_columns) {
     RankedColumn& feature = features[column];
-    i64 start = column ? ends[column - 1] : 0;
-    feature.ranks = ranks + column * n_rows, feature.has_missing = distinct[ends[column] - 1] == SIZE_BITS;
-    if (!feature.n_values) feature.keys = distinct + start, feature.n_values = ends[column] - start - feature.has_missing;
+    int start = start_of(column), stop = start_of(column + 1);
+    feature.ranks = ranks + column * n_rows, feature.has_missing = distinct[stop - 1] == SIZE_BITS;
+    if (!feature.n_values) feature.keys = distinct + start, feature.n_values = stop - start - feature.has_missing;
   }
 }
 

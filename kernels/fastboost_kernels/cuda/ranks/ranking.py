@@ -58,9 +58,10 @@ def _rank_columns(rows: Rows, n_levels: np.ndarray, n_threads: int) -> Ranks:
         ordered = cupy.sort(keys if count > 1 else keys[0]).reshape(keys.shape)  # one row gets a radix sort
         is_new = cupy.ones(keys.shape, bool)
         is_new[:, 1:] = ordered[:, 1:] != ordered[:, :-1]
-        ranked.distinct.append(distinct := ordered[is_new])
-        ends, ranks = cupy.cumsum(is_new.sum(axis=1, dtype=np.int64)), ranked.ranks[first:]
-        gpu.over_rows("ranks/ranking.describe_columns", count, features, count, n_rows, distinct, ends, ranks)
+        places = cupy.flatnonzero(is_new)
+        ranked.distinct.append(distinct := ordered.take(places))
+        found = distinct, places, len(places), ranked.ranks[first:]
+        gpu.over_rows("ranks/ranking.describe_columns", count, features, count, n_rows, *found)
         gpu.over_rows("ranks/ranking.write_ranks", keys.size, features, count, n_rows, keys)
     if (column := int(first_infinite[0])) < n_columns:
         raise InfiniteValueError(column)

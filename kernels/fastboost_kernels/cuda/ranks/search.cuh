@@ -38,11 +38,9 @@ DEVICE bool first_cuts(Team team, const Task& task, const Sample& sample, i64 lu
   if (sample.n == task.n_rows && feature.keys && !feature.has_missing) {
     low = 0, high = missing - 1;
   } else {
-#pragma unroll 4
-    FOR_TEAM(i, sample.n) {
-      int rank = feature.ranks[sample.rows[i]];
+    stream(team, sample.n, [&](int i) { return feature.ranks[sample.rows[i]]; }, [&](int, int rank) {
       low = least(low, rank), high = most(high, rank < missing ? rank : -1), n_missing += rank == missing;
-    }
+    });
     low = smallest_of(team, low), high = largest_of(team, high), n_missing = feature.has_missing ? sum_of(team, n_missing) : 0;
   }
   if (low == (n_missing ? missing : high)) return false;
@@ -70,7 +68,8 @@ DEVICE void try_cuts(Team whole, const Task& task, const Sample& sample, i64 luc
     if (task.search == RANDOM_SEARCH) first = last = luck * (present.n - 1) >> 32;
   }
   Best best = assess(team, task, sample, items, first, last, choice.cuts.direction, scratch);
-  choice.gain = choice.uncharged_gain = best.gain, choice.cut = choice.cuts.top_of(best.group), choice.missing_left = best.missing_left;
+  choice.gain = choice.uncharged_gain = best.gain;
+  choice.cut = choice.cuts.top_of(best.group), choice.missing_left = best.missing_left;
   if (feature.keys) return;
   if (best.gain > 0) choice.gain = most(best.gain - sample.noise * (present.n - 2), best.gain * CATEGORY_FLOOR);
   if (is_last) choice.set = write_set(whole, team, task, sample, present, best.group, feature.n_values, choice.missing_left);
@@ -116,8 +115,8 @@ DEVICE Choice find_split(Team whole, const Task& task, const Sample& sample, i64
       choice.order = order, choice.column = drawn_column(task, *sample.tree, key, order), order += n_parts;
     } else if (task.features[best.column].keys) {
       if (!best.cuts.shift || sample.size <= SMALLEST_REFINED) return best;
-      int width = 1 << best.cuts.shift;
-      choice.cuts.cover(best.cuts.low + ((best.cut - best.cuts.low) & -width), least(best.cut + width, best.cuts.high), sample.n_buckets);
+      int width = 1 << best.cuts.shift, first = best.cuts.low + ((best.cut - best.cuts.low) & -width);
+      choice.cuts.cover(first, least(best.cut + width, best.cuts.high), sample.n_buckets);
     }
     i64 luck = draw(key, FIRST_COLUMN_DRAW + choice.order) & 0xffffffffLL;
     if (!is_won && !first_cuts(team, task, sample, luck, choice)) continue;

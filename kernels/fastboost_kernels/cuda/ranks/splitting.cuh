@@ -19,9 +19,10 @@ SHARED_DEVICE Running plant(Team team, const Task& task, Span span) {
   meet(team);
   if (!span.tree->weight) return {span.n, span.n};
   i64 weight = 0;
-  int n_active = divide(team, task, span, 0, [&](int i) {
-    weight += span.tree->is_whole ? (i64)span.weight(i) : 0;
-    return span.weight(i) > 0;
+  bool is_whole = span.tree->is_whole;
+  int n_active = divide(team, task, span, 0, [&](int i) { return span.weight(i); }, [&](double own) {
+    weight += is_whole ? (i64)own : 0;
+    return own > 0;
   });
   return {n_active, sum_of(team, weight)};
 }
@@ -56,16 +57,18 @@ DEVICE void split(Team team, const Task& task, const Sample& sample, const Choic
   node.cut = choice.cut, node.set = choice.set, node.threshold = choice.threshold;
   int below = 0, above = feature.n_values, n_words = sample.scale.layout <= ENTROPY_RUNS ? 1 : 1 + task.n_values;
   i64 left_weight = 0, weight = sample.total;
-  int n_left = divide(team, task, sample, node.depth + 1 == task.max_depth ? 0 : n_words, [&](int i) {
-    int rank = feature.ranks[sample.rows[i]];
-    if (rank <= node.cut) below = most(below, rank);
-    else above = least(above, rank);
-    bool is_left = goes_left(node, feature.n_values, rank);
-    left_weight += is_left ? sample.units_of(task.words[sample.start + i]) : 0;
+  auto load = [&](int i) { return Tagged{feature.ranks[sample.rows[i]], task.words[sample.start + i]}; };
+  int n_left = divide(team, task, sample, node.depth + 1 == task.max_depth ? 0 : n_words, load, [&](Tagged row) {
+    if (row.tag <= node.cut) below = most(below, row.tag);
+    else above = least(above, row.tag);
+    bool is_left = goes_left(node, feature.n_values, row.tag);
+    left_weight += is_left ? sample.units_of(row.word) : 0;
     return is_left;
   });
   left_weight = sum_of(team, left_weight);
-  if (feature.keys && !choice.cuts.n_missing) node.column = choice.column << COLUMN_SHIFT | (2 * left_weight > weight) * MISSING_LEFT;
+  if (feature.keys && !choice.cuts.n_missing) {
+    node.column = choice.column << COLUMN_SHIFT | (2 * left_weight > weight) * MISSING_LEFT;
+  }
   if (feature.keys && task.search != RANDOM_SEARCH) {
     double low = value_at(feature, largest_of(team, below)), high = value_at(feature, smallest_of(team, above));
     double middle = 0.5 * low + 0.5 * high;
@@ -99,7 +102,8 @@ DEVICE int visit(Team team, const Task& task, int number, int wave) {
   double spread = target_spread(team, task, sample, sample.scale.finest);
   bool is_last = task.is_best_first && wave + 1 >= task.max_leaves;
   Choice choice;
-  if (spread && !is_last && (task.counts_repeats ? node.weight : sample.n) >= task.min_split_rows && node.depth < task.max_depth) {
+  bool is_large_enough = (task.counts_repeats ? node.weight : sample.n) >= task.min_split_rows;
+  if (spread && !is_last && is_large_enough && node.depth < task.max_depth) {
     if (prepare(team, task, sample, is_root, spread)) {
       Scale* scale = from_pool<Scale>(team, task, 1);
       if (scale && !team.rank) *scale = sample.scale;
@@ -112,8 +116,10 @@ DEVICE int visit(Team team, const Task& task, int number, int wave) {
     if (node.scale && sample.total >= 2 * sample.min_weight) choice = find_split(team, task, sample, node.key);
     if (choice.gain >= 0) node.gain = impurity_fall(task, sample, total_weight, choice.uncharged_gain);
   }
-  bool splits = choice.gain >= 0 && !(node.gain < task.min_gain * GAIN_SLACK) && (task.features[choice.column].keys || choice.set);
-  if (!splits || task.keeps_inner || task.is_best_first || task.ccp_alpha || task.prunes_out_of_bag) settle(team, task, sample, !spread, node);
+  bool is_found = choice.gain >= 0 && (task.features[choice.column].keys || choice.set);
+  bool splits = is_found && !(node.gain < task.min_gain * GAIN_SLACK);
+  bool may_be_undone = task.is_best_first || task.ccp_alpha || task.prunes_out_of_bag;
+  if (!splits || may_be_undone || task.keeps_inner) settle(team, task, sample, !spread, node);
   if (splits) split(team, task, sample, choice, number, wave, node);
   meet(team);
   if (!team.rank) nodes_of(task)[number] = node;

@@ -38,7 +38,9 @@ SHARED_DEVICE double step_of(Team team, const Task& task, Span span, double mean
   } else if (task.refit != MEAN_REFIT && task.delta != infinity()) {
     step = quantile_of(team, task, span, task.refit == HUBER_REFIT ? 0.5 : task.quantile);
     if (task.refit == HUBER_REFIT) {
-      step += add_up(team, span.n, [&](int i) { return clip(task.residuals[span.rows[i]] - step, -task.delta, task.delta) * (span.weight(i) / total); });
+      step += add_up(team, span.n, [&](int i) {
+        return clip(task.residuals[span.rows[i]] - step, -task.delta, task.delta) * (span.weight(i) / total);
+      });
     }
   }
   return clip(step * task.step_scale, -task.max_step, task.max_step);

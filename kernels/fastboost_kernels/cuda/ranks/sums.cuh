@@ -10,7 +10,9 @@ struct Cuts {
   DEVICE int count() const { return ((high - low) >> shift) + 1; }
   DEVICE int top_of(int bucket) const { return least(low + ((bucket + 1) << shift) - 1, high); }
   // After the buckets come one for the ranks above them, and one for NaN.
-  DEVICE int bucket_of(int rank) const { return rank == missing ? count() + 1 : rank > high ? count() : (most(rank, low) - low) >> shift; }
+  DEVICE int bucket_of(int rank) const {
+    return rank == missing ? count() + 1 : rank > high ? count() : (most(rank, low) - low) >> shift;
+  }
 
   DEVICE void cover(int first, int last, int n_buckets) {
     low = first, high = last, shift = n_buckets ? most(bit_length(last - first) - bit_length(n_buckets - 1), 0) : 0;
@@ -41,7 +43,8 @@ struct Items {
   DEVICE i64 units(const Sample& sample, int item) const {
     if (!cells) return sample.units_of(sample.planes[0].words[item]);
     i64 total = 0;
-    for (int number = 0; number < (sample.has_runs() ? sample.n_planes : 1); ++number) total += sample.units_of(word(sample, number, item));
+    int n_weighed = sample.has_runs() ? sample.n_planes : 1;
+    for (int number = 0; number < n_weighed; ++number) total += sample.units_of(word(sample, number, item));
     return total;
   }
 };
@@ -52,24 +55,15 @@ DEVICE void add_in_halves(i64* cell, i64 word) {
   if (high) atomicAdd((unsigned*)cell + 1, high);
 }
 
-// Calls `add(cell, word)` for each row of each plane. Several rows' loads are in flight at once.
-template <class Add> DEVICE void spread_words(Team team, const Sample& sample, const int* ranks, const Cuts& cuts, int width, Add add) {
-  constexpr int AT_ONCE = 4;
+// Calls `add(cell, word)` for each row of each plane.
+template <class Add>
+DEVICE void spread_words(Team team, const Sample& sample, const int* ranks, const Cuts& cuts, int width, Add add) {
   for (int number = 0; number < sample.n_planes; ++number) {
     const Plane plane = sample.planes[number];
-    for (int first = plane.start + team.rank; first < plane.stop; first += AT_ONCE * team.size) {
-      int rank[AT_ONCE];
-      i64 word[AT_ONCE];
-#pragma unroll
-      for (int k = 0; k < AT_ONCE; ++k) {
-        int i = least(first + k * team.size, plane.stop - 1);
-        rank[k] = ranks[sample.rows[i]], word[k] = plane.words[i];
-      }
-#pragma unroll
-      for (int k = 0; k < AT_ONCE; ++k) {
-        if (first + k * team.size < plane.stop) add((i64)number * width + cuts.bucket_of(rank[k]), sample.summand(word[k]));
-      }
-    }
+    auto load = [&](int i) { return Tagged{ranks[sample.rows[plane.start + i]], plane.words[plane.start + i]}; };
+    stream(team, plane.stop - plane.start, load, [&](int, Tagged row) {
+      add((i64)number * width + cuts.bucket_of(row.tag), sample.summand(row.word));
+    });
   }
 }
 
@@ -97,11 +91,12 @@ DEVICE Items as_cells(Team team, const Task& task, const Sample& sample, const i
 // Every block of the team goes on to read all the cells, if that is what comes back.
 DEVICE Items line_up(Team team, const Task& task, const Sample& sample, const int* ranks, const Cuts& cuts, i64 scratch) {
   meet(team);  // the last column's items may still be in use
-  if (team.n_blocks && task.criterion != ABSOLUTE_CRITERION && cuts.count() + 2 <= least<i64>(most(sample.n, USUAL_CELLS), task.n_cells)) {
-    return as_cells(team, task, sample, ranks, cuts);
-  }
+  bool are_few = cuts.count() + 2 <= least<i64>(most(sample.n, USUAL_CELLS), task.n_cells);
+  if (team.n_blocks && are_few && task.criterion != ABSOLUTE_CRITERION) return as_cells(team, task, sample, ranks, cuts);
   i64* keys = room_for_keys(team, task, scratch, sample.n);
-  FOR_TEAM(i, sample.n) keys[i] = (i64)cuts.bucket_of(ranks[sample.rows[i]]) << 32 | i;
+  stream(team, sample.n, [&](int i) { return ranks[sample.rows[i]]; }, [&](int i, int rank) {
+    keys[i] = (i64)cuts.bucket_of(rank) << 32 | i;
+  });
   sort_keys(team, keys, sample.n);
   return {sample.n, cuts.n_missing, nullptr, keys};
 }

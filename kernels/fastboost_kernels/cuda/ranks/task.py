@@ -17,7 +17,7 @@ from .state import Tally, Task, Tree, Wave
 
 _MOST_CELLS = 2**14  # for a category's levels
 _MOST_SHARED_BYTES = 2**16  # the rest of a processor's memory caches the ranks
-_BATCH_POSITIONS = 2**26  # Ctrl-C waits for the batch
+_BATCH_POSITIONS, _BATCH_VALUES = 2**26, 2**31  # Ctrl-C waits for the batch
 _SCRATCH_WORDS = 2**28  # past this, fewer columns of a node are sorted at once
 BLOCK_VALUES = 2**14  # rows times columns that are worth a block of their own
 FEWEST_BLOCK_ROWS = 1024
@@ -63,7 +63,8 @@ def make_task(gpu: Gpu, ranked: Ranked, rules: TreeRules, n_columns: int, n_tree
     scratch |= {"levels": state.LEVEL_WORDS * task.has_categories, "level_keys": task.has_categories}
     row_bytes = 32 + 8 * (words_per_row(task) + sum(scratch.values()))  # with a tree's weights and targets
     tree_bytes = task.n_rows * row_bytes + most_nodes(task) * 8 * (state.NODE_WORDS + 16 + task.n_values)
-    n_trees = max(min(n_trees, gpu.free_bytes() // (2 * tree_bytes), _BATCH_POSITIONS // task.n_rows), 1)
+    most_positions = min(_BATCH_POSITIONS, _BATCH_VALUES // n_drawn)
+    n_trees = max(min(n_trees, gpu.free_bytes() // (2 * tree_bytes), most_positions // task.n_rows), 1)
     task.set(n_trees=n_trees, n_positions=n_trees * task.n_rows, n_ways=gpu.n_processors)
     if is_median or rules.search == Search.EXACT or task.n_cells > state.USUAL_CELLS:
         spare_words = min(_SCRATCH_WORDS, gpu.free_bytes() // 64)

@@ -70,18 +70,21 @@ template <class Pool> SHARED_DEVICE Running over_warps(Team team, i64 value, i64
   value = lane() < TEAM_THREADS / 32 ? by_warp[lane()] : nothing;
   Running pooled = {over_warp<Sum>(lane() < warp && !nothing ? value : 0), over_warp<Pool>(value)};
   if (team.n_blocks > 1) {
-    if (threadIdx.x == 0) {  // posts alternate, so that none is overwritten before all have read it
-      unsigned generation = generation_of(team);
-      team.desk[DESK_WORDS * team.block() + 2 + (by_warp[32] = generation & 1)] = pooled.total;
-      wait_for_blocks(team, generation);
+    if (warp == 0) {
+      unsigned generation = __shfl_sync(ALL_LANES, generation_of(team), 0);
+      volatile i64* posts = team.desk + 2 + (generation & 1);  // they alternate: none is overwritten before all have read it
+      if (lane() == 0) posts[DESK_WORDS * team.block()] = pooled.total, wait_for_blocks(team, generation);
+      __syncwarp();
+      i64 before = 0, all = nothing;
+      for (int block = lane(); block < team.n_blocks; block += 32) {
+        i64 post = posts[DESK_WORDS * block];
+        before += block < team.block() && !nothing ? post : 0, all = Pool::of(all, post);
+      }
+      before = over_warp<Sum>(before), all = over_warp<Pool>(all);
+      if (lane() == 0) by_warp[32] = before, by_warp[33] = all;
     }
     __syncthreads();
-    i64 before = 0, all = nothing;
-    for (int block = lane(); block < team.n_blocks; block += 32) {
-      i64 post = ((volatile i64*)team.desk)[DESK_WORDS * block + 2 + by_warp[32]];
-      before += block < team.block() && !nothing ? post : 0, all = Pool::of(all, post);
-    }
-    pooled = {pooled.through + over_warp<Sum>(before), over_warp<Pool>(all)};
+    pooled = {pooled.through + by_warp[32], by_warp[33]};
   }
   __syncthreads();
   return pooled;
@@ -98,6 +101,44 @@ DEVICE i64 largest_of(Team team, i64 value) {
 }
 
 DEVICE i64 smallest_of(Team team, i64 value) { return -largest_of(team, -value); }
+
+struct Tagged {
+  int tag;
+  i64 word;
+};
+
+// Calls `use(i, load(i))` for each i below n. A processor has too few threads to hide the wait for memory, so each
+// keeps several loads in flight. `load` may be called twice for one i.
+template <class Load, class Use> DEVICE void stream(Team team, int n, Load load, Use use) {
+  constexpr int AT_ONCE = 4;
+#pragma unroll 1
+  for (int first = team.rank; first < n; first += AT_ONCE * team.size) {
+    decltype(load(0)) loaded[AT_ONCE];
+#pragma unroll
+    for (int k = 0; k < AT_ONCE; ++k) loaded[k] = load(first + k * team.size < n ? first + k * team.size : first);
+#pragma unroll
+    for (int k = 0; k < AT_ONCE; ++k) {
+      if (first + k * team.size < n) use(first + k * team.size, loaded[k]);
+    }
+  }
+}
+
+template <class T, class Value> DEVICE void fill(Team team, T* out, int n, Value value) {
+  stream(team, n, value, [&](int i, T item) { out[i] = item; });
+}
+
+template <class Value> DEVICE i64 sum_over(Team team, int n, Value value) {
+  i64 sum = 0;
+  stream(team, n, value, [&](int, i64 item) { sum += item; });
+  return sum_of(team, sum);
+}
+
+// The bits of the largest absolute value.
+template <class Value> DEVICE i64 largest_size(Team team, int n, Value value) {
+  i64 largest = 0;
+  stream(team, n, value, [&](int, double item) { largest = most(largest, bits_of(item) & SIZE_BITS); });
+  return largest_of(team, largest);
+}
 
 DEVICE Running running_sum(Team team, i64 value) {
   i64 through = sum_through_lane(value), total = __shfl_sync(ALL_LANES, through, 31);
@@ -144,13 +185,13 @@ DEVICE i64 size_bits(double x) { return bits_of(x) & SIZE_BITS; }
 
 // The twin of `add_up` in cpu/totals.py, in parts: a sum whose bits do not depend on the terms' order.
 DEVICE double scale_for_sum(i64 largest, i64 n) { return scale_below(float_from_bits(largest), least(50, 62 - bit_length(n))); }
-DEVICE double scaled_back(i64 total, i64 largest, i64 n) { return largest < INFINITY_BITS ? total / scale_for_sum(largest, n) : infinity(); }
+
+DEVICE double scaled_back(i64 total, i64 largest, i64 n) {
+  return largest < INFINITY_BITS ? total / scale_for_sum(largest, n) : infinity();
+}
 
 template <class Term> DEVICE double add_up(Team team, int n, Term term) {
-  i64 largest = 0, total = 0;
-  FOR_TEAM(i, n) largest = most(largest, size_bits(term(i)));
-  largest = largest_of(team, largest);
+  i64 largest = largest_size(team, n, term);
   double scale = scale_for_sum(largest, n);
-  FOR_TEAM(i, n) total += to_fixed(term(i) * scale);
-  return scaled_back(sum_of(team, total), largest, n);
+  return scaled_back(sum_over(team, n, [&](int i) { return to_fixed(term(i) * scale); }), largest, n);
 }

@@ -47,13 +47,16 @@ struct Sweep {
 static_assert(sizeof(Branch) == 8 * NODE_WORDS && sizeof(Plane) == 8 * PLANE_WORDS && sizeof(Scale) == 8 * SCALE_WORDS &&
               sizeof(Level) == 8 * LEVEL_WORDS && sizeof(Sweep) == 8 * SWEEP_WORDS, "state.py gives their sizes");
 
+__device__ double UNIT_WEIGHT = 1.0;
+
 // Some rows of a tree.
 struct Span {
   const Tree* tree;
   int start, n;
   int* rows;
 
-  DEVICE double weight(int i) const { return tree->weight ? tree->weight[rows[i]] : 1.0; }
+  // Without a branch, which would make one row's loads wait for another's.
+  DEVICE double weight(int i) const { return (tree->weight ? tree->weight : &UNIT_WEIGHT)[rows[i] & -!!tree->weight]; }
   DEVICE double target(const Task& task, int output, int i) const { return tree->y[output * task.n_rows + rows[i]]; }
 };
 
@@ -74,9 +77,13 @@ struct Sample : Span {
 };
 
 DEVICE Branch* nodes_of(const Task& task) { return (Branch*)task.nodes; }
-DEVICE Span span_of(const Task& task, int tree, int start, int stop) { return {task.trees + tree, start, stop - start, task.rows + start}; }
+DEVICE int rows_of(const Task& task, int number) { return nodes_of(task)[number].stop - nodes_of(task)[number].start; }
 DEVICE double value_at(const RankedColumn& feature, int rank) { return float_from_bits(order_key(feature.keys[rank])); }
 DEVICE i64* shared_room() { return (i64*)(shared_memory() + SHARED_HEAD); }
+
+DEVICE Span span_of(const Task& task, int tree, int start, int stop) {
+  return {task.trees + tree, start, stop - start, task.rows + start};
+}
 
 // Room for a key for each of a node's rows. `scratch` is where that node's own starts.
 DEVICE i64* room_for_keys(Team team, const Task& task, i64 scratch, int n) {

@@ -1,11 +1,13 @@
 """How fits share the cores. Everything goes through joblib, so any back end that it is given takes over."""
 
+import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from joblib import effective_n_jobs
+import joblib
+import sklearn
 from joblib.parallel import get_active_backend
-from sklearn.utils.parallel import Parallel, delayed
+from sklearn.utils import parallel
 
 from ..devices import device_for, get_config, set_config
 from ..threads import Share, share_of, sharing
@@ -56,17 +58,21 @@ def run_jobs(
             others += places
     waves = [(places, min(width, len(places)), "threads") for places in (even, *left_over)]
     results: list[list[Any]] = [[None] * len(jobs) for jobs in groups]
-    for places, n_workers, prefer in [*waves, (others, effective_n_jobs(n_jobs), None)]:
+    configs = get_config(), sklearn.get_config()
+    for places, n_workers, prefer in [*waves, (others, joblib.effective_n_jobs(n_jobs), None)]:
         if places:
             share = share_of(n_jobs, min(n_workers, len(places)))
-            tasks = (delayed(_within)(share, get_config(), work, groups[i][j]) for i, j in places)
-            done = Parallel(n_workers, prefer=prefer, verbose=verbose)(tasks)
+            # scikit-learn's wrapper rebuilds the warning filters in each job, which threads share.
+            library = joblib if prefer else parallel
+            tasks = (library.delayed(_within)(share, configs, work, groups[i][j]) for i, j in places)
+            with warnings.catch_warnings():  # members' own changes to the filters may overlap
+                done = library.Parallel(n_workers, prefer=prefer, verbose=verbose)(tasks)
             for (i, j), result in zip(places, done, strict=True):
                 results[i][j] = result
     return results
 
 
-def _within(share: Share, config: dict[str, str], work: Callable[[Any], Any], job: Any) -> Any:
-    set_config(**config)  # another process does not know it
-    with sharing(share):
+def _within(share: Share, configs: tuple[Any, Any], work: Callable[[Any], Any], job: Any) -> Any:
+    set_config(**configs[0])  # another process does not know it
+    with sharing(share), sklearn.config_context(**configs[1]):
         return work(job)

@@ -1,11 +1,13 @@
 """Folds, the out-of-fold engine, how it shares the cores, and pooling."""
 
 import threading
+import warnings
 import weakref
 
 import joblib
 import numpy as np
 import pytest
+import sklearn
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
@@ -65,6 +67,18 @@ def cores_seen(_):
 def test_folds_side_by_side_split_the_cores(eight_cores, n_jobs, n_folds, most_at_once, expected):
     assert run_jobs(cores_seen, [range(n_folds)], [True], n_jobs, most_at_once) == [expected]
     assert threads.count_threads(None) == 8
+
+
+def test_threads_get_the_callers_settings_and_leave_them_alone(eight_cores):
+    filters = list(warnings.filters)
+
+    def settings_seen(_):
+        return sklearn.get_config()["working_memory"], list(warnings.filters)
+
+    with sklearn.config_context(working_memory=7):
+        assert run_jobs(settings_seen, [range(64)], [True], None, 99) == [[(7, filters)] * 64]
+    run_jobs(lambda _: warnings.simplefilter("error"), [range(4)], [True], None, 99)
+    assert warnings.filters == filters
 
 
 def test_other_libraries_get_one_job_on_the_calling_thread():

@@ -36,7 +36,8 @@ NO_TREES = Forest(
 class Model:
     """The raw scores are `baseline` plus the trees, which come in rounds of one for each output."""
 
-    def __init__(self, schema: Schema, baseline: np.ndarray, forest: Forest) -> None:
+    def __init__(self, schema: Schema, baseline: np.ndarray, forest: Forest, *_: bool) -> None:
+        """Pickles up to 0.2.0 pass a flag too."""
         self.schema, self.baseline, self.forest = schema, baseline, forest
 
     def __reduce__(self) -> tuple[type, tuple[Any, ...]]:

@@ -39,6 +39,8 @@ def categorical_mask(source: Source, categorical_features: Any) -> list[bool]:
 
 
 class Schema:
+    placement = Placement(is_loaded=True)  # pickles up to 0.2.0 have none of their own
+
     def __init__(
         self, names: list[Any] | None, levels: list[Levels | None], placement: Placement | None = None
     ) -> None:

@@ -57,6 +57,13 @@ class Search:
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_schema"} | {"_indexes": {}}
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if (rows := state.pop("rows", None)) is not None:  # as 0.2.0 pickled it
+            del state["_index"]
+            state |= {"_held": HeldRows(rows), "_is_sparse": sparse.issparse(rows), "_indexes": {}}
+            state["_placement"] = Placement(is_loaded=True)
+        vars(self).update(state)
+
     @property
     def rows(self) -> Any:
         return self._held[CPU]

@@ -1,5 +1,6 @@
 """The classifier and the regressor: each query's neighbours vote."""
 
+import functools
 import math
 from collections.abc import Callable
 from typing import Any, ClassVar, Self
@@ -29,10 +30,13 @@ class Electorate:
 
     def __init__(self, search: Search, y: np.ndarray, ballots: Ballots) -> None:
         self.search, self.y, self.ballots = search, y, ballots
-        self.voters = Twins("neighbors.voting.Voter", ballots)
 
     def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
         return Electorate, (self.search, self.y, self.ballots)
+
+    @functools.cached_property
+    def voters(self) -> Twins:
+        return Twins("neighbors.voting.Voter", self.ballots)
 
 
 class Voting(Scored, Neighbors):

@@ -180,7 +180,7 @@ def _owner(values):
 
 
 def get_default_memory_pool():
-    return SimpleNamespace(free_bytes=lambda: 0)
+    return SimpleNamespace(free_bytes=lambda: 0, get_limit=lambda: 0)
 
 
 def _by_value(argument):

@@ -39,7 +39,9 @@ class Gpu(NamedTuple):
 
     def free_bytes(self) -> int:
         """CuPy's pool gives back what it holds before an allocation fails."""
-        return cupy.cuda.Device(self.number).mem_info[0] + cupy.get_default_memory_pool().free_bytes()
+        pool = cupy.get_default_memory_pool()
+        free = cupy.cuda.Device(self.number).mem_info[0] + pool.free_bytes()
+        return min(free, pool.get_limit() - pool.used_bytes()) if pool.get_limit() else free
 
     def over_rows(self, name: str, n_rows: int, *arguments: Any) -> None:
         n_blocks = min(max(-(-n_rows // (2 * ROW_THREADS)), 1), 8 * self.n_processors)

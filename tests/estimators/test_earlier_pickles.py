@@ -1,0 +1,19 @@
+"""Each file in saved/ holds a release's estimators, fitted on generated rows, and their answers for a few."""
+
+import gzip
+import pickle
+from pathlib import Path
+
+import pytest
+from numpy.testing import assert_array_equal
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
+@pytest.mark.parametrize("release", ["0.2.0"])
+def test_models_answer_as_they_did(release):
+    saved = Path(__file__).with_name("saved") / f"{release}.pickle.gz"
+    X, models = pickle.loads(gzip.decompress(saved.read_bytes()))
+    assert len(models) > 20
+    for name, (model, method, expected) in models.items():
+        for copy in model, pickle.loads(pickle.dumps(model)):
+            assert_array_equal(getattr(copy, method)(X), expected, err_msg=name)

@@ -32,9 +32,7 @@ def main():
     print(f"log loss of the mean  {together.mean():.4f}")
     print(f"gain                  {gain.estimate:.4f}, 95% interval {gain.low:.4f} to {gain.high:.4f}")
     print(f"error correlation     {errors.mean:.3f}")
-    print(
-        f"variance removed      {errors.variance_reduction:.1%}, at most {errors.most_reduction:.1%}"
-    )
+    print(f"variance removed      {errors.variance_reduction:.1%}, at most {errors.most_reduction:.1%}")
 
 
 if __name__ == "__main__":

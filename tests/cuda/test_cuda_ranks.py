@@ -88,8 +88,8 @@ def test_many_blocks_share_a_node(cuda, task, search):
 def test_little_shared_memory_and_scratch_for_two_columns(cuda, monkeypatch, search):
     warps_room = cuda.ranks.task.team_threads(cuda.launch.current_gpu()) // 32 * 8 * SMALL_ROWS
     monkeypatch.setattr(cuda.ranks.task, "_MOST_SHARED_BYTES", SHARED_HEAD + warps_room)
-    monkeypatch.setattr(cuda.ranks.task, "_SCRATCH_WORDS", 2 * 1400)
-    case = plain_case(np.random.default_rng(0), "many_gini", 1400, ["normal", "holed", "normal"])
+    monkeypatch.setattr(cuda.ranks.task, "_SCRATCH_WORDS", 2 * 1398)
+    case = plain_case(np.random.default_rng(0), "many_gini", 1398, ["normal", "steps", "holed"])
     assert_same_trees(cuda, sized_for(cuda, case.with_rules(search=search)))
 
 

@@ -54,9 +54,11 @@ def make_task(gpu: Gpu, ranked: Ranked, rules: TreeRules, n_columns: int, n_tree
         prunes_out_of_bag=rules.prunes_out_of_bag,
         step_scale=1.0,
         max_step=np.inf,
-        n_cells=min(max(most_levels + 2, state.USUAL_CELLS), _MOST_CELLS),
         shared_words=(min(gpu.shared_bytes, _MOST_SHARED_BYTES) - state.SHARED_HEAD) // 8,
     )
+    spare_words = min(_SCRATCH_WORDS, gpu.free_bytes() // 64)
+    most_cells = min(_MOST_CELLS, spare_words // (gpu.n_processors * (task.n_values + 1)))
+    task.n_cells = max(min(most_levels + 2, most_cells), state.USUAL_CELLS)
     n_drawn, is_median = min(task.max_features, n_columns), rules.criterion == Criterion.ABSOLUTE
     task.fewest_block_rows = max(BLOCK_VALUES // n_drawn, FEWEST_BLOCK_ROWS)
     scratch = {"keys": 1, "sweeps": state.SWEEP_WORDS * is_median}
@@ -66,8 +68,7 @@ def make_task(gpu: Gpu, ranked: Ranked, rules: TreeRules, n_columns: int, n_tree
     most_positions = min(_BATCH_POSITIONS, _BATCH_VALUES // n_drawn)
     n_trees = max(min(n_trees, gpu.free_bytes() // (2 * tree_bytes), most_positions // task.n_rows), 1)
     task.set(n_trees=n_trees, n_positions=n_trees * task.n_rows, n_ways=gpu.n_processors)
-    if is_median or rules.search == Search.EXACT or task.n_cells > state.USUAL_CELLS:
-        spare_words = min(_SCRATCH_WORDS, gpu.free_bytes() // 64)
+    if is_median or rules.search == Search.EXACT or most_levels + 2 > state.USUAL_CELLS:
         n_ways = min(spare_words // (task.n_positions * sum(scratch.values())), n_drawn, gpu.n_processors)
         task.set(n_ways=max(n_ways, 1), way_stride=task.n_positions)
     task.first_cell_scratch = task.n_positions + (task.n_ways - 1) * task.way_stride

@@ -58,6 +58,7 @@ def contenders(n_classes: int, max_leaves: int | None, max_depth: int | None) ->
 def best_time(call: Callable[[], Any], n_runs: int = 5) -> float:
     """The least of up to `n_runs`, within about a second and a half."""
     times: list[float] = []
+    cupy.get_default_memory_pool().free_all_blocks()  # a peer cannot use what our last call left in the pool
     while len(times) < n_runs and sum(times) < 1.5:
         cupy.cuda.Device().synchronize()
         started = time.perf_counter()
@@ -133,9 +134,9 @@ def main() -> None:
         for trees, limits in TREES.items():
             models = contenders(shape[2], *limits)
             cells = race(*models, X, y)
-            print_row(
-                describe(shape), trees, *cells, " / ".join(f"{loss_of(one, *test):.4f}" for one in models)
-            )
+            our_loss, peer_loss = (loss_of(model, *test) for model in models)
+            print_row(describe(shape), trees, *cells, f"{our_loss:.4f} / {peer_loss:.4f}")
+            assert our_loss <= 1.01 * peer_loss, "the test loss is over 1% above XGBoost's"
 
 
 if __name__ == "__main__":

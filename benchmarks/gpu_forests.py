@@ -1,12 +1,14 @@
 """On a GPU: forests beside XGBoost's random-forest mode at equal depth, and AdaBoost beside our CPU path."""
 
 import argparse
+import copy
 import math
 from typing import Any
 
 import cupy
 import xgboost
 from gpu_boosting import (
+    N_TEST_ROWS,
     RACES,
     announce,
     best_time,
@@ -47,6 +49,11 @@ def error_of(model: Any, X: Any, y: Any) -> str:
     return f"{float(errors.mean()):.4f}"
 
 
+def assert_same(gpu: Any, cpu: Any, X: Any) -> None:
+    """The tests' data is too small for the paths that these sizes take."""
+    assert (predictions(gpu, X) == predictions(cpu, X)).all(), "the GPU's predictions are not the CPU's"
+
+
 def race_forests(shape: tuple[int, int, int], depth: int) -> None:
     """Both grow fewer than `MOST_TREES` where that many would take XGBoost over `PEER_SECONDS`."""
     X, y, *test = split(shape)
@@ -55,6 +62,9 @@ def race_forests(shape: tuple[int, int, int], depth: int) -> None:
     models = contenders(shape, depth, n_trees)
     cells, errors = race(*models, X, y), " / ".join(error_of(model, *test) for model in models)
     print_row(describe(shape), f"{n_trees} of depth {depth}", *cells, errors)
+    assert_same(models[0], copy.copy(models[0]).set_params(device="cpu"), test[0])
+    small = (clone(models[0]).set_params(n_estimators=2, device=device) for device in ("cuda", "cpu"))
+    assert_same(*(model.fit(X, y) for model in small), test[0])
 
 
 def adaboost(n_classes: int, device: str) -> Any:
@@ -78,13 +88,15 @@ def race_adaboost(shape: tuple[int, int, int]) -> None:
     cells = [f"{1e3 * gpu_time:,.1f} ms, {cpu_time / gpu_time:.1f}x" for gpu_time, cpu_time in times]
     errors = " / ".join(error_of(model, *test) for model in (gpu, cpu))
     print_row(describe(shape), f"{len(gpu.estimators_)} of depth {gpu.estimator_.max_depth}", *cells, errors)
+    assert_same(gpu, cpu, test[0])
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--max-rows", type=float, default=float("inf"))
     max_rows = parser.parse_args().max_rows
-    for shape in ((5000, 28, n_classes) for n_classes in (0, 2, 7)):  # compiles the kernels
+    # This compiles the kernels, those for large nodes and batches too: a slow call is timed only once.
+    for shape in ((N_TEST_ROWS, 28, n_classes) for n_classes in (0, 2, 7)):
         X, y, *_ = split(shape)
         for model in *contenders(shape, 4, 2), adaboost(shape[2], "cuda"), adaboost(shape[2], "cpu"):
             predictions(clone(model).set_params(n_estimators=2).fit(X, y), X)

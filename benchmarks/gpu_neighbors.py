@@ -4,11 +4,12 @@ import argparse
 from typing import Any
 
 import torch
-from gpu_boosting import best_time
+from gpu_boosting import best_time, print_heading, print_row
 
 import fastboost
 
 N_ROWS = 1_000_000
+N_CHECKED = 500  # queries, against the CPU's bits
 PEER_DISTANCES = 2**31  # in one of PyTorch's batches, at most
 # Columns, clusters (0 for one normal cloud), queries, neighbours.
 CASES = [(n_columns, 0, 10_000, 10) for n_columns in (16, 64, 128, 384, 768)]
@@ -41,9 +42,8 @@ def race(n_rows: int, n_columns: int, n_clusters: int, n_queries: int, k: int) -
     X, queries = generate(n_rows + n_queries, n_columns, n_clusters).split([n_rows, n_queries])
     host_X, host_queries = X.cpu().numpy(), queries.cpu().numpy()
     model = fastboost.NearestNeighbors(n_neighbors=k, device="cuda").fit(X)
-    ours, theirs = model.kneighbors(queries)[1], peer_neighbors(X, queries, k)[1]
+    (distances, ours), theirs = model.kneighbors(queries), peer_neighbors(X, queries, k)[1]
     agreement = float((ours[:, :, None] == theirs[:, None]).any(dim=2).float().mean())
-    assert agreement > 0.9, f"only {agreement:.1%} of the neighbours are PyTorch's"
 
     def peer_from_host() -> list[Any]:
         arrays = (torch.from_numpy(array).cuda() for array in (host_X, host_queries))
@@ -62,7 +62,12 @@ def race(n_rows: int, n_columns: int, n_clusters: int, n_queries: int, k: int) -
         str(k),
     ]
     cells += [f"{1e3 * our_time:,.1f} ms, {their_time / our_time:.1f}x" for our_time, their_time in times]
-    print("| " + " | ".join([*cells, f"{agreement:.3%}"]) + " |", flush=True)
+    print_row(*cells, f"{agreement:.3%}")
+    assert agreement > 0.9, "PyTorch finds other neighbours"  # it rounds in float32, so not all agree
+    some = slice(None, None, max(n_queries // N_CHECKED, 1))
+    on_cpu = model.set_params(device="cpu").kneighbors(host_queries[some])
+    for found, expected in zip((distances, ours), on_cpu, strict=True):
+        assert (found[some].cpu().numpy() == expected).all(), "the GPU's neighbours are not the CPU's"
 
 
 def main() -> None:
@@ -70,8 +75,7 @@ def main() -> None:
     parser.add_argument("--max-rows", type=float, default=N_ROWS)
     n_rows = int(min(parser.parse_args().max_rows, N_ROWS))
     print(f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}: our time, and PyTorch's over ours\n")
-    print("| rows | queries | k | search | with fit | with fit, from the host | PyTorch finds |")
-    print("| --- " * 7 + "|")
+    print_heading("rows", "queries", "k", "search", "with fit", "with fit, from the host", "PyTorch finds")
     for case in CASES:
         race(n_rows, *case)
 

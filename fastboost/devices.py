@@ -18,6 +18,7 @@ from fastboost_kernels.tables import Column, Table, column_table, matrix_table
 from .threads import recent_thread_count
 
 _config = {"device": "auto"}
+_INTERFACE = "__cuda_array_interface__"
 
 
 class DeviceError(RuntimeError, ValueError):
@@ -77,7 +78,7 @@ class _Cuda(Backend):
     def put(self, array: Any) -> Any:
         if array is None or array.dtype.kind not in "biuf":
             return array
-        return self.xp.asarray(_transfer().upload(array, recent_thread_count(None)))
+        return _transfer().upload(_off_other_gpus(array), recent_thread_count(None))
 
     def put_table(self, table: Table) -> Table:
         _transfer().require_dense(table)
@@ -156,13 +157,18 @@ def holder_of(array: Any) -> Backend:
 def is_on_gpu(data: Any) -> bool:
     if type(data) is np.ndarray:  # a failed look-up would add a twentieth to one row's prediction
         return False
-    # Asking the class spares a DataFrame's slow search of its columns. All tensors share one class.
-    return hasattr(type(data), "__cuda_array_interface__") and getattr(data, "is_cuda", True)
+    # Asking the class spares a DataFrame's slow search of its columns, but JAX and PyTorch have one class for
+    # all devices. A tensor that needs a gradient raises an error if it is asked for the interface.
+    return hasattr(type(data), _INTERFACE) and (getattr(data, "is_cuda", False) or hasattr(data, _INTERFACE))
 
 
 def as_cupy(data: Any) -> Any:
-    """A GPU array as CuPy's. DLPack orders it after the work that its own library has queued."""
-    array = _cupy().from_dlpack(data.detach()) if _is_tensor(data) else _cupy().asarray(data)
+    """A GPU array as CuPy's, where it lies. DLPack orders it after the work that PyTorch has queued."""
+    if _is_tensor(data):
+        is_readable = data.dtype != sys.modules["torch"].bfloat16
+        array = _cupy().from_dlpack(data.detach() if is_readable else data.detach().float())
+    else:
+        array = data if isinstance(data, _cupy().ndarray) else _cupy().asarray(data)
     steps = [stride for stride, length in zip(array.strides, array.shape, strict=True) if length > 1]
     if math.gcd(start_of(array), *steps) % array.dtype.alignment:  # one such read ends all use of the GPU
         raise ValueError(
@@ -196,7 +202,7 @@ def returned_like(result: Any, X: Any) -> Any:
     if not is_on_gpu(X) or result.dtype.kind not in "biuf":
         return to_host(result)
     with _gpu_of(X):
-        result = _cupy().asarray(result)
+        result = _cupy().asarray(_off_other_gpus(result))
         return sys.modules["torch"].from_dlpack(result) if _is_tensor(X) else result
 
 
@@ -209,8 +215,12 @@ def in_kind(function: Callable[[Any], Any], data: Any) -> Any:
 
 
 def _gpu_of(data: Any) -> Any:
-    """`as_cupy` would first copy a CuPy array to the current GPU."""
-    return (data if isinstance(data, _cupy().ndarray) else as_cupy(data)).device
+    return _cupy().cuda.Device(data.device.index) if _is_tensor(data) else as_cupy(data).device
+
+
+def _off_other_gpus(array: Any) -> Any:
+    """By way of the host: CuPy's copy between GPUs does not wait for the kernels that fill its source."""
+    return to_host(array) if is_on_gpu(array) and array.device.id != _cupy().cuda.Device().id else array
 
 
 def _is_tensor(data: Any) -> bool:

@@ -225,7 +225,7 @@ class ForestRegressor(ForestModel):
         -------
         ndarray of shape (n_samples, n_quantiles), or (n_samples,) if `q` is one number
         """
-        trees, levels = self._fitted_trees(), np.array(q, np.float64)
+        trees, levels = self._fitted_trees(), np.array(to_host(q), np.float64)
         if levels.ndim > 1 or not levels.size or not ((levels >= 0) & (levels <= 1)).all():
             raise ValueError(f"q must be a number or a list of numbers from 0 to 1. Got {q!r} instead.")
         if not trees.has_points:

@@ -41,6 +41,25 @@ def cuda(_modules, monkeypatch):
 
 
 @pytest.fixture
+def tensor(cuda, monkeypatch):
+    """Makes a CUDA tensor. Under emulation, that is a host tensor that says it is one."""
+    torch = pytest.importorskip("torch")
+    if ON_GPU:
+        return lambda array: torch.tensor(array, device="cuda")
+
+    class Tensor(torch.Tensor):
+        is_cuda, device = True, torch.device("cuda:0")
+
+        def __array__(self, *arguments, **options):
+            raise TypeError("can't convert cuda:0 device type tensor to numpy")
+
+    monkeypatch.setattr(
+        torch, "from_dlpack", lambda array: torch.from_numpy(array._values).as_subclass(Tensor)
+    )
+    return lambda array: torch.tensor(array).as_subclass(Tensor)
+
+
+@pytest.fixture
 def launched(cuda, monkeypatch):
     """The names of the kernels that have run."""
     names, launch = [], cuda.launch.Gpu.launch

@@ -155,6 +155,11 @@ def asarray(values, dtype=None, order=None):
     return convert(values, dtype, order=order or "K")
 
 
+def from_dlpack(tensor):
+    assert not tensor.requires_grad
+    return ndarray(tensor.numpy())
+
+
 def asnumpy(values):
     return values.get() if isinstance(values, ndarray) else np.asarray(values)
 

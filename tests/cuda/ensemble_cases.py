@@ -96,11 +96,10 @@ def built(name, **parameters):
     return clone(CASES[name][0]).set_params(random_state=0, categorical_features=[3], **parameters)
 
 
-def converter(cuda, kind):
+def converter(request, kind):
     if kind == "torch":
-        torch = pytest.importorskip("torch")
-        return lambda array: torch.tensor(array, device="cuda")
-    return (np if kind == "numpy" else cuda.xp).asarray
+        return request.getfixturevalue("tensor")
+    return (np if kind == "numpy" else request.getfixturevalue("cuda").xp).asarray
 
 
 def answers(model, X):

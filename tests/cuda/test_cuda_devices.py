@@ -17,8 +17,8 @@ class Array(np.ndarray):
 class Device(contextlib.AbstractContextManager):
     current = 0
 
-    def __init__(self, number):
-        self.id = number
+    def __init__(self, number=None):
+        self.id = Device.current if number is None else number
 
     def __enter__(self):
         self._previous, Device.current = Device.current, self.id
@@ -28,15 +28,26 @@ class Device(contextlib.AbstractContextManager):
 
 
 def asarray(values):
-    """Like CuPy's, it gives an array on the current GPU, wherever the values were."""
+    """Like CuPy's, it gives an array on the current GPU."""
+    assert not isinstance(values, Array) or values.device.id == Device.current, "a copy that does not wait"
     array = values.view(Array)
-    array.device = Device(Device.current)
+    array.device = Device()
     return array
+
+
+def download(array, n_threads):
+    assert array.device.id == Device.current, "a copy that does not wait"
+    return np.array(array)
 
 
 @pytest.fixture(autouse=True)
 def _two_gpus(monkeypatch):
-    monkeypatch.setitem(sys.modules, "cupy", SimpleNamespace(ndarray=Array, asarray=asarray))
+    cuda = SimpleNamespace(Device=Device, runtime=SimpleNamespace(getDeviceCount=lambda: 2))
+    transfer = SimpleNamespace(download=download, upload=lambda array, n_threads: asarray(array))
+    monkeypatch.setitem(sys.modules, "cupy", SimpleNamespace(ndarray=Array, asarray=asarray, cuda=cuda))
+    monkeypatch.setitem(sys.modules, "fastboost_kernels.cuda.transfer", transfer)
+    yield
+    devices.backend_of.cache_clear()
 
 
 def test_work_and_results_go_to_the_gpu_that_holds_the_rows():
@@ -44,6 +55,23 @@ def test_work_and_results_go_to_the_gpu_that_holds_the_rows():
         X = asarray(np.zeros((3, 2)))
     assert devices.device_for("auto", X) == "cuda:1"
     assert devices.returned_like(np.zeros(3), X).device.id == 1
+
+
+def test_arrays_reach_another_gpu_only_once_they_are_written():
+    with Device(1):
+        X = asarray(np.arange(6.0).reshape(3, 2))
+    moved = devices.backend_of("cuda:0").put(devices.as_cupy(X))
+    returned = devices.returned_like(moved, X)
+    assert (moved.device.id, returned.device.id, returned.tolist()) == (0, 1, X.tolist())
+
+
+def test_a_host_array_of_a_class_that_also_lives_on_gpus_is_not_on_one():
+    class AsInJax:
+        @property
+        def __cuda_array_interface__(self):
+            raise AttributeError("only defined for GPU buffers")
+
+    assert devices.device_for("auto", AsInJax()) == "cpu"
 
 
 @pytest.mark.parametrize(("offset", "strides"), [(4, (16, 8)), (0, (20, 8)), (40, (-20, 8))])

@@ -29,9 +29,9 @@ pytestmark = EXPECTED_WARNINGS
 
 @pytest.mark.parametrize("kind", ["numpy", "cupy", "torch"] if ON_GPU else ["cupy"])
 @pytest.mark.parametrize("name", CASES)
-def test_same_model_from_any_array(cuda, launched, name, kind):
-    arrays, convert = [array for array in data(*CASES[name][1:]) if array is not None], converter(cuda, kind)
-    expected = built(name).fit(*arrays)
+def test_same_model_from_any_array(request, launched, name, kind):
+    arrays = [array for array in data(*CASES[name][1:]) if array is not None]
+    expected, convert = built(name).fit(*arrays), converter(request, kind)
     assert not launched
     model = built(name, device="cuda" if kind == "numpy" else "auto").fit(*map(convert, arrays))
     assert any(kernel.startswith("ranks/") for kernel in launched)

@@ -44,6 +44,17 @@ def test_paths_and_words_come_back_on_the_host(cuda):
     assert list(model.staged_score(given, y.astype(str))) == list(model.staged_score(X, y.astype(str)))
 
 
+def test_tensors_come_back_as_tensors(tensor):
+    X, y, _ = data("target")
+    for name in "tree of outputs", "exponential", "samme", "easy ensemble", "bagging":
+        model = built(name).fit(*data(CASES[name][1])[:2])
+        assert_same_answers(model, tensor(X[:20]), model, X[:20])
+    model, levels = fb.RandomForestRegressor(2, **SHALLOW).fit(X, y), np.array([0.9, 0.1])
+    assert model.predict_quantiles(tensor(X), tensor(levels)).tolist() == (
+        model.predict_quantiles(X, levels).tolist()
+    )
+
+
 HIST = fb.HistGradientBoostingClassifier(max_iter=1, max_leaf_nodes=3, early_stopping=False)
 HIST_REGRESSOR = fb.HistGradientBoostingRegressor(max_iter=1, max_leaf_nodes=3, early_stopping=False)
 

@@ -44,8 +44,8 @@ def data(most_rows=N_ROWS):
 
 @pytest.mark.parametrize("kind", ["numpy", "cupy", "torch"] if ON_GPU else ["cupy"])
 @pytest.mark.parametrize("name", CASES)
-def test_same_model_as_on_the_cpu_from_any_array(cuda, name, kind):
-    convert = converter(cuda, kind)
+def test_same_model_as_on_the_cpu_from_any_array(cuda, request, name, kind):
+    convert = converter(request, kind)
     (estimator, parameters), (X, y, weight) = CASES[name], data()
     y = np.minimum(y.astype(int), 3 if name == "classes" else 1) if estimator is Classifier else y
     weight = None if name == "defaults" else weight

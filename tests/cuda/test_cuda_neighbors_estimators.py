@@ -24,12 +24,11 @@ Y, WEIGHT = _RNG.normal(size=(150, 2)), _RNG.integers(4, size=150) / 3
 LABELS = _RNG.integers(3, size=(150, 2)) * 5
 
 
-@pytest.fixture(params=["numpy", "cupy", pytest.param("torch", marks=needs_gpu)])
+@pytest.fixture(params=["numpy", "cupy", "torch"])
 def kind(request, cuda):
     """Makes that kind of array."""
     if request.param == "torch":
-        torch = pytest.importorskip("torch")
-        return lambda array: torch.tensor(array, device="cuda")
+        return request.getfixturevalue("tensor")
     return np.array if request.param == "numpy" else cuda.xp.array
 
 
@@ -121,6 +120,13 @@ def test_any_form_of_the_same_values(cuda):
     assert_array_equal(
         NearestNeighbors(device="cuda").fit(rows).kneighbors(sparse.csr_array(queries)), expected
     )
+
+
+def test_embeddings_as_a_network_gives_them(tensor):
+    rows = tensor(X).bfloat16().requires_grad_()
+    values = to_host(rows.float())
+    expected = NearestNeighbors().fit(values).kneighbors(values[:5])
+    assert_same(NearestNeighbors().fit(rows).kneighbors(rows[:5]), expected, tensor)
 
 
 def test_a_model_owns_its_rows_and_answers_on_either_device(cuda):

@@ -3,6 +3,7 @@
 from . import diagnostics
 from .adaboost.easy_ensemble import EasyEnsembleClassifier
 from .adaboost.estimators import AdaBoostClassifier, AdaBoostRegressor
+from .auto.estimators import AutoEnsembleClassifier, AutoEnsembleRegressor
 from .bagging.estimators import BaggingClassifier, BaggingRegressor
 from .boosting.classic_estimators import GradientBoostingClassifier, GradientBoostingRegressor
 from .boosting.hist_classifier import HistGradientBoostingClassifier
@@ -34,6 +35,8 @@ from .trees.random_forests import (
 __all__ = [
     "AdaBoostClassifier",
     "AdaBoostRegressor",
+    "AutoEnsembleClassifier",
+    "AutoEnsembleRegressor",
     "BaggingClassifier",
     "BaggingRegressor",
     "BlendingClassifier",

@@ -1,0 +1,240 @@
+"""What the automatic classifier and regressor share: a fit from a raw table to two layers of models."""
+
+import math
+import warnings
+from numbers import Real
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, is_classifier
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils.validation import check_is_fitted
+from threadpoolctl import ThreadpoolController
+
+from ..combining.members import answer, blamed
+from ..combining.meta_features import side_by_side
+from ..combining.pooling import mean_of
+from ..combining.scoring import as_targets, scorer_of
+from ..devices import CPU, backend_of, device_for
+from ..fitting import drafted, draw_seed, store_parameters
+from ..inputs.schema import Schema, record_columns
+from ..inputs.targets import per_row, read_labels, read_targets, read_weights
+from ..sklearn_adapter import take_rows
+from ..threads import share_of, sharing
+from ..trees.training import require_one_output
+from . import leaderboard
+from .clock import Clock
+from .features import Features, Layout, indexable_table
+from .learners import Task, sampling_order
+from .portfolio import first_layer, second_layer
+from .rows import are_time_ordered, draw_lots, folds_by_lot, folds_of, plan_rows
+from .search import Problem, Search
+from .stack import stack_layout, stack_matrix
+
+_FIRST_LAYER_END, _SECOND_LAYER_END = 0.86, 0.96  # shares of the time limit
+_FEWEST_STACKED_ROWS, _STACK_FOLDS = 300, 4
+_ROWS_AT_ONCE, _CELLS_AT_ONCE = 2**16, 2**24  # in a prediction
+
+
+class Layer(NamedTuple):
+    models: dict[str, Any]
+    weights: list[float]
+
+    @classmethod
+    def of(cls, search: Search) -> "Layer":
+        return cls({trial.name: trial.model for trial in search.chosen}, [t.weight for t in search.chosen])
+
+    def answers(self, X: Any, classes: np.ndarray | None) -> list[np.ndarray]:
+        answers = []
+        for name, model in self.models.items():
+            with blamed(name, "in predict"):
+                answers.append(answer(model, X, "predict" if classes is None else "predict_proba", classes))
+        return answers
+
+
+class AutoEnsemble(BaseEstimator):
+    if TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any: ...
+
+    def __init__(
+        self,
+        *,
+        time_limit: float | None = 60,
+        scoring: Any = None,
+        cv: Any = 5,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        device: str = "auto",
+    ) -> None:
+        store_parameters(self, locals())
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Search for an ensemble. If this fails or is interrupted, the estimator is left as it was.
+
+        Parameters
+        ----------
+        X : DataFrame, array or sparse matrix of shape (n_samples, n_features)
+            Numbers, booleans, categories, strings, dates and free text, with any missing values.
+        y : array-like of shape (n_samples,)
+            Labels or targets.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Not negative. It weighs both fits and scores. Rows of weight zero are left out.
+        groups : array-like of shape (n_samples,), default=None
+            Rows of one group stay together in folds and in early stopping.
+
+        Returns
+        -------
+        self
+        """
+        self._check_parameters()
+        clock = Clock(self.time_limit)
+        # BLAS's idle threads would spin on the kernels' cores, and its sums depend on how many there are.
+        with drafted(self) as draft, ThreadpoolController().limit(limits=1), warnings.catch_warnings():
+            warnings.simplefilter("ignore", ConvergenceWarning)  # a member is judged by its score
+            warnings.filterwarnings("ignore", "The least populated class")
+            with sharing(share_of(self.n_jobs)):
+                draft._fit(X, y, sample_weight, groups, clock)
+        if clock.cut_compiling_short:
+            message = (
+                f"time_limit={self.time_limit} ran out while kernels were being compiled, so members were "
+                "left out. Compiled kernels are kept: one fit with a limit of a minute compiles the rest."
+            )
+            warnings.warn(message, UserWarning, stacklevel=2)
+        return self
+
+    @property
+    def leaderboard_(self) -> leaderboard.Leaderboard:
+        """A row for each model that was tried."""
+        check_is_fitted(self)
+        return leaderboard.Leaderboard(self._leaderboard)
+
+    @property
+    def named_estimators_(self) -> dict[str, Any]:
+        """The first layer's members that were kept, heaviest first."""
+        check_is_fitted(self)
+        return dict(self._first.models)
+
+    @property
+    def weights_(self) -> np.ndarray:
+        """Their weights in the first layer's mean."""
+        check_is_fitted(self)
+        return np.array(self._first.weights)
+
+    @property
+    def oof_predictions_(self) -> np.ndarray:
+        """Their out-of-fold predictions side by side, with NaN in the rows that no fold tested."""
+        check_is_fitted(self)
+        n_rows, rows, columns = self._out_of_fold
+        predictions = np.full((n_rows, columns.shape[1]), np.nan)
+        predictions[rows] = columns
+        return predictions
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_first")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.sparse = tags.input_tags.string = True
+        return tags
+
+    def _check_parameters(self) -> None:
+        if not (self.time_limit is None or (isinstance(self.time_limit, Real) and self.time_limit > 0)):
+            raise ValueError(
+                f"time_limit must be a positive number or None. Got {self.time_limit!r} instead."
+            )
+        if not (self.scoring is None or isinstance(self.scoring, str) or callable(self.scoring)):
+            raise ValueError(f"scoring must be one name, a callable or None. Got {self.scoring!r} instead.")
+
+    def _fit(self, X: Any, y: Any, weight: Any, groups: Any, clock: Clock) -> None:
+        device = device_for(self.device, X)
+        backend_of(device)  # refuses a GPU that cannot be used
+        table, source = indexable_table(X)
+        record_columns(self, source, X)
+        n_rows, self._schema = source.shape[0], Schema(source.names, [None] * source.shape[1])
+        y, weight = self._read_y(y, n_rows), read_weights(weight, n_rows, CPU, "sample_weight")
+        classes = getattr(self, "classes_", None)
+        task = Task(
+            Layout((), 0, False), 0 if classes is None else len(classes), draw_seed(self.random_state) % 2**32
+        )
+        usable = np.arange(n_rows) if weight is None else np.flatnonzero(weight)
+        if len(usable) < 2:
+            raise ValueError("Cross-validation needs two rows of positive weight, but got n_samples=1.")
+        order = usable[sampling_order(y[usable], task)]
+        self._check_scoring(y[order[: task.n_classes + 100]], classes, weight)
+        plan = plan_rows(table, y, order, task, device, clock)
+        rows = usable if plan.n_rows == len(usable) else np.sort(order[: plan.n_rows])
+        groups = None if groups is None else per_row(groups, n_rows, "groups")
+        folds = folds_of(self.cv, table, y, groups, rows, task)
+        self._features, self.n_samples_used_ = Features(), len(rows)
+        matrix = self._features.fit_transform(table if len(rows) == n_rows else take_rows(table, rows))
+        task = task._replace(layout=self._features.layout)
+        lots = draw_lots(folds, None if groups is None else groups[rows], len(rows), task.seed)
+        weight = None if weight is None else weight[rows] / weight.max()
+        weight = None if weight is None else weight / weight.mean()
+        problem = Problem(matrix, y[rows], classes, weight, lots, folds, self.scoring, self.n_jobs)
+        portfolio = first_layer(task, problem.y, plan.haste, device)
+        search = Search(problem, portfolio, clock, _FIRST_LAYER_END * clock.limit)
+        tested, predictions = search.out_of_fold(search.chosen, search.n_folds)
+        self._first, self._leaderboard = Layer.of(search), leaderboard.rows_of(search, 1)
+        self._out_of_fold = n_rows, rows[tested], side_by_side(predictions, "shares", task.n_classes)
+        self._second: Layer | None = None
+        if len(tested) >= _FEWEST_STACKED_ROWS and clock.elapsed < (_FIRST_LAYER_END + 0.03) * clock.limit:
+            self._stack(problem, tested, predictions, task, device, clock)
+
+    def _stack(
+        self, first: Problem, rows: np.ndarray, predictions: list[Any], task: Task, device: str, clock: Clock
+    ) -> None:
+        lots, n_members = first.lots[rows], len(predictions)
+        if not (folds := folds_by_lot(lots, _STACK_FOLDS, are_time_ordered(first.folds))):
+            return
+        problem = first._replace(
+            X=stack_matrix(predictions, self._first.weights, first.X[rows], task.layout),
+            y=first.y[rows],
+            weight=None if first.weight is None else first.weight[rows],
+            lots=lots,
+            folds=folds,
+        )
+        task = task._replace(layout=stack_layout(n_members, task.n_classes, task.layout))
+        portfolio = second_layer(task, n_members, len(rows), device)
+        search = Search(problem, portfolio, clock, _SECOND_LAYER_END * clock.limit)
+        self._second, self._leaderboard = Layer.of(search), self._leaderboard + leaderboard.rows_of(search, 2)
+
+    def _read_y(self, y: Any, n_rows: int) -> np.ndarray:
+        if is_classifier(self):
+            self.classes_, numbers = read_labels(y, n_rows, CPU, "y")
+            return numbers.astype(np.intp)
+        targets = read_targets(y, n_rows, CPU, "y")
+        require_one_output(targets)
+        return targets[0]
+
+    def _check_scoring(self, y: np.ndarray, classes: Any, weight: Any) -> None:
+        """A metric that cannot score the targets themselves is refused before any time is spent."""
+        scorer_of(self.scoring, y, classes, None if weight is None else np.ones(len(y)))(
+            as_targets(y, classes)
+        )
+
+    def _predict(self, X: Any) -> np.ndarray:
+        check_is_fitted(self)
+        table, source = indexable_table(X)
+        self._schema.check(source, X, self)
+        matrix, classes = self._features.transform(table), getattr(self, "classes_", None)
+        n_rows, n_values = (
+            matrix.shape[0],
+            len(self._first.weights) * (1 if classes is None else len(classes)),
+        )
+        step = min(_ROWS_AT_ONCE, math.ceil(_CELLS_AT_ONCE / n_values))
+        with sharing(share_of(self.n_jobs)):
+            return np.concatenate(
+                [
+                    self._predict_block(matrix[start : start + step], classes)
+                    for start in range(0, n_rows, step)
+                ]
+            )
+
+    def _predict_block(self, matrix: Any, classes: np.ndarray | None) -> np.ndarray:
+        answers = self._first.answers(matrix, classes)
+        if self._second is None:
+            return mean_of(answers, self._first.weights)
+        stacked = stack_matrix(answers, self._first.weights, matrix, self._features.layout)
+        return mean_of(self._second.answers(stacked, classes), self._second.weights)

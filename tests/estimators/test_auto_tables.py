@@ -1,0 +1,121 @@
+import datetime
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
+from scipy import sparse
+
+from fastboost import AutoEnsembleClassifier, AutoEnsembleRegressor
+from fastboost.auto.features import Features, Layout, indexable_table
+from fastboost.auto.views import AddSlants, Lesson, Normalise, OneHot, Standardise, TargetMeans
+
+
+def encode(X):
+    features = Features()
+    return features.fit_transform(indexable_table(X)[0]), features
+
+
+def messy_frame(n_rows=400):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(
+        {
+            "id": [f"row{number}" for number in range(n_rows)],
+            "same": 1,
+            "empty": np.nan,
+            "amount": np.where(rng.random(n_rows) < 0.1, np.nan, rng.random(n_rows)),
+            "wild": rng.choice([np.inf, -1e308, 0, 1, 2.5], n_rows),
+            "flag": pd.array(rng.choice([True, False, None], n_rows), "boolean"),
+            "colour": rng.choice(["red", "green", "blue", None], n_rows),
+            "when": pd.Timestamp("2020-01-01", tz="UTC")
+            + pd.to_timedelta(rng.integers(9000, size=n_rows), "h"),
+            "wait": pd.to_timedelta(rng.integers(100, size=n_rows), "s"),
+            "note": [
+                " ".join(rng.choice(["good", "an", "ox", "ate", "my", "hat", "on", "it", "by"], 5))
+                for _ in range(n_rows)
+            ],
+        }
+    )
+    causes = X.amount.fillna(0.5), X.colour == "red", X.when.dt.day_of_week > 4, X.note.str.contains("good")
+    return X, sum(cause.to_numpy(float) for cause in causes)
+
+
+def test_every_kind_of_column_is_learned_from():
+    X, y = messy_frame()
+    model = AutoEnsembleRegressor(time_limit=None, cv=2, random_state=0).fit(X[:320], y[:320])
+    assert np.mean((model.predict(X[320:]) - y[320:]) ** 2) < 0.04  # the least cause has a variance of 0.075
+    assert model.predict(X[399:]) == pytest.approx(model.predict(X)[399:])
+    with pytest.raises(ValueError, match="feature names"):
+        model.predict(X[X.columns[::-1]])
+    with pytest.raises(ValueError, match="Column 'when' of X: it held dates"):
+        model.predict(X.assign(when="soon"))
+
+
+@pytest.mark.parametrize("n_rows", [100, 400])
+@pytest.mark.parametrize(
+    "convert",
+    [
+        pl.from_pandas,
+        pa.Table.from_pandas,
+        lambda X: X.convert_dtypes(dtype_backend="pyarrow"),
+        lambda X: X.assign(when=X.when.dt.tz_convert("Asia/Tokyo")),
+        lambda X: X.assign(when=X.when.astype(str), amount=X.amount.astype(str)),
+        lambda X: X.assign(colour=pd.Categorical(X.colour, ["red", "unused", "green", "blue"])),
+        lambda X: X.astype(object),
+        lambda X: X.to_numpy(),
+    ],
+)
+def test_the_container_makes_no_difference(convert, n_rows):
+    X = messy_frame(n_rows)[0]
+    expected, features = encode(X)
+    table = indexable_table(convert(X))[0]
+    for matrix in encode(table)[0], features.transform(table):
+        np.testing.assert_allclose(matrix.toarray(), expected.toarray(), rtol=1e-12)
+
+
+def test_columns_that_say_nothing_are_dropped():
+    matrix, features = encode(messy_frame()[0][["id", "same", "empty", "colour"]])
+    assert matrix.shape == (400, 1) and features.layout.n_levels == (4,)
+
+
+def test_dates_by_hand():
+    days = [datetime.datetime(2024, 3, 1, 6), datetime.datetime(1969, 12, 31), None]
+    expected = [[19783.25, 60, 0, 4, 21600], [-1, 364, 30, 2, 0], [np.nan] * 5]
+    np.testing.assert_array_equal(encode(pd.DataFrame({"day": days}))[0], expected)
+    np.testing.assert_array_equal(encode(np.array(days, "M8[s]")[:, None])[0], expected)
+
+
+def test_a_table_with_nothing_in_it_predicts_the_shares():
+    X, y = pd.DataFrame({"id": [f"row{number}" for number in range(60)]}), [0, 0, 1] * 20
+    model = AutoEnsembleClassifier(time_limit=None, random_state=0).fit(X, y)
+    assert model.predict_proba(X[:1])[0] == pytest.approx([2 / 3, 1 / 3], abs=0.05)
+
+
+def test_a_wide_sparse_table_is_not_made_dense():
+    rng = np.random.default_rng(0)
+    columns = np.c_[rng.integers(2, size=200), rng.integers(2, 3_000_000, size=(200, 3))]
+    X = sparse.coo_array((np.ones(800), (np.repeat(np.arange(200), 4), columns.ravel())), (200, 3_000_000))
+    model = AutoEnsembleClassifier(time_limit=None, cv=2, random_state=0).fit(X, columns[:, 0])
+    assert model.score(X, columns[:, 0]) == 1
+
+
+@settings(max_examples=40, deadline=None, derandomize=True)
+@given(arrays(np.float64, st.tuples(st.integers(1, 30), st.integers(1, 3))))
+def test_any_numbers_become_bounded_ones(X):
+    matrix, features = encode(X)
+    lesson = Lesson(features.layout, np.arange(len(X), dtype=float), None, False, 0)
+    for step in Standardise(), OneHot():
+        assert np.abs(step.fit_transform(matrix, lesson)).max() <= 8
+    assert np.isnan(Normalise().fit_transform(matrix, lesson)).tolist() == np.isnan(matrix).tolist()
+    assert np.isfinite(AddSlants().fit_transform(matrix, lesson)[:, matrix.shape[1] :]).all()
+
+
+def test_a_rows_category_mean_is_blind_to_its_own_target():
+    codes, y = np.arange(2000.0)[:, None], np.random.default_rng(0).standard_normal(2000)
+    step = TargetMeans()
+    assert not step.fit_transform(codes, Lesson(Layout((2000,), 0, False), y, None, False, 0)).any()
+    assert step.transform(codes).ravel() == pytest.approx((y - y.mean()) / y.std() / 11)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, is_classifier
-from sklearn.exceptions import ConvergenceWarning
+from sklearn.exceptions import ConvergenceWarning, UndefinedMetricWarning
 from sklearn.utils.validation import check_is_fitted
 from threadpoolctl import ThreadpoolController
 
@@ -27,13 +27,20 @@ from .clock import Clock
 from .features import Features, Layout, indexable_table
 from .learners import Task, sampling_order
 from .portfolio import first_layer, second_layer
-from .rows import are_time_ordered, draw_lots, folds_by_lot, folds_of, plan_rows
+from .rows import are_time_ordered, draw_lots, folds_by_lot, folds_of, plan
 from .search import Problem, Search
 from .stack import stack_layout, stack_matrix
 
 _FIRST_LAYER_END, _SECOND_LAYER_END = 0.86, 0.96  # shares of the time limit
 _FEWEST_STACKED_ROWS, _STACK_FOLDS = 300, 4
 _ROWS_AT_ONCE, _CELLS_AT_ONCE = 2**16, 2**24  # in a prediction
+
+
+def _silence_members() -> None:
+    """A member is judged by its score, and the user is not to blame for the folds and samples."""
+    for category in ConvergenceWarning, UndefinedMetricWarning:
+        warnings.simplefilter("ignore", category)
+    warnings.filterwarnings("ignore", "The (least populated class|number of unique classes)")
 
 
 class Layer(NamedTuple):
@@ -91,8 +98,6 @@ class AutoEnsemble(BaseEstimator):
         clock = Clock(self.time_limit)
         # BLAS's idle threads would spin on the kernels' cores, and its sums depend on how many there are.
         with drafted(self) as draft, ThreadpoolController().limit(limits=1), warnings.catch_warnings():
-            warnings.simplefilter("ignore", ConvergenceWarning)  # a member is judged by its score
-            warnings.filterwarnings("ignore", "The least populated class")
             with sharing(share_of(self.n_jobs)):
                 draft._fit(X, y, sample_weight, groups, clock)
         if clock.cut_compiling_short:
@@ -153,17 +158,18 @@ class AutoEnsemble(BaseEstimator):
         record_columns(self, source, X)
         n_rows, self._schema = source.shape[0], Schema(source.names, [None] * source.shape[1])
         y, weight = self._read_y(y, n_rows), read_weights(weight, n_rows, CPU, "sample_weight")
+        _silence_members()
         classes = getattr(self, "classes_", None)
         task = Task(
-            Layout((), 0, False), 0 if classes is None else len(classes), draw_seed(self.random_state) % 2**32
+            Layout((), 0, False), 0 if classes is None else len(classes), draw_seed(self.random_state) % 2**32, device
         )
         usable = np.arange(n_rows) if weight is None else np.flatnonzero(weight)
         if len(usable) < 2:
             raise ValueError("Cross-validation needs two rows of positive weight, but got n_samples=1.")
         order = usable[sampling_order(y[usable], task)]
         self._check_scoring(y[order[: task.n_classes + 100]], classes, weight)
-        plan = plan_rows(table, y, order, task, device, clock)
-        rows = usable if plan.n_rows == len(usable) else np.sort(order[: plan.n_rows])
+        n_used, task = plan(table, y, order, task, clock)
+        rows = usable if n_used == len(usable) else np.sort(order[:n_used])
         groups = None if groups is None else per_row(groups, n_rows, "groups")
         folds = folds_of(self.cv, table, y, groups, rows, task)
         self._features, self.n_samples_used_ = Features(), len(rows)
@@ -173,17 +179,17 @@ class AutoEnsemble(BaseEstimator):
         weight = None if weight is None else weight[rows] / weight.max()
         weight = None if weight is None else weight / weight.mean()
         problem = Problem(matrix, y[rows], classes, weight, lots, folds, self.scoring, self.n_jobs)
-        portfolio = first_layer(task, problem.y, plan.haste, device)
+        portfolio = first_layer(task, problem.y)
         search = Search(problem, portfolio, clock, _FIRST_LAYER_END * clock.limit)
         tested, predictions = search.out_of_fold(search.chosen, search.n_folds)
         self._first, self._leaderboard = Layer.of(search), leaderboard.rows_of(search, 1)
         self._out_of_fold = n_rows, rows[tested], side_by_side(predictions, "shares", task.n_classes)
         self._second: Layer | None = None
         if len(tested) >= _FEWEST_STACKED_ROWS and clock.elapsed < (_FIRST_LAYER_END + 0.03) * clock.limit:
-            self._stack(problem, tested, predictions, task, device, clock)
+            self._stack(problem, tested, predictions, task, clock)
 
     def _stack(
-        self, first: Problem, rows: np.ndarray, predictions: list[Any], task: Task, device: str, clock: Clock
+        self, first: Problem, rows: np.ndarray, predictions: list[Any], task: Task, clock: Clock
     ) -> None:
         lots, n_members = first.lots[rows], len(predictions)
         if not (folds := folds_by_lot(lots, _STACK_FOLDS, are_time_ordered(first.folds))):
@@ -196,7 +202,7 @@ class AutoEnsemble(BaseEstimator):
             folds=folds,
         )
         task = task._replace(layout=stack_layout(n_members, task.n_classes, task.layout))
-        portfolio = second_layer(task, n_members, len(rows), device)
+        portfolio = second_layer(task, n_members, len(rows))
         search = Search(problem, portfolio, clock, _SECOND_LAYER_END * clock.limit)
         self._second, self._leaderboard = Layer.of(search), self._leaderboard + leaderboard.rows_of(search, 2)
 

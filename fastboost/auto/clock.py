@@ -38,6 +38,13 @@ class Clock:
         return self.limit - self.compiling
 
     @contextlib.contextmanager
+    def loading(self) -> Iterator[None]:
+        """The whole block counts as the compiler's time."""
+        working = self.working
+        yield
+        self.compiling += self.working - working
+
+    @contextlib.contextmanager
     def attempt(self) -> Iterator[None]:
         """Abandons the block if this thread is compiling a kernel when the limit draws near."""
         from numba.core import event  # importing fastboost does not import a compiler

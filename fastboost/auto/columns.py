@@ -8,12 +8,12 @@ from typing import Any, Protocol
 import numpy as np
 
 from ..inputs.categories import Levels
-from ..inputs.columns import Coded, as_coded, as_number, as_numbers, is_missing
+from ..inputs.columns import Coded, as_coded, as_number, is_missing
 
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d.*)?")
 _EPOCH, _DAY = datetime.datetime(1970, 1, 1, tzinfo=datetime.UTC), datetime.timedelta(days=1)
 _SECOND = datetime.timedelta(seconds=1)
-_MOST_NUMERAL_LEVELS = 1000  # strings of digits are codes up to this many, and else amounts
+_NUMERAL_SHARE = 0.9  # of the distinct values; the rest are marks such as "?"
 _FEWEST_TEXTS = 20
 
 
@@ -26,9 +26,16 @@ class Reader(Protocol):
 class Numbers:
     n_levels = 0
 
+    def __init__(self, reads_words_as_missing: bool = False) -> None:
+        self.reads_words_as_missing = reads_words_as_missing
+
     def read(self, column: Any) -> list[np.ndarray]:
-        values, lookup = as_numbers(column)
-        return [values if lookup is None else lookup.take(values)]
+        if isinstance(column, np.ndarray) and column.dtype.kind in "biuf":
+            return [column]
+        codes, values = distinct(column)
+        if self.reads_words_as_missing:
+            values = [value if _is_number(value) else None for value in values]
+        return [np.array([*map(as_number, values), np.nan]).take(codes)]
 
 
 class Durations:
@@ -102,9 +109,14 @@ def readers_of(column: Any) -> list[Reader]:
         return [Dates()]
     if all(isinstance(value, datetime.timedelta) for value in counts):
         return [Durations()]
-    if all(map(_is_number, counts)) and (isinstance(column, np.ndarray) or _are_amounts(counts)):
-        return [Numbers()]
     readers: list[Reader] = [Categories(counts)] if max(counts.values()) > 1 else []
+    has_strings = any(isinstance(value, str) for value in counts)
+    numbers = [as_number(value) for value in counts if _is_number(value)]
+    # Numbers in a column of categories are categories. Numerals may be amounts, or codes such as postcodes.
+    if len(numbers) >= _NUMERAL_SHARE * len(counts) and (has_strings or isinstance(column, np.ndarray)):
+        are_whole = all(number.is_integer() for number in numbers)
+        may_be_codes = len(numbers) < len(counts) or (has_strings and are_whole)
+        return [Numbers(has_strings), *readers * may_be_codes]
     n_spaces = sum(value.count(" ") for value in counts if isinstance(value, str))
     is_varied = len(counts) >= max(_FEWEST_TEXTS, min(counts.total() // 20, 1000))
     return [*readers, Text()] if is_varied and n_spaces >= len(counts) else readers
@@ -157,10 +169,3 @@ def _is_number(value: Any) -> bool:
     except (ValueError, TypeError):
         return False
     return True
-
-
-def _are_amounts(numerals: Counter[Any]) -> bool:
-    """Numbers in a column of categories stay categories; so do a few whole numerals, such as postcodes."""
-    if not all(isinstance(value, str) for value in numerals):
-        return False
-    return len(numerals) > _MOST_NUMERAL_LEVELS or not all(float(value).is_integer() for value in numerals)

@@ -24,6 +24,9 @@ class Task(NamedTuple):
     layout: Layout
     n_classes: int  # 0 in regression
     seed: int
+    device: str = "cpu"  # the boosters'
+    haste: float = 1.0  # multiplies their learning rates
+    first_rounds: int = 16  # that they can safely run before a look at the clock
 
 
 class Recipe(NamedTuple):
@@ -101,7 +104,7 @@ class BoostedLearner(Learner):
             given = {"X_val": self._view(X_watched), "y_val": watched.y, "sample_weight_val": watched.weight}
         if model.loss == "poisson" and not lesson.y.any():
             model.loss = "squared_error"
-        for model.max_iter in instalments(max(16 // max(self.task.n_classes, 1), 2), most, self.deadline):
+        for model.max_iter in instalments(self.task.first_rounds, most, self.deadline):
             model.fit(X, lesson.y, lesson.weight, **given)
             n_idle = model.n_iter_ - model.validation_score_.argmax() if given else 0
             if has_converged := model.n_iter_ < model.max_iter or n_idle >= model.n_iter_no_change:

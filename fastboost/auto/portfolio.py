@@ -21,16 +21,17 @@ _FEWEST_ROWS_FOR_BOOSTED_STACK = 3000
 _ROWS_BEYOND_LINEAR = 50_000  # from here on, trees have the better claim to the time
 _ROWS_FOR_LARGER_LEAVES = 150_000  # else a regression forest has a leaf for each row of each tree
 _MOST_PAIRED_COLUMNS = 100
+_CLASSES_BEYOND_BOOSTING = 50  # a round has a tree for each
 
 
 class Maker:
     """Makes the learners of one task."""
 
-    def __init__(self, task: Task, device: str, haste: float = 1.0) -> None:
-        self._task, self._device, self._haste = task, device, haste
+    def __init__(self, task: Task) -> None:
+        self._task = task
 
     def boost(self, *steps: Step, rate: float = 0.05, leaves: int | None = 31, **settings: Any) -> Learner:
-        rate = min(rate * self._haste, 0.3)
+        rate = min(rate * self._task.haste, 0.3)
         defaults = {
             "learning_rate": rate,
             "max_iter": _MOST_ROUNDS,
@@ -43,7 +44,7 @@ class Maker:
             "categorical_features": self._categorical(steps),
         }
         model = self._of(HistGradientBoostingClassifier, HistGradientBoostingRegressor)(**defaults | settings)
-        return BoostedLearner(Recipe(model, self._for_trees(steps)), self._task, device=self._device)
+        return BoostedLearner(Recipe(model, self._for_trees(steps)), self._task, device=self._task.device)
 
     def forest(self, *steps: Step, **settings: Any) -> Learner:
         return self._trees(
@@ -87,12 +88,12 @@ class Maker:
         return (PickTerms(), *steps) if steps or self._task.layout.n_levels else ()
 
 
-def pilot(task: Task, device: str, n_rounds: int) -> Learner:
-    return Maker(task, device).boost().set_params(size=n_rounds)
+def pilot(task: Task, n_rounds: int) -> Learner:
+    return Maker(task).boost().set_params(size=n_rounds)
 
 
-def first_layer(task: Task, y: np.ndarray, haste: float, device: str) -> dict[str, Learner]:
-    make = Maker(task, device, haste)
+def first_layer(task: Task, y: np.ndarray) -> dict[str, Learner]:
+    make = Maker(task)
     leaves = int(np.clip(math.sqrt(len(y)) / 2, 24, 512))
     least = 1 if task.n_classes else 1 + len(y) // _ROWS_FOR_LARGER_LEAVES
     has_categories, is_count = bool(task.layout.categorical), not task.n_classes and y.min() >= 0
@@ -127,15 +128,17 @@ def first_layer(task: Task, y: np.ndarray, haste: float, device: str) -> dict[st
         "lightly penalised linear": make.linear(0.05, OneHot()),
         "many neighbours": make.neighbors(30, *ranked, Emphasise(0.25)),
     }
-    members = {name: learner for name, learner in candidates.items() if isinstance(learner, Learner)}
-    if len(y) > _ROWS_BEYOND_LINEAR and not task.layout.n_terms:
+    members: dict[str, Learner] = {name: learner for name, learner in candidates.items() if isinstance(learner, Learner)}
+    if task.n_classes > _CLASSES_BEYOND_BOOSTING:
+        members = dict(sorted(members.items(), key=lambda pair: isinstance(pair[1], BoostedLearner)))
+    elif len(y) > _ROWS_BEYOND_LINEAR and not task.layout.n_terms:
         members["linear"] = members.pop("linear")
     n_members = 1 if task.n_classes == 1 else max(len(y) // _ROWS_FOR_EACH_MEMBER, _FEWEST_MEMBERS)
     return dict(list(members.items())[:n_members])
 
 
-def second_layer(task: Task, n_members: int, n_rows: int, device: str) -> dict[str, Learner]:
-    make = Maker(task, device)
+def second_layer(task: Task, n_members: int, n_rows: int) -> dict[str, Learner]:
+    make = Maker(task)
     stacks = {
         "weighted mean": make.sampled(Mean(task.n_classes)),
         "linear stack": make.sampled(LinearStack(n_members, task.n_classes)),

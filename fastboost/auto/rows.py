@@ -2,52 +2,62 @@
 
 import math
 from numbers import Integral
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from ..combining.folds import Fold, split_rows
 from ..sklearn_adapter import take_rows
 from .clock import Clock
-from .features import Features
+from .features import Features, Layout
 from .learners import Task
 from .portfolio import pilot
 from .search import TURN
 
 _FIRST_PILOT_ROWS, _PILOT_ROUNDS = 256, 8
 _LONGEST_PILOT, _AFFORDABLE = 0.012, 0.2  # shares of the time
-_PILOTS_IN_A_FIT = 8
-_UNHURRIED_ROUNDS, _MOST_HASTE = 1200, 6
+_PILOT_COLUMNS = 20_000  # times rounds: a wide table's round is slow however few its rows
+_FEWEST_ROUNDS, _UNHURRIED_ROUNDS, _MOST_HASTE = 50, 600, 6
 
 
-class Plan(NamedTuple):
-    n_rows: int
-    haste: float  # multiplies the boosters' learning rates
+def plan(X: Any, y: np.ndarray, order: np.ndarray, task: Task, clock: Clock) -> tuple[int, Task]:
+    """How many of the rows in `order` can be afforded, and the task at the pace that they allow.
 
-
-def plan_rows(X: Any, y: np.ndarray, order: np.ndarray, task: Task, device: str, clock: Clock) -> Plan:
-    """Times the reading of ever more of the rows in `order`, and a few rounds of boosting on them."""
-    size, overhead = min(max(_FIRST_PILOT_ROWS, 2 * task.n_classes), len(order)), None
+    It times the reading of ever more rows, and a few rounds of boosting on them.
+    """
     if math.isinf(clock.limit):
-        return Plan(len(order), 1.0)
+        return len(order), task
+    with clock.loading(), clock.attempt():
+        pilot(task._replace(layout=Layout((0,), 0, False)), 1).fit(np.zeros((2, 1)), y[order[:2]])
+    n_rounds = int(np.clip(_PILOT_COLUMNS // (_width(X) * max(task.n_classes - 1, 1)), 1, _PILOT_ROUNDS))
+    size, overhead = min(max(_FIRST_PILOT_ROWS, 2 * task.n_classes), len(order)), None
     while True:
-        rows, started, features = np.sort(order[:size]), clock.working, Features()
-        matrix = features.fit_transform(take_rows(X, rows))
-        read = clock.working
-        with clock.attempt():
-            pilot(task._replace(layout=features.layout), device, _PILOT_ROUNDS).fit(matrix, y[rows])
-        seconds = np.array([read - started, clock.working - read])
-        # The first pilot is mostly fixed costs. It may also have loaded kernels, so most of a pilot is kept.
-        reading, boosting = (
-            seconds if overhead is None else np.maximum(seconds - overhead, seconds / 2)
-        ) / size
-        n_rows = min(_AFFORDABLE * clock.budget / (reading + _PILOTS_IN_A_FIT * boosting + 1e-12), len(order))
-        haste = _UNHURRIED_ROUNDS * (boosting / _PILOT_ROUNDS / 2 * n_rows) / (TURN * max(clock.budget, 1e-9))
-        is_long = overhead is not None and seconds.sum() > _LONGEST_PILOT * clock.budget
-        is_settled = (n_rows == len(order) and haste <= 1) or size == len(order)
-        if is_settled or is_long or clock.working > _AFFORDABLE * clock.budget:
-            return Plan(int(max(n_rows, size)), float(np.clip(haste, 1, _MOST_HASTE)))
+        seconds, budget = _time_pilot(X, y, np.sort(order[:size]), task, n_rounds, clock), max(clock.budget, 1e-9)
+        # The first pilot is mostly fixed costs.
+        marginal = seconds if overhead is None else np.maximum(seconds - overhead, seconds / 2)
+        reading, one_round = marginal / size / [1, n_rounds] + 1e-12
+        n_rows = int(np.clip(_AFFORDABLE * budget / (reading + _FEWEST_ROUNDS * one_round), size, len(order)))
+        rounds_in_a_turn = TURN * budget / (one_round * n_rows)
+        haste = float(np.clip(_UNHURRIED_ROUNDS / rounds_in_a_turn, 1, _MOST_HASTE))
+        is_long = seconds.sum() > _LONGEST_PILOT * budget * (4 if overhead is None else 1)
+        if is_long or size == len(order) or (n_rows == len(order) and haste == 1):
+            return n_rows, task._replace(haste=haste, first_rounds=int(np.clip(rounds_in_a_turn / 3, 1, 200)))
         size, overhead = min(4 * size, len(order)), seconds if overhead is None else overhead
+
+
+def _width(X: Any) -> int:
+    return 1 if sparse.issparse(X) else X.shape[1]
+
+
+def _time_pilot(X: Any, y: np.ndarray, rows: np.ndarray, task: Task, n_rounds: int, clock: Clock) -> np.ndarray:
+    """The seconds to read the rows, and to boost on them."""
+    started, features = clock.working, Features()
+    matrix = features.fit_transform(take_rows(X, rows))
+    read = clock.working
+    with clock.attempt():
+        pilot(task._replace(layout=features.layout), n_rounds).fit(matrix, y[rows])
+    return np.array([read - started, clock.working - read])
 
 
 def folds_of(cv: Any, X: Any, y: np.ndarray, groups: Any, rows: np.ndarray, task: Task) -> list[Fold]:

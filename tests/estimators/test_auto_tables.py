@@ -82,6 +82,15 @@ def test_columns_that_say_nothing_are_dropped():
     assert matrix.shape == (400, 1) and features.layout.n_levels == (4,)
 
 
+def test_numerals_are_amounts_and_a_word_among_them_is_missing():
+    X = pd.DataFrame({"price": [*(f"{number}.5" for number in range(20)), "?"]})
+    matrix, features = encode(X)
+    np.testing.assert_array_equal(matrix[:, 0], [*np.arange(20) + 0.5, np.nan])
+    new = pd.DataFrame({"price": pd.Categorical(["7", "n/a"], ["n/a", "7", "unused"])})
+    np.testing.assert_array_equal(features.transform(new), [[7], [np.nan]])
+    assert encode(pd.DataFrame({"postcode": ["10115", "80331"] * 2}))[1].layout.n_levels == (0, 3)
+
+
 def test_dates_by_hand():
     days = [datetime.datetime(2024, 3, 1, 6), datetime.datetime(1969, 12, 31), None]
     expected = [[19783.25, 60, 0, 4, 21600], [-1, 364, 30, 2, 0], [np.nan] * 5]

@@ -93,4 +93,4 @@ def test_fit(race, report, source, library, tmp_path):
     start = time.perf_counter()
     predictions = np.asarray(fitted[0](data.X_test))
     figures.update(predict_seconds=time.perf_counter() - start, loss=data.loss(predictions))
-    report.compare_losses(FIT, "flaml")
+    report.compare_losses(FIT, "catboost")

@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.base import BaseEstimator, is_classifier
 from sklearn.exceptions import ConvergenceWarning, UndefinedMetricWarning
 from sklearn.utils.validation import check_is_fitted
-from threadpoolctl import ThreadpoolController
+from threadpoolctl import threadpool_limits
 
 from ..combining.members import answer, blamed
 from ..combining.meta_features import side_by_side
@@ -97,9 +97,13 @@ class AutoEnsemble(BaseEstimator):
         self._check_parameters()
         clock = Clock(self.time_limit)
         # BLAS's idle threads would spin on the kernels' cores, and its sums depend on how many there are.
-        with drafted(self) as draft, ThreadpoolController().limit(limits=1), warnings.catch_warnings():
-            with sharing(share_of(self.n_jobs)):
-                draft._fit(X, y, sample_weight, groups, clock)
+        with (
+            drafted(self) as draft,
+            threadpool_limits(1, "blas"),
+            warnings.catch_warnings(),
+            sharing(share_of(self.n_jobs)),
+        ):
+            draft._fit(X, y, sample_weight, groups, clock)
         if clock.cut_compiling_short:
             message = (
                 f"time_limit={self.time_limit} ran out while kernels were being compiled, so members were "
@@ -144,7 +148,9 @@ class AutoEnsemble(BaseEstimator):
         return tags
 
     def _check_parameters(self) -> None:
-        if not (self.time_limit is None or (isinstance(self.time_limit, Real) and self.time_limit > 0)):
+        if not (
+            self.time_limit is None or (isinstance(self.time_limit, Real) and float(self.time_limit) > 0)
+        ):
             raise ValueError(
                 f"time_limit must be a positive number or None. Got {self.time_limit!r} instead."
             )
@@ -161,7 +167,10 @@ class AutoEnsemble(BaseEstimator):
         _silence_members()
         classes = getattr(self, "classes_", None)
         task = Task(
-            Layout((), 0, False), 0 if classes is None else len(classes), draw_seed(self.random_state) % 2**32, device
+            Layout((), 0, False),
+            0 if classes is None else len(classes),
+            draw_seed(self.random_state) % 2**32,
+            device,
         )
         usable = np.arange(n_rows) if weight is None else np.flatnonzero(weight)
         if len(usable) < 2:
@@ -179,7 +188,7 @@ class AutoEnsemble(BaseEstimator):
         weight = None if weight is None else weight[rows] / weight.max()
         weight = None if weight is None else weight / weight.mean()
         problem = Problem(matrix, y[rows], classes, weight, lots, folds, self.scoring, self.n_jobs)
-        portfolio = first_layer(task, problem.y)
+        portfolio = first_layer(task, problem.y, not clock.cut_compiling_short)
         search = Search(problem, portfolio, clock, _FIRST_LAYER_END * clock.limit)
         tested, predictions = search.out_of_fold(search.chosen, search.n_folds)
         self._first, self._leaderboard = Layer.of(search), leaderboard.rows_of(search, 1)

@@ -7,7 +7,8 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
-_LAST_SHARE_FOR_COMPILING = 0.75
+# No kernel is compiled in this last share of the limit, or in its last seconds if those are fewer.
+_CLOSING_SHARE, _CLOSING_SECONDS = 0.35, 4
 
 
 class StillCompiling(BaseException):
@@ -50,13 +51,11 @@ class Clock:
         from numba.core import event  # importing fastboost does not import a compiler
 
         clock, thread = self, threading.get_ident()
+        closing = min(_CLOSING_SHARE * self.limit, _CLOSING_SECONDS)
 
         class Guard(event.Listener):
             def on_start(self, _: Any) -> None:
-                if (
-                    threading.get_ident() == thread
-                    and clock.elapsed > _LAST_SHARE_FOR_COMPILING * clock.limit
-                ):
+                if threading.get_ident() == thread and clock.left < closing:
                     raise StillCompiling
 
             def on_end(self, _: Any) -> None: ...
@@ -72,6 +71,21 @@ class Clock:
             self.cut_compiling_short = True
         finally:
             self.compiling += timer.duration if timer.done else 0.0
+
+
+class StopAt:
+    """A scikit-learn callback that ends a solver's iterations at a deadline."""
+
+    def __init__(self, deadline: float) -> None:
+        self.deadline, self.has_stopped = deadline, False
+
+    def on_fit_task_end(self, estimator: Any, context: Any) -> bool:
+        self.has_stopped = time.time() > self.deadline
+        return self.has_stopped
+
+    def _ignore(self, estimator: Any, context: Any) -> None: ...
+
+    setup = teardown = on_fit_task_begin = _ignore
 
 
 def instalments(first: int, most: int, deadline: float) -> Iterator[int]:

@@ -32,14 +32,20 @@ class Layout(NamedTuple):
 
 def indexable_table(X: Any) -> tuple[Any, Source]:
     """X in a form whose rows can be taken, and its shape and names. No column is read yet."""
-    if (frame := open_frame(X)) and frame.n_rows and frame.names:
+    frame = open_frame(X)
+    if (
+        frame
+        and frame.n_rows
+        and frame.names
+        and not (nw.dependencies.is_pandas_dataframe(X) and hasattr(X, "sparse"))
+    ):
         return X, Source((frame.n_rows, len(frame.names)), frame.names)
     if not frame and not sparse.issparse(X):
         X = to_host(as_array(X))
         if X.ndim == 2 and X.size and X.dtype.kind in "mM":
             return X, Source(X.shape, None)
     source = open_source(X, CPU)
-    return source.matrix, source
+    return X if source.matrix is None else source.matrix, source
 
 
 class Features:
@@ -73,8 +79,7 @@ class Features:
 
     def transform(self, X: Any) -> Any:
         if not self.layout.n_levels:
-            matrix = open_source(X, CPU)
-            matrix = matrix.matrix if sparse.issparse(matrix.matrix) else np.asarray(X, np.float64)
+            matrix = X if sparse.issparse(X) else np.asarray(X, np.float64)
             terms = sparse.csr_array(matrix)[:, self._terms].astype(np.float64)
             terms.data.clip(-_LARGEST, _LARGEST, out=terms.data)
             return terms

@@ -11,7 +11,7 @@ from sklearn.base import BaseEstimator
 from ..boosting.model import Model
 from ..fitting import store_parameters
 from ..threads import recent_thread_count
-from .clock import instalments
+from .clock import StopAt, instalments
 from .features import Layout
 from .views import Lesson, Step
 
@@ -139,9 +139,9 @@ class SampledLearner(Learner):
             size = -(-size // 4)
         while True:
             started, rows = time.time(), np.sort(order[:size])
-            self._fit_rows(X[rows], _of_rows(lesson, rows))
-            self.size_, self.is_complete_ = size, size == n_rows
-            if self.is_complete_ or self.size:
+            has_ended = self._fit_rows(X[rows], _of_rows(lesson, rows))
+            self.size_, self.is_complete_ = size, has_ended and size == n_rows
+            if size == n_rows or self.size or not has_ended:
                 return
             fitted = time.time()
             (self.predict_proba if self.task.n_classes else self.predict)(X[order[-_PROBED_ROWS:]])
@@ -151,12 +151,19 @@ class SampledLearner(Learner):
                 return
             size = n_rows if size * growth >= n_rows else int(size * min(growth, 4))
 
-    def _fit_rows(self, X: Any, lesson: Lesson) -> None:
+    def _fit_rows(self, X: Any, lesson: Lesson) -> bool:
+        """Whether it ran to its end."""
         X = self._start(X, lesson)
         if hasattr(self.model_, "n_neighbors"):
             self.model_.n_neighbors = min(self.model_.n_neighbors, len(lesson.y))
         weight = None if lesson.weight is None else lesson.weight / lesson.weight.mean()
+        stop, can_stop = StopAt(self.deadline), hasattr(self.model_, "set_callbacks")
+        if can_stop and self.deadline < math.inf:
+            self.model_.set_callbacks(stop)
         self.model_.fit(X, lesson.y, sample_weight=weight)
+        if can_stop:
+            self.model_.set_callbacks()
+        return not stop.has_stopped
 
 
 def sampling_order(y: np.ndarray, task: Task) -> np.ndarray:

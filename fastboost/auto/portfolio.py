@@ -61,7 +61,7 @@ class Maker:
         return self.sampled(model, PickTerms(), TargetMeans(), *steps)
 
     def linear(self, penalty: float, *steps: Step) -> Learner:
-        return self.sampled(self._of(LogisticRegression(C=1 / penalty), Ridge(penalty)), *steps)
+        return self.sampled(self._of(LogisticRegression(C=1 / penalty), Ridge(penalty, max_iter=200)), *steps)
 
     def kernel(self, penalty: float, *steps: Step) -> Learner:
         return self.linear(penalty, PickTerms(), TargetMeans(), *steps)
@@ -92,7 +92,7 @@ def pilot(task: Task, n_rounds: int) -> Learner:
     return Maker(task).boost().set_params(size=n_rounds)
 
 
-def first_layer(task: Task, y: np.ndarray) -> dict[str, Learner]:
+def first_layer(task: Task, y: np.ndarray, has_kernels: bool) -> dict[str, Learner]:
     make = Maker(task)
     leaves = int(np.clip(math.sqrt(len(y)) / 2, 24, 512))
     least = 1 if task.n_classes else 1 + len(y) // _ROWS_FOR_LARGER_LEAVES
@@ -128,8 +128,12 @@ def first_layer(task: Task, y: np.ndarray) -> dict[str, Learner]:
         "lightly penalised linear": make.linear(0.05, OneHot()),
         "many neighbours": make.neighbors(30, *ranked, Emphasise(0.25)),
     }
-    members: dict[str, Learner] = {name: learner for name, learner in candidates.items() if isinstance(learner, Learner)}
-    if task.n_classes > _CLASSES_BEYOND_BOOSTING:
+    members: dict[str, Learner] = {
+        name: learner for name, learner in candidates.items() if isinstance(learner, Learner)
+    }
+    if not has_kernels:
+        members = {name: members[name] for name in members if name.endswith(("constant", "linear"))}
+    elif task.n_classes > _CLASSES_BEYOND_BOOSTING:
         members = dict(sorted(members.items(), key=lambda pair: isinstance(pair[1], BoostedLearner)))
     elif len(y) > _ROWS_BEYOND_LINEAR and not task.layout.n_terms:
         members["linear"] = members.pop("linear")

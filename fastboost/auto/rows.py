@@ -33,7 +33,10 @@ def plan(X: Any, y: np.ndarray, order: np.ndarray, task: Task, clock: Clock) -> 
     n_rounds = int(np.clip(_PILOT_COLUMNS // (_width(X) * max(task.n_classes - 1, 1)), 1, _PILOT_ROUNDS))
     size, overhead = min(max(_FIRST_PILOT_ROWS, 2 * task.n_classes), len(order)), None
     while True:
-        seconds, budget = _time_pilot(X, y, np.sort(order[:size]), task, n_rounds, clock), max(clock.budget, 1e-9)
+        seconds, budget = (
+            _time_pilot(X, y, np.sort(order[:size]), task, n_rounds, clock),
+            max(clock.budget, 1e-9),
+        )
         # The first pilot is mostly fixed costs.
         marginal = seconds if overhead is None else np.maximum(seconds - overhead, seconds / 2)
         reading, one_round = marginal / size / [1, n_rounds] + 1e-12
@@ -50,7 +53,9 @@ def _width(X: Any) -> int:
     return 1 if sparse.issparse(X) else X.shape[1]
 
 
-def _time_pilot(X: Any, y: np.ndarray, rows: np.ndarray, task: Task, n_rounds: int, clock: Clock) -> np.ndarray:
+def _time_pilot(
+    X: Any, y: np.ndarray, rows: np.ndarray, task: Task, n_rounds: int, clock: Clock
+) -> np.ndarray:
     """The seconds to read the rows, and to boost on them."""
     started, features = clock.working, Features()
     matrix = features.fit_transform(take_rows(X, rows))

@@ -13,7 +13,7 @@ from ..combining.folds import Fold, predicted_rows
 from ..combining.scoring import scorer_of
 from ..combining.selection import select_members
 from .clock import Clock
-from .learners import BoostedLearner, Learner
+from .learners import BoostedLearner, Learner, SampledLearner
 
 # Shares of the layer's time. Only the race meets costs that are not known, so most time is left after it.
 _RACE, _SELECTION = 0.42, 0.03
@@ -103,7 +103,7 @@ class Search:
                 trial, turn = Trial(name, learner), TURN * self._budget
                 started, compiling = clock.working, clock.compiling
                 with clock.attempt():
-                    [outcome] = self._fit(trial, [fold], turn, n_asked=len(fold.test))
+                    [outcome] = self._fit(trial, [fold], turn, None)
                     trial.model = outcome.model
                     trial.record([outcome])
                     self._score(trial)
@@ -136,10 +136,10 @@ class Search:
             self._select()
 
     def _continue(self, trial: Trial, folds: list[Fold], seconds: float) -> None:
-        size = trial.sizes[0] if trial.was_cut_short else None
+        size = trial.sizes[0] if trial.was_cut_short else self._full_size(trial)
         try:
             with self._clock.attempt():
-                trial.record(self._fit(trial, folds, seconds, size=size))
+                trial.record(self._fit(trial, folds, seconds, size))
                 self._score(trial)
         except TimeoutError:
             return
@@ -177,10 +177,12 @@ class Search:
                 )
             elif isinstance(trial.learner, BoostedLearner) and trial.sizes:
                 size = math.ceil(np.mean(trial.sizes) * self._row_ratio)
+            else:
+                size = self._full_size(trial)
             if seconds < least:
                 continue
             with self._clock.attempt():
-                model = self._fit(trial, [None], seconds, size=size, stops_early=size is None)[0].model
+                model = self._fit(trial, [(None, None)], seconds, size)[0].model
                 if model.is_complete_ or model.size_ >= 0.8 * np.mean(trial.sizes or 0):
                     trial.model, trial.is_refitted = model, True
 
@@ -191,17 +193,23 @@ class Search:
     def _refit_cost(self, trial: Trial) -> float:
         return trial.cost * self._row_ratio * (_GROWTH if trial.was_cut_short else _MARGIN**2)
 
-    def _fit(
-        self, trial: Trial, folds: list[Any], seconds: float, stops_early: bool = True, **settings: Any
-    ) -> list[Outcome]:
-        """A fold of None is all rows."""
+    def _full_size(self, trial: Trial) -> int | None:
+        """A member that is known to manage all rows need not work up to them."""
+        return len(self._problem.y) if isinstance(trial.learner, SampledLearner) else None
+
+    def _fit(self, trial: Trial, folds: list[Any], seconds: float, size: int | None) -> list[Outcome]:
+        """A fold of two Nones is all rows. With those, a booster whose size is given holds none back."""
         problem, started = self._problem, self._clock.working
-        learner = clone(trial.learner).set_params(deadline=time.time() + seconds, **settings)
+        settings = {"deadline": time.time() + seconds, "size": size, "n_asked": len(problem.folds[0].test)}
+        learner, stops_early = (
+            clone(trial.learner).set_params(**settings),
+            folds[0][1] is not None or size is None,
+        )
         method = "predict" if problem.classes is None else "predict_proba"
         given = {"sample_weight": problem.weight, "lots": problem.lots if stops_early else None}
         member = Member(trial.name, learner, method, problem.classes, given)
         keeps_models = len(folds) == 1 or isinstance(learner, BoostedLearner)
-        jobs = [Job(member, *fold or (None, None), keeps_models) for fold in folds]
+        jobs = [Job(member, train, test, keeps_models) for train, test in folds]
         n_jobs = problem.n_jobs if problem.X.size >= _FEWEST_THREADED_CELLS else 1
         [outcomes] = fit_jobs([jobs], problem.X, problem.y, n_jobs, seconds if len(jobs) > 1 else math.inf)
         trial.seconds += self._clock.working - started

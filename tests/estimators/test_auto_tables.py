@@ -112,6 +112,14 @@ def test_a_wide_sparse_table_is_not_made_dense():
     assert model.score(X, columns[:, 0]) == 1
 
 
+def test_sparse_frames_and_dense_rows_are_read_like_the_sparse_matrix():
+    X = sparse.random_array((30, 5), density=0.3, format="csr", rng=0)
+    expected, features = encode(X)
+    frame = pd.DataFrame(X.toarray()).astype(pd.SparseDtype(float, 0.0))
+    for matrix in encode(frame)[0], features.transform(X.toarray()):
+        np.testing.assert_array_equal(matrix.toarray(), expected.toarray())
+
+
 @settings(max_examples=40, deadline=None, derandomize=True)
 @given(arrays(np.float64, st.tuples(st.integers(1, 30), st.integers(1, 3))))
 def test_any_numbers_become_bounded_ones(X):

@@ -33,6 +33,7 @@ from .stack import stack_layout, stack_matrix
 
 _FIRST_LAYER_END, _SECOND_LAYER_END = 0.86, 0.96  # shares of the time limit
 _FEWEST_STACKED_ROWS, _STACK_FOLDS = 300, 4
+_PASSES_IN_A_STACK = 15  # over the out-of-fold predictions, at the least
 _ROWS_AT_ONCE, _CELLS_AT_ONCE = 2**16, 2**24  # in a prediction
 
 
@@ -190,11 +191,13 @@ class AutoEnsemble(BaseEstimator):
         problem = Problem(matrix, y[rows], classes, weight, lots, folds, self.scoring, self.n_jobs)
         portfolio = first_layer(task, problem.y, not clock.cut_compiling_short)
         search = Search(problem, portfolio, clock, _FIRST_LAYER_END * clock.limit)
+        searched = clock.elapsed
         tested, predictions = search.out_of_fold(search.chosen, search.n_folds)
         self._first, self._leaderboard = Layer.of(search), leaderboard.rows_of(search, 1)
         self._out_of_fold = n_rows, rows[tested], side_by_side(predictions, "shares", task.n_classes)
         self._second: Layer | None = None
-        if len(tested) >= _FEWEST_STACKED_ROWS and clock.elapsed < (_FIRST_LAYER_END + 0.03) * clock.limit:
+        least = _PASSES_IN_A_STACK * (clock.elapsed - searched)
+        if len(tested) >= _FEWEST_STACKED_ROWS and clock.elapsed + least < _SECOND_LAYER_END * clock.limit:
             self._stack(problem, tested, predictions, task, clock)
 
     def _stack(

@@ -79,9 +79,11 @@ class StopAt:
     def __init__(self, deadline: float) -> None:
         self.deadline, self.has_stopped = deadline, False
 
-    def on_fit_task_end(self, estimator: Any, context: Any) -> bool:
-        self.has_stopped = time.time() > self.deadline
-        return self.has_stopped
+    def on_fit_task_end(self, estimator: Any, context: Any, *, X: Any = None) -> None:
+        # scikit-learn ignores a returned request to stop. Its call after the last iteration has no X.
+        if context.task_name == "lbfgs-iter" and X is not None and time.time() > self.deadline:
+            self.has_stopped = True
+            raise StopIteration
 
     def _ignore(self, estimator: Any, context: Any) -> None: ...
 

@@ -6,11 +6,13 @@ from types import SimpleNamespace
 import numba
 import numpy as np
 import pytest
-from sklearn.datasets import make_friedman1
+from sklearn.datasets import make_classification, make_friedman1
+from sklearn.linear_model import LogisticRegression
 
 import fastboost
 from fastboost import AutoEnsembleRegressor
 from fastboost.auto import clock, learners, search
+from fastboost.auto.features import Layout
 from fastboost.combining import engine
 
 
@@ -58,6 +60,17 @@ def test_slow_members_end_within_the_limit(now, monkeypatch, limit):
     assert 0.4 * limit < now.seconds < limit
     assert (model.n_samples_used_ < 4000) == (limit == 3)
     assert model.score(X, y) > 0.8
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize("deadline", [-1, 1])
+def test_a_solver_stops_at_the_deadline(now, deadline):
+    X, y = make_classification(random_state=0)
+    task = learners.Task(Layout((0,) * 20, 0, False), 2, 0)
+    learner = learners.SampledLearner(learners.Recipe(LogisticRegression()), task, deadline=deadline).fit(
+        X, y
+    )
+    assert (learner.model_.n_iter_[0] > 1) == learner.is_complete_ == (deadline > 0)
 
 
 def test_compiling_is_abandoned_near_the_limit_and_can_be_taken_up_again(now):

@@ -1,4 +1,7 @@
-"""`AutoEnsemble*` beside FLAML, AutoGluon and the boosting libraries' defaults."""
+"""`AutoEnsemble*` beside FLAML, AutoGluon and the boosting libraries' defaults.
+
+Each library is imported when it is used: AutoGluon needs older packages, and so an environment of its own.
+"""
 
 import os
 import time

@@ -18,7 +18,7 @@ from ..combining.scoring import as_targets, scorer_of
 from ..devices import CPU, backend_of, device_for
 from ..fitting import drafted, draw_seed, store_parameters
 from ..inputs.schema import Schema, record_columns
-from ..inputs.targets import per_row, read_labels, read_targets, read_weights
+from ..inputs.targets import read_labels, read_targets, read_weights
 from ..sklearn_adapter import take_rows
 from ..threads import share_of, sharing
 from ..trees.training import require_one_output
@@ -27,7 +27,7 @@ from .clock import Clock
 from .features import Features, Layout, indexable_table
 from .learners import Task, sampling_order
 from .portfolio import first_layer, second_layer
-from .rows import are_time_ordered, draw_lots, folds_by_lot, folds_of, plan
+from .rows import are_time_ordered, draw_lots, folds_by_lot, folds_of, plan, read_groups
 from .search import Problem, Search
 from .stack import stack_layout, stack_matrix
 
@@ -165,6 +165,7 @@ class AutoEnsemble(BaseEstimator):
         record_columns(self, source, X)
         n_rows, self._schema = source.shape[0], Schema(source.names, [None] * source.shape[1])
         y, weight = self._read_y(y, n_rows), read_weights(weight, n_rows, CPU, "sample_weight")
+        groups = None if groups is None else read_groups(groups, n_rows)
         _silence_members()
         classes = getattr(self, "classes_", None)
         task = Task(
@@ -180,7 +181,6 @@ class AutoEnsemble(BaseEstimator):
         self._check_scoring(y[order[: task.n_classes + 100]], classes, weight)
         n_used, task = plan(table, y, order, task, clock)
         rows = usable if n_used == len(usable) else np.sort(order[:n_used])
-        groups = None if groups is None else per_row(groups, n_rows, "groups")
         folds = folds_of(self.cv, table, y, groups, rows, task)
         self._features, self.n_samples_used_ = Features(), len(rows)
         matrix = self._features.fit_transform(table if len(rows) == n_rows else take_rows(table, rows))

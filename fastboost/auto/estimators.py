@@ -28,7 +28,7 @@ _SHARED_DOCUMENTATION = """
     random_state : int, RandomState or None, default=None
         Seeds the folds and the members.
     device : "auto", "cpu", "cuda" or like "cuda:1", default="auto"
-        Where the boosters run. The other members have no GPU kernels, and always run on the CPU.
+        Where boosters, forests and neighbours run. Preprocessing and linear models are on the CPU.
 
     Attributes
     ----------

@@ -24,8 +24,8 @@ class Task(NamedTuple):
     layout: Layout
     n_classes: int  # 0 in regression
     seed: int
-    device: str = "cpu"  # the boosters'
-    haste: float = 1.0  # multiplies their learning rates
+    device: str = "cpu"
+    haste: float = 1.0  # multiplies the boosters' learning rates
     first_rounds: int = 16  # that they can safely run before a look at the clock
 
 

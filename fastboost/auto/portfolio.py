@@ -58,7 +58,7 @@ class Maker:
 
     def neighbors(self, count: int, *steps: Step) -> Learner:
         model = self._of(KNeighborsClassifier, KNeighborsRegressor)(count, weights="distance")
-        return self.sampled(model, PickTerms(), TargetMeans(), *steps)
+        return self.sampled(model, PickTerms(), TargetMeans(), *steps).set_params(device=self._task.device)
 
     def linear(self, penalty: float, *steps: Step) -> Learner:
         return self.sampled(self._of(LogisticRegression(C=1 / penalty), Ridge(penalty, max_iter=200)), *steps)
@@ -74,7 +74,7 @@ class Maker:
 
     def _trees(self, kind: type, steps: tuple[Step, ...], settings: dict[str, Any]) -> Learner:
         model = kind(categorical_features=self._categorical(steps), **settings)
-        return ForestLearner(Recipe(model, self._for_trees(steps)), self._task)
+        return ForestLearner(Recipe(model, self._for_trees(steps)), self._task, device=self._task.device)
 
     def _of(self, classifier: Any, regressor: Any) -> Any:
         return classifier if self._task.n_classes else regressor

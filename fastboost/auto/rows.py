@@ -8,6 +8,9 @@ import numpy as np
 from scipy import sparse
 
 from ..combining.folds import Fold, split_rows
+from ..devices import to_host
+from ..inputs.columns import is_missing
+from ..inputs.targets import per_row
 from ..sklearn_adapter import take_rows
 from .clock import Clock
 from .features import Features, Layout
@@ -63,6 +66,13 @@ def _time_pilot(
     with clock.attempt():
         pilot(task._replace(layout=features.layout), n_rounds).fit(matrix, y[rows])
     return np.array([read - started, clock.working - read])
+
+
+def read_groups(groups: Any, n_rows: int) -> np.ndarray:
+    groups = to_host(per_row(groups, n_rows, "groups"))
+    if groups.ndim != 1 or (groups.dtype.kind in "fO" and any(map(is_missing, set(groups.tolist())))):
+        raise ValueError("groups must hold one label for each row, and no missing value.")
+    return groups
 
 
 def folds_of(cv: Any, X: Any, y: np.ndarray, groups: Any, rows: np.ndarray, task: Task) -> list[Fold]:

@@ -98,6 +98,11 @@ def test_groups_stay_whole(few_members, cv):
     )
 
 
+def test_a_row_without_a_group_is_refused():
+    with pytest.raises(ValueError, match=r"groups.*missing"):
+        AutoEnsembleRegressor().fit(*make_friedman1(30, random_state=0), groups=["a", "b", None] * 10)
+
+
 def test_rows_before_the_first_time_split_are_not_predicted(few_members):
     X, y = make_friedman1(480, 5, random_state=0)
     model = AutoEnsembleRegressor(time_limit=None, cv=TimeSeriesSplit(3), random_state=0).fit(X, y)

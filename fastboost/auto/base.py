@@ -108,7 +108,7 @@ class AutoEnsemble(BaseEstimator):
         if clock.cut_compiling_short:
             message = (
                 f"time_limit={self.time_limit} ran out while kernels were being compiled, so members were "
-                "left out. Compiled kernels are kept: one fit with a limit of a minute compiles the rest."
+                "left out. Compiled kernels are kept: a longer fit on such a table compiles the rest."
             )
             warnings.warn(message, UserWarning, stacklevel=2)
         return self

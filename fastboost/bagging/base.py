@@ -10,6 +10,7 @@ from sklearn.utils import get_tags
 from sklearn.utils.parallel import Parallel, delayed
 
 from ..answering import Scored
+from ..combining.pooling import mean_of
 from ..devices import CPU, Backend, returned_like, running, to_host
 from ..fitting import drafted, forget, member_seeds, store_parameters
 from ..inputs.targets import read_labels, read_targets, read_weights
@@ -151,7 +152,7 @@ class Bagging(Scored):
         def ask(member: Any, part: Any) -> np.ndarray:
             return self._member_values(member, part, parameters)
 
-        return returned_like(np.divide(sum(answers(ask, pairs, self._read(X), self.n_jobs)), len(pairs)), X)
+        return returned_like(mean_of(answers(ask, pairs, self._read(X), self.n_jobs)), X)
 
     def _read(self, X: Any) -> Any:
         return read_for_members(self, X, self._keeps_frames, reset=False)

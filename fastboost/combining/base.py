@@ -5,15 +5,17 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from sklearn.base import is_classifier
+from sklearn import get_config
+from sklearn.base import ClassifierMixin, is_classifier
 from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import Pipeline
 from sklearn.utils import Bunch
-from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping
+from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, get_routing_for_object
 from sklearn.utils.validation import check_is_fitted
 
 from ..devices import CPU
 from ..fitting import drafted, forget
-from ..inputs.targets import read_labels, read_targets, read_weights
+from ..inputs.targets import per_row, read_labels, read_targets, read_weights
 from ..sklearn_adapter import (
     check_parameters,
     checked_members,
@@ -22,10 +24,11 @@ from ..sklearn_adapter import (
     routed_to_members,
 )
 from ..threads import share_of, sharing
+from .classes import weighing_numbers
 from .engine import CrossFit, Member, cross_fit
 from .folds import Fold, predicted_rows, split_rows
-from .members import answer, blamed, is_frozen, weighing_numbers
-from .pooling import mean_of
+from .members import answer, blamed, is_frozen
+from .pooling import majority_winners, mean_of, winners
 
 
 class Training(NamedTuple):
@@ -177,6 +180,32 @@ class Combiner:
             return mean_of(answer(model, X, method, classes) for model in entry)
 
 
+class Election(ClassifierMixin):
+    """A classifier whose `voting` may be "majority"."""
+
+    classes_: Any
+    voting: str
+    reject_label: Any
+    _mean: Any
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The winning label of each row, (n_samples,)."""
+        shares = self._mean(X)
+        if self.voting == "majority":
+            return majority_winners(shares, self.classes_, self.reject_label)
+        return winners(shares, self.classes_)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The accuracy. A rejected row counts as wrong, whatever the type of `reject_label`."""
+        if self.voting != "majority":
+            return super().score(X, y, sample_weight)
+        labels = self.predict(X)
+        is_right = labels.astype(object) == per_row(y, len(labels), "y").astype(object)
+        return float(
+            np.average(is_right, weights=read_weights(sample_weight, len(labels), CPU, "sample_weight"))
+        )
+
+
 def check_takes_weights(name: str, estimator: Any, parameters: dict[str, Any]) -> None:
     if "sample_weight" in parameters:
         try:
@@ -187,8 +216,17 @@ def check_takes_weights(name: str, estimator: Any, parameters: dict[str, Any]) -
 
 
 def nested_groups(estimator: Any, groups: Any) -> dict[str, Any]:
-    """An ensemble inside another splits the rows again, and must keep the same groups whole."""
-    return {"groups": groups} if groups is not None and isinstance(estimator, Combiner) else {}
+    """An ensemble or a search inside another splits the rows again, and must keep the same groups whole."""
+    if groups is not None and isinstance(estimator, Combiner):
+        return {"groups": groups}
+    if groups is None or get_config()["enable_metadata_routing"] or is_frozen(estimator):
+        return {}
+    if isinstance(estimator, Pipeline):
+        return {
+            f"{name}__{key}": groups for name, step in estimator.steps for key in nested_groups(step, groups)
+        }
+    needs_them = get_routing_for_object(getattr(estimator, "cv", None)).consumes("split", ["groups"])
+    return {"groups": groups} if needs_them else {}
 
 
 def kept(fit: CrossFit) -> Any:

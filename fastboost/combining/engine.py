@@ -1,24 +1,29 @@
 """The out-of-fold engine: it fits each member once on each fold, and keeps what it says of the other rows."""
 
+import contextlib
 import functools
 import math
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.base import clone
 from sklearn.dummy import DummyClassifier
+from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
-from sklearn.utils import check_random_state, get_tags, indexable
+from sklearn.utils import get_tags, indexable
 
+from ..fitting import draw_seed, member_seeds
 from ..sklearn_adapter import reporting_time, take_columns, take_parameters, take_rows
+from .classes import fit_classes
 from .folds import Fold
 from .jobs import run_jobs, runs_on_our_kernels
 from .members import answer, blamed, is_frozen
 
 _MOST_CELLS_AT_ONCE = 2**26  # in the copies of X that folds hold side by side
+_FIXED_BY_DEFAULT = "lightgbm", "xgboost", "catboost"  # their random_state=None is always the same seed
 
 
 class Member(NamedTuple):
@@ -97,41 +102,53 @@ def fit_jobs(
 ) -> list[list[Outcome]]:
     """The jobs of a group are of one kind of estimator, and take about equally long."""
     are_ours = [runs_on_our_kernels(jobs[0].member.estimator, X) for jobs in groups]
+    # Drawn in advance: threads take from NumPy's global generator in any order, and processes have their own.
     seeded = [
-        [(job, _seeds(job.member.estimator) if is_ours else {}) for job in jobs]
-        for jobs, is_ours in zip(groups, are_ours, strict=True)
+        [(job, draw_seed(None) if _unseeded(job.member.estimator) else 0) for job in jobs] for jobs in groups
     ]
     if any(job.train is not None for jobs in groups for job in jobs):
         (X,) = indexable(X)
     n_cells = X.nnz if hasattr(type(X), "nnz") else math.prod(getattr(X, "shape", (len(y),)))
-    work = functools.partial(_fit, X=X, y=y, deadline=time.time() + time_limit)
-    return run_jobs(work, seeded, are_ours, n_jobs, max(_MOST_CELLS_AT_ONCE // max(n_cells, 1), 1), verbose)
+    work = functools.partial(_fit, deadline=time.time() + time_limit)
+    most_at_once = max(_MOST_CELLS_AT_ONCE // max(n_cells, 1), 1)
+    return run_jobs(work, seeded, are_ours, n_jobs, most_at_once, verbose, data=(X, y))
 
 
-def _seeds(estimator: Any) -> dict[str, int]:
-    """Drawn in advance: threads would take from NumPy's global generator in any order."""
-    parameters = estimator.get_params(deep=True).items()
-    unseeded = [name for name, value in parameters if name.endswith("random_state") and value is None]
-    return {name: check_random_state(None).randint(2**31 - 1) for name in unseeded}
+def _unseeded(estimator: Any) -> list[Any]:
+    """It and the estimators and splitters within, if they draw from NumPy's global generator."""
+    parts = [estimator, *estimator.get_params(deep=True).values()]
+    frozen = {id(part.estimator) for part in parts if isinstance(part, FrozenEstimator)}  # never cloned
+    return [
+        part
+        for part in parts
+        if getattr(part, "__dict__", {}).get("random_state", 0) is None
+        and id(part) not in frozen
+        and not type(part).__module__.startswith(_FIXED_BY_DEFAULT)
+    ]
 
 
-def _fit(seeded: tuple[Job, dict[str, int]], X: Any, y: np.ndarray, deadline: float) -> Outcome:
-    (job, seeds), started = seeded, time.time()
+@contextlib.contextmanager
+def _seeded_clone(estimator: Any, seed: int) -> Iterator[Any]:
+    model = clone(estimator)
+    parts = _unseeded(model)
+    for part, own_seed in zip(parts, member_seeds(seed, range(len(parts))).tolist(), strict=True):
+        part.random_state = own_seed
+    yield model
+    for part in parts:
+        part.random_state = None
+
+
+def _fit(seeded: tuple[Job, int], X: Any, y: np.ndarray, deadline: float) -> Outcome:
+    (job, seed), started = seeded, time.time()
     member = job.member
     if started > deadline:
         raise TimeoutError(f"Time ran out before member {member.name!r} was fitted {job.occasion}.")
-    with blamed(member.name, job.occasion):
-        model = clone(member.estimator)
-        if seeds:
-            model.set_params(**seeds)
+    with blamed(member.name, job.occasion), _seeded_clone(member.estimator, seed) as model:
         if job.train is None:
             with reporting_time(member.announcement):
-                model.fit(X, y, **member.parameters)
-            fitted = model
+                fitted = fit_classes(model, X, y, member.classes, member.parameters)
         else:
             fitted = _fit_rows(model, member, X, y, job.train)
-        if seeds:
-            model.set_params(**dict.fromkeys(seeds))
         predictions = None
         if job.test is not None:
             predictions = answer(fitted, take_rows(X, job.test), member.method, member.classes)
@@ -144,10 +161,11 @@ def _fit_rows(model: Any, member: Member, X: Any, y: np.ndarray, rows: np.ndarra
         return DummyClassifier().fit(part, y)
     parameters = take_parameters(X, dict(member.parameters), rows)
     if not (hasattr(model, "__sklearn_tags__") and get_tags(model).input_tags.pairwise):
-        model.fit(part, y, **parameters)
-        return model
+        return fit_classes(model, part, y, member.classes, parameters)
     own_columns = FunctionTransformer(take_columns, kw_args={"index": rows})  # they stand for training rows
-    return make_pipeline(own_columns, model.fit(own_columns.transform(part), y, **parameters))
+    return make_pipeline(
+        own_columns, fit_classes(model, own_columns.transform(part), y, member.classes, parameters)
+    )
 
 
 def gathered(parts: list[Any], folds: Sequence[Fold], n_rows: int) -> np.ndarray:

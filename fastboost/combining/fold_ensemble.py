@@ -3,14 +3,14 @@
 from typing import Any
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, RegressorMixin
+from sklearn.base import BaseEstimator, MetaEstimatorMixin, RegressorMixin
 from sklearn.utils import Tags, get_tags
 
 from ..fitting import store_parameters
 from ..sklearn_adapter import combining_privates
-from .base import Combiner, Training
+from .base import Combiner, Election, Training
 from .docstrings import documented
-from .pooling import majority_winners, mean_of, winners
+from .pooling import mean_of
 
 _OWN_ENTRIES = {
     "cv": ("int, splitter or iterable of splits", "A number of folds keeps `groups` whole."),
@@ -50,11 +50,8 @@ class FoldEnsemble(Combiner, MetaEstimatorMixin, BaseEstimator):
 
 @documented("classes_", **_OWN_ENTRIES)
 @combining_privates
-class FoldEnsembleClassifier(ClassifierMixin, FoldEnsemble):
+class FoldEnsembleClassifier(Election, FoldEnsemble):
     """A classifier fitted to each fold. The folds' models average their probabilities, or vote."""
-
-    voting: str
-    reject_label: Any
 
     def __init__(
         self,
@@ -67,15 +64,11 @@ class FoldEnsembleClassifier(ClassifierMixin, FoldEnsemble):
     ) -> None:
         store_parameters(self, locals())
 
-    def predict(self, X: Any) -> np.ndarray:
-        """The winning label of each row, (n_samples,)."""
-        shares = self.predict_proba(X)
-        if self.voting == "majority":
-            return majority_winners(shares, self.classes_, self.reject_label)
-        return winners(shares, self.classes_)
-
     def predict_proba(self, X: Any) -> np.ndarray:
         """The mean probabilities in soft voting, if the models have any; else the shares of the vote."""
+        return self._mean(X)
+
+    def _mean(self, X: Any) -> np.ndarray:
         return mean_of(self._answers(X, "shares" if self.voting == "soft" else "votes"))
 
 

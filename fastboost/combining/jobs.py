@@ -1,5 +1,6 @@
 """How fits share the cores. Everything goes through joblib, so any back end that it is given takes over."""
 
+import threading
 import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -8,6 +9,8 @@ import joblib
 import sklearn
 from joblib.parallel import get_active_backend
 from sklearn.utils import parallel
+
+from fastboost_kernels.cpu.team import ALARMS, heeding
 
 from ..devices import device_for, get_config, set_config
 from ..threads import Share, share_of, sharing
@@ -30,17 +33,18 @@ def runs_on_our_kernels(estimator: Any, X: Any) -> bool:
 
 
 def run_jobs(
-    work: Callable[[Any], Any],
+    work: Callable[..., Any],
     groups: Sequence[Sequence[Any]],
     are_threaded: Sequence[bool],
     n_jobs: int | None,
     most_threads_at_once: int,
     verbose: int = 0,
+    data: Sequence[Any] = (),
 ) -> list[list[Any]]:
-    """`work` of each job, grouped as the jobs are. The jobs of a group take about equally long.
+    """`work(job, *data)` of each job, grouped as the jobs are. The jobs of a group take about equally long.
 
     Threaded jobs run side by side in full waves, and those that a group has left over split the cores among
-    them: a lone job has all. Other jobs are joblib's `n_jobs` to run.
+    them: a lone job has all. Other jobs are joblib's `n_jobs` to run. A cluster is sent `data` once.
     """
     backend = get_active_backend(prefer="threads")[0]
     is_local = getattr(backend, "uses_threads", False)
@@ -64,15 +68,21 @@ def run_jobs(
             share = share_of(n_jobs, min(n_workers, len(places)))
             # scikit-learn's wrapper rebuilds the warning filters in each job, which threads share.
             library = joblib if prefer else parallel
-            tasks = (library.delayed(_within)(share, configs, work, groups[i][j]) for i, j in places)
-            with warnings.catch_warnings():  # members' own changes to the filters may overlap
-                done = library.Parallel(n_workers, prefer=prefer, verbose=verbose)(tasks)
+            alarms = (*ALARMS.get(), abandoned := threading.Event())
+            settings = share, configs, alarms if prefer else ()
+            tasks = (library.delayed(_within)(settings, work, groups[i][j], *data) for i, j in places)
+            try:
+                with warnings.catch_warnings():  # members' own changes to the filters may overlap
+                    done = library.Parallel(n_workers, prefer=prefer, verbose=verbose)(tasks)
+            finally:
+                abandoned.set()  # after an error or Ctrl-C, joblib leaves its threads running
             for (i, j), result in zip(places, done, strict=True):
                 results[i][j] = result
     return results
 
 
-def _within(share: Share, configs: tuple[Any, Any], work: Callable[[Any], Any], job: Any) -> Any:
-    set_config(**configs[0])  # another process does not know it
-    with sharing(share), sklearn.config_context(**configs[1]):
-        return work(job)
+def _within(settings: tuple[Share, Any, Any], work: Callable[..., Any], *arguments: Any) -> Any:
+    share, (ours, theirs), alarms = settings
+    set_config(**ours)  # another process does not know it
+    with sharing(share), sklearn.config_context(**theirs), heeding(alarms):
+        return work(*arguments)

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 
 from ..devices import to_host
+from .classes import class_numbers
 from .pooling import one_hot
 
 
@@ -22,26 +22,14 @@ def blamed(name: str, occasion: str) -> Iterator[None]:
         blame = f"Member {name!r} failed {occasion}"
         if len(error.args) <= 1 and all(isinstance(text, str) for text in error.args):
             error.args = (": ".join([blame, *error.args]),)
-        else:
+        if blame not in str(error):
             error.add_note(blame)
         raise
 
 
 def is_frozen(member: Any) -> bool:
-    """Whether `fit` leaves it as it is. It then speaks in labels, where other members speak in numbers."""
+    """Whether `fit` leaves it as it is."""
     return is_frozen(member[-1]) if isinstance(member, Pipeline) else isinstance(member, FrozenEstimator)
-
-
-def weighing_numbers(estimator: Any, classes: np.ndarray | None) -> Any:
-    """A member learns class numbers, so a `class_weight` keyed by label is keyed anew, in a copy."""
-    if classes is None or is_frozen(estimator):
-        return estimator
-    number_of, changes = {label: number for number, label in enumerate(classes.tolist())}, {}
-    for name, given in estimator.get_params(deep=True).items():
-        is_mapping = name.rpartition("__")[2] == "class_weight" and isinstance(given, dict)
-        if is_mapping and (given.keys() <= number_of.keys() or given.keys() >= number_of.keys()):
-            changes[name] = {number: given[label] for label, number in number_of.items() if label in given}
-    return clone(estimator).set_params(**changes) if changes else estimator
 
 
 def answer(member: Any, X: Any, method: str, classes: np.ndarray | None = None) -> np.ndarray:
@@ -53,8 +41,8 @@ def answer(member: Any, X: Any, method: str, classes: np.ndarray | None = None) 
     if classes is None:
         return _unaligned(member, X, method)
     if method == "votes" or (method == "shares" and not hasattr(member, "predict_proba")):
-        return one_hot(_numbers(member, np.ravel(to_host(member.predict(X))), classes), len(classes))
-    seen = _numbers(member, np.asarray(getattr(member, "classes_", range(len(classes)))), classes)
+        return one_hot(class_numbers(member, np.ravel(to_host(member.predict(X))), classes), len(classes))
+    seen = class_numbers(member, np.asarray(getattr(member, "classes_", range(len(classes)))), classes)
     if method != "decision_function":
         return spread(_unaligned(member, X, "predict_proba"), seen, len(classes), 0.0)
     if len(seen) == 1:  # a stand-in for a member that saw one class
@@ -78,20 +66,6 @@ def spread(scores: Any, seen: Any, n_classes: int, absent: Any) -> np.ndarray:
 
 def both_sides(decisions: np.ndarray) -> np.ndarray:
     return np.column_stack([-decisions, decisions]) if decisions.ndim == 1 else decisions
-
-
-def _numbers(member: Any, labels: np.ndarray, classes: np.ndarray) -> np.ndarray:
-    known = np.asarray(getattr(member, "classes_", labels))
-    if (
-        known.dtype.kind in "biuf"
-        and 0 <= known.min() <= known.max() < len(classes)
-        and not is_frozen(member)
-    ):
-        return labels
-    numbers = np.searchsorted(classes, labels).clip(max=len(classes) - 1)
-    if len(unknown := labels[classes[numbers] != labels]):
-        raise ValueError(f"It knows labels that y does not hold: {np.unique(unknown).tolist()}.")
-    return numbers
 
 
 def _unaligned(member: Any, X: Any, method: str) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from numbers import Integral
 from typing import Any, Protocol
 
@@ -25,7 +25,7 @@ class Bag(Protocol):
     """The members picked so far."""
 
     def losses(self, size: int) -> np.ndarray:
-        """For each member, the loss if it joined the bag, which would then hold `size`."""
+        """For each member, the loss if it joined and the bag held `size`. Only the least need be exact."""
 
     def add(self, member: int) -> None: ...
 
@@ -47,7 +47,7 @@ def select_members(
 
     Parameters
     ----------
-    predictions : sequence of arrays, one for each member
+    predictions : sequence, dict or DataFrame, with an array for each member
         Targets, (n_samples,); or probabilities, (n_samples, n_classes). Rows that are NaN for every member
         are left out.
     y : array-like of shape (n_samples,)
@@ -93,7 +93,8 @@ def select_members(
 def _read(predictions: Any, y: Any, classes: Any, weight: Any) -> tuple[list[np.ndarray], Any, Any, Any]:
     if hasattr(predictions, "columns"):  # a DataFrame has a column for each member
         predictions = np.asarray(predictions).T
-    members = [np.asarray(one) for one in predictions]
+    members = list(map(np.asarray, predictions.values() if isinstance(predictions, Mapping) else predictions))
+    members = [one[:, 0] if one.shape[1:] == (1,) and classes is None else one for one in members]
     members = [one if one.dtype.kind == "f" else one.astype(np.float64) for one in members]
     shapes, n_rows = {one.shape for one in members}, len(y)
     if len(shapes) != 1 or members[0].ndim not in (1, 2) or len(members[0]) != n_rows or not n_rows:

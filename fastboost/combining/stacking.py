@@ -28,9 +28,10 @@ from ..sklearn_adapter import (
 )
 from ..threads import share_of, sharing
 from .base import Combiner, Training, check_takes_weights, kept, nested_groups
+from .classes import fit_classes, speaks_labels, weighing_numbers
 from .docstrings import documented
 from .engine import Member
-from .members import blamed, is_frozen, weighing_numbers
+from .members import blamed, is_frozen
 from .meta_features import as_columns, before_features
 
 FITTED = "named_estimators_", "final_estimator_", "stack_method_"
@@ -143,8 +144,8 @@ class Stacking(Combiner, StackingPrivates, TransformerMixin):
             parameters, X = take_parameters(X, parameters, rows), take_rows(indexable(X)[0], rows)
             y, columns = y[rows], columns[rows]
         with blamed("final_estimator", "in fit"), sharing(share_of(self.n_jobs)):
-            final.fit(self._joined(columns.copy(), X), y, **parameters)
-        self.final_estimator_ = final
+            features = self._joined(columns.copy(), X)
+            self.final_estimator_ = fit_classes(final, features, y, training.classes, parameters)
 
     def _meta_features(self, X: Any) -> Any:
         pairs = zip(self._named_entries(), self._questions, strict=True)
@@ -180,6 +181,8 @@ class StackingClassifier(Stacking, ensemble.StackingClassifier):
     def predict(self, X: Any, **predict_params: Any) -> np.ndarray:
         """The final estimator's label of each row."""
         numbers = to_host(self._final_predictions(X, predict_params))
+        if speaks_labels(self.final_estimator_):
+            return numbers
         return self._labels.take(np.asarray(numbers, np.intp))
 
     @available_if(_final_has("predict_proba"))

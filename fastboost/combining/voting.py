@@ -10,14 +10,15 @@ from sklearn.preprocessing import LabelEncoder
 from sklearn.utils import check_array
 from sklearn.utils.metaestimators import available_if
 
+from ..devices import CPU
 from ..fitting import store_parameters
-from ..inputs.targets import per_row
+from ..inputs.targets import per_row, read_weights
 from ..sklearn_adapter import combining_privates
-from .base import Combiner, Training
+from .base import Combiner, Election, Training
 from .docstrings import documented
 from .engine import fit_members
 from .meta_features import side_by_side
-from .pooling import ballots, majority_winners, mean_of, winners
+from .pooling import ballots, mean_of
 from .scoring import as_targets, squared_error
 
 _LEAST_SHARE = 0.01  # of a constant's error, that a member counts as explaining
@@ -71,7 +72,11 @@ def _validation_weights(
 ) -> np.ndarray:
     """The squared error that a member takes off the best constant's, over the error that it leaves."""
     targets, weight = as_targets(training.y[rows], training.classes), training.weight()
-    weight = None if weight is None else weight[rows]
+    weight = (
+        None
+        if weight is None
+        else read_weights(weight[rows], len(rows), CPU, "the tested rows' sample_weight")
+    )
     constant = np.average(targets, axis=0, weights=weight)
     baseline = squared_error(ballots(constant) if method == "votes" else constant, targets, weight) or 1.0
     errors = np.array([squared_error(one, targets, weight) for one in predictions]) / baseline
@@ -90,7 +95,7 @@ def _votes_softly(classifier: Any) -> bool:
 
 @documented("named_estimators_", "weights_", "classes_")
 @combining_privates
-class VotingClassifier(Voting, ensemble.VotingClassifier):
+class VotingClassifier(Voting, Election, ensemble.VotingClassifier):
     """Classifiers that vote: a swap-in for scikit-learn's class.
 
     Only `weights="validation"` cross-validates, and sets `weights_` and `oof_predictions_`.
@@ -109,13 +114,6 @@ class VotingClassifier(Voting, ensemble.VotingClassifier):
         cv: Any = None,
     ) -> None:
         store_parameters(self, locals())
-
-    def predict(self, X: Any) -> np.ndarray:
-        """The winning label of each row, (n_samples,)."""
-        shares = self._mean(X)
-        if self.voting == "majority":
-            return majority_winners(shares, self.classes_, self.reject_label)
-        return winners(shares, self.classes_)
 
     @available_if(_votes_softly)
     def predict_proba(self, X: Any) -> np.ndarray:

@@ -1,6 +1,7 @@
 """Folds, the out-of-fold engine, how it shares the cores, and pooling."""
 
 import threading
+import time
 import warnings
 import weakref
 
@@ -14,11 +15,13 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.datasets import load_iris
 from sklearn.dummy import DummyRegressor
+from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.model_selection import KFold, RepeatedKFold, cross_val_predict
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
+from sklearn.tree import ExtraTreeRegressor
 
 import fastboost
 from fastboost import threads
@@ -26,6 +29,7 @@ from fastboost.combining.engine import Member, cross_fit
 from fastboost.combining.folds import hold_out, split_rows
 from fastboost.combining.jobs import run_jobs, runs_on_our_kernels
 from fastboost.combining.pooling import ballots, majority_winners, mean_of
+from fastboost_kernels.cpu.team import Team
 
 X, y = load_iris(return_X_y=True)
 CLASSES = np.arange(3)
@@ -117,15 +121,59 @@ def test_a_configured_back_end_gets_every_fit():
         assert_allclose(fit.predictions, cross_val_predict(member.estimator, X, y, cv=folds))
 
 
-def test_unseeded_members_follow_numpys_seed_on_any_number_of_cores():
-    def predictions(n_jobs):
+@pytest.mark.parametrize(
+    "estimator",
+    [
+        fastboost.ExtraTreesRegressor(3),
+        fastboost.ExtraTreesRegressor(3, random_state=np.random.RandomState(0)),
+        ExtraTreeRegressor(),
+        fastboost.StackingRegressor([("ridge", Ridge())], cv=KFold(2, shuffle=True)),
+    ],
+)
+def test_results_follow_numpys_seed_whatever_the_order_of_the_fits(estimator, monkeypatch):
+    def backwards(work, groups, *_, data):
+        return [[work(job, *data) for job in jobs[::-1]][::-1] for jobs in groups]
+
+    def predictions():
         np.random.seed(0)
-        member = Member("forest", fastboost.ExtraTreesRegressor(3))
-        (fit,) = cross_fit([member], X, X[:, 0] * y, split_rows(6, X, y), n_jobs=n_jobs, refit=True)
-        assert fit.model.random_state is None
+        (fit,) = cross_fit([Member("one", estimator)], X, X[:, 0] * y, split_rows(4, X, y), refit=True)
+        assert repr(fit.model).count("random_state") == repr(estimator).count("random_state")
         return fit.predictions
 
-    assert_array_equal(predictions(1), predictions(2))
+    expected = predictions()
+    monkeypatch.setattr(fastboost.combining.engine, "run_jobs", backwards)
+    assert_array_equal(predictions(), expected)
+
+
+def test_members_that_need_no_seed_get_none():
+    booster = pytest.importorskip("lightgbm").LGBMRegressor(n_estimators=3, colsample_bytree=0.5, verbose=-1)
+    members = [Member("light", booster), Member("frozen", FrozenEstimator(ExtraTreeRegressor().fit(X, y)))]
+    np.random.seed(0)
+    fit, _ = cross_fit(members, X, y, split_rows(3, X, y))
+    assert np.random.rand() == np.random.RandomState(0).rand()
+    assert_array_equal(fit.predictions, cross_val_predict(booster, X, y, cv=3))
+
+
+@pytest.mark.parametrize("n_threads", [1, 2])
+@pytest.mark.parametrize("error", [KeyboardInterrupt, ValueError])
+def test_an_error_or_ctrl_c_stops_the_folds_beside_it(eight_cores, error, n_threads):
+    started, stopped = threading.Event(), threading.Event()
+
+    def work(job):
+        if not job:
+            started.wait()
+            raise error
+        started.set()
+        try:
+            with Team(n_threads) as team:
+                team.each(time.sleep, [0.01] * 3000)
+        except KeyboardInterrupt:
+            stopped.set()
+
+    with pytest.raises(error):
+        run_jobs(work, [range(2)], [True], None, 99)
+    assert stopped.wait(30)
+    assert Team(1).each(abs, [-1]) == [1]
 
 
 def test_repeated_splits_are_averaged():
@@ -158,7 +206,9 @@ def test_precomputed_kernels_lose_the_columns_of_test_rows():
     assert fit.fold_models[0].score(kernel, y) > 0.95
 
 
-@pytest.mark.parametrize("error", [ZeroDivisionError("no good"), KeyError(3), OSError(2, "no good")])
+@pytest.mark.parametrize(
+    "error", [ZeroDivisionError("no good"), KeyError(3), OSError(2, "no good"), ImportError("gone")]
+)
 def test_a_failing_member_is_named_and_the_error_keeps_its_type(error):
     members = [Member("fine", Ridge()), Member("broken", Failing(error))]
     with pytest.raises(type(error), match="Member 'broken' failed on fold 1"):

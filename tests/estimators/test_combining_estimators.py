@@ -19,6 +19,7 @@ from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge, RidgeClassifier
 from sklearn.model_selection import (
+    GridSearchCV,
     GroupKFold,
     KFold,
     RepeatedKFold,
@@ -130,6 +131,21 @@ def test_every_layer_keeps_groups_whole():
     stack = fastboost.StackingRegressor([("inner", inner)], second, cv=2).fit(rows, groups, groups=groups)
     assert stack.estimators_[0].oof_predictions_.max() == 0
     assert_allclose(stack.final_estimator_.oof_predictions_[:, 0], (15 - groups) / 5)
+
+
+def test_groups_reach_ensembles_in_pipelines_and_searches():
+    groups = np.arange(150) % 6
+    members = [("inner", make_pipeline("passthrough", fastboost.FoldEnsembleRegressor(Memory(), cv=2)))]
+    search = GridSearchCV(DummyRegressor(), {}, cv=GroupKFold(6), scoring="neg_mean_absolute_error")
+    stack = fastboost.StackingRegressor(members, search, cv=2).fit(groups[:, None], groups, groups=groups)
+    assert stack.estimators_[0][-1].oof_predictions_.max() == 0
+    assert stack.final_estimator_.best_score_ == pytest.approx(-1.8)
+
+
+def test_validation_weights_need_a_tested_row_with_weight():
+    vote = fastboost.VotingRegressor(REGRESSORS, weights="validation", cv=TimeSeriesSplit(2))
+    with pytest.raises(ValueError, match="tested rows"):
+        vote.fit(X, TARGETS, sample_weight=np.arange(150) < 50)
 
 
 @pytest.mark.parametrize("name", ["StackingRegressor", "GreedyEnsembleRegressor"])

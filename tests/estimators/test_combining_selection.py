@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy.special import softmax
+from scipy.special import expit, softmax
 from sklearn import metrics
 
 from fastboost import select_members
@@ -74,6 +74,28 @@ def test_the_kernel_matches_numpy_on_any_number_of_threads(n_rows, is_weighted, 
     expected = -np.average(np.log([wide, (wide + wide[2]) / 2]), axis=2, weights=weight)
     assert_allclose(losses[0], expected, rtol=1e-11, atol=1e-12)
     assert_array_equal(*losses)
+
+
+@settings(max_examples=25, derandomize=True, deadline=None)
+@given(st.integers(1, 3000), st.sampled_from([0.01, 0.3, 30]), st.integers(0, 99))
+def test_weighted_bounds_never_hide_the_best_member(n_rows, spread, seed):
+    rng = np.random.default_rng(seed)
+    shares = expit(rng.normal(0, spread, (20, n_rows))).astype(np.float32).clip(2.0**-52)
+    weight, total = rng.random(n_rows), np.zeros(n_rows)
+    with Team(2) as team:
+        bag = LogLossBag(lambda member, out: np.copyto(out, shares[member]), 20, n_rows, weight, team)
+        for size in range(1, 12):
+            losses, exact = bag.losses(size), -np.average(np.log((total + shares) / size), 1, weight)
+            assert (losses <= exact + 1e-12).all()
+            assert_allclose([losses.min(), exact[losses.argmin()]], exact.min(), rtol=0, atol=1e-12)
+            bag.add(size)
+            total += shares[size]
+
+
+def test_a_dict_of_columns_is_a_list_of_targets():
+    predictions, y = noisy_members(0)
+    columns = dict(zip("abcde", predictions[..., None], strict=True))
+    assert_array_equal(select_members(columns, y), select_members(predictions, y))
 
 
 def test_a_case_by_hand():

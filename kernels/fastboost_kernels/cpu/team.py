@@ -1,11 +1,31 @@
 """The threads of one call. They run kernels without the GIL and are gone when the call ends."""
 
+import contextlib
 import threading
-from collections.abc import Callable, Sequence
-from queue import SimpleQueue
+from collections.abc import Callable, Iterator, Sequence
+from contextvars import ContextVar
+from queue import Empty, SimpleQueue
 from typing import Any, Self
 
 import numpy as np
+
+ALARMS: ContextVar[tuple[threading.Event, ...]] = ContextVar("alarms", default=())
+
+
+@contextlib.contextmanager
+def heeding(alarms: tuple[threading.Event, ...]) -> Iterator[None]:
+    """Only the main thread takes a Ctrl-C. Within the block, this one's teams take an alarm for one."""
+    token = ALARMS.set(alarms or ALARMS.get())
+    try:
+        yield
+    finally:
+        ALARMS.reset(token)
+
+
+def heed_alarms() -> None:
+    for alarm in ALARMS.get():
+        if alarm.is_set():
+            raise KeyboardInterrupt
 
 
 class Team:
@@ -27,7 +47,7 @@ class Team:
             for number in range(n_tasks):
                 self._tasks.put(lambda number=number: task(number))  # type: ignore[misc]
             for _ in range(n_tasks):
-                if error := self._outcomes.get():
+                if error := self._next_outcome():
                     raise error
         except BaseException:
             self.close()
@@ -37,7 +57,7 @@ class Team:
         """`task` of each item, in order. Ctrl-C is noticed between items, so keep them short."""
         n_threads = min(self.n_threads, len(items))
         if n_threads <= 1 or not threaded:
-            return [task(item) for item in items]
+            return [_heeded(task, item) for item in items]
         results, positions = [None] * len(items), iter(range(len(items)))
 
         def drain(_: int) -> None:
@@ -70,6 +90,14 @@ class Team:
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    def _next_outcome(self) -> BaseException | None:
+        while True:
+            heed_alarms()
+            try:
+                return self._outcomes.get(timeout=_SECONDS_UNHEEDING if ALARMS.get() else None)
+            except Empty:
+                continue
+
     def _serve(self) -> None:
         while task := self._tasks.get():
             outcome = None
@@ -81,5 +109,11 @@ class Team:
             self._outcomes.put(outcome)
 
 
+def _heeded(task: Callable[[Any], Any], item: Any) -> Any:
+    heed_alarms()
+    return task(item)
+
+
+_SECONDS_UNHEEDING = 0.05
 _SHORTEST_PIECE = 150e3  # nanoseconds: a few times the cost of waking a thread
 _LONGEST_PIECE = 30e6

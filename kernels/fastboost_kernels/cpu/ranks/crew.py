@@ -9,7 +9,7 @@ from ...records import Step, dtype_of
 from ..compiler import helper, kernel
 from ..meeting import back_off
 from ..memory import fetch_add, load_acquire, store_release
-from ..team import Team
+from ..team import Team, heed_alarms
 from .state import Crew, Seat, Task, Worker
 
 _LEFT, _DONE, _DISMISSED = 0, 16, 32
@@ -94,4 +94,5 @@ def run_crew(team: Team, workers: list[Worker], lead: Callable[[], Any], is_long
     if len(workers) > 1 or is_long:
         team.together(work, len(workers))
     else:
+        heed_alarms()
         lead()

@@ -204,7 +204,7 @@ class StackingClassifier(Stacking, ensemble.StackingClassifier):
         return LogisticRegression(max_iter=1000) if self.stack_method == "logit" else LogisticRegression()
 
     def _read_y(self, y: Any, n_rows: int, estimators: list[Any]) -> tuple[np.ndarray, np.ndarray | None]:
-        if is_multilabel(table := per_row(y, n_rows, "y", warns_of_column=False)):
+        if is_multilabel(table := per_row(to_host(y), n_rows, "y", warns_of_column=False)):
             self.classes_, self._labels = list(map(np.unique, table.T)), np.unique(table)
             return np.searchsorted(self._labels, table), None
         numbers, classes = super()._read_y(y, n_rows, [])

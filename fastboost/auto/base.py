@@ -8,9 +8,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 import numpy as np
 from sklearn.base import BaseEstimator, is_classifier
 from sklearn.exceptions import ConvergenceWarning, UndefinedMetricWarning
+from sklearn.metrics import check_scoring
 from sklearn.utils.validation import check_is_fitted
 from threadpoolctl import threadpool_limits
 
+from ..combining.folds import Fold
 from ..combining.members import answer, blamed
 from ..combining.meta_features import side_by_side
 from ..combining.pooling import mean_of
@@ -23,17 +25,18 @@ from ..sklearn_adapter import take_rows
 from ..threads import share_of, sharing
 from ..trees.training import require_one_output
 from . import leaderboard
+from .caveats import caveats
 from .clock import Clock
 from .features import Features, Layout, indexable_table
 from .learners import Task, sampling_order
 from .portfolio import first_layer, second_layer
-from .rows import are_time_ordered, draw_lots, folds_by_lot, folds_of, plan, read_groups
+from .rows import draw_lots, folds_of, plan, read_groups, stack_folds
 from .search import Problem, Search
 from .stack import stack_layout, stack_matrix
 
 _FIRST_LAYER_END, _SECOND_LAYER_END = 0.86, 0.96  # shares of the time limit
-_FEWEST_STACKED_ROWS, _STACK_FOLDS = 300, 4
-_PASSES_IN_A_STACK = 15  # over the out-of-fold predictions, at the least
+_FEWEST_STACKED_ROWS = 300
+_PASSES_IN_A_STACK, _SCORINGS_IN_A_STACK = 15, 3  # over the out-of-fold predictions, at the least
 _ROWS_AT_ONCE, _CELLS_AT_ONCE = 2**16, 2**24  # in a prediction
 
 
@@ -98,19 +101,11 @@ class AutoEnsemble(BaseEstimator):
         self._check_parameters()
         clock = Clock(self.time_limit)
         # BLAS's idle threads would spin on the kernels' cores, and its sums depend on how many there are.
-        with (
-            drafted(self) as draft,
-            threadpool_limits(1, "blas"),
-            warnings.catch_warnings(),
-            sharing(share_of(self.n_jobs)),
-        ):
-            draft._fit(X, y, sample_weight, groups, clock)
-        if clock.cut_compiling_short:
-            message = (
-                f"time_limit={self.time_limit} ran out while kernels were being compiled, so members were "
-                "left out. Compiled kernels are kept: a longer fit on such a table compiles the rest."
-            )
-            warnings.warn(message, UserWarning, stacklevel=2)
+        with drafted(self) as draft:
+            with threadpool_limits(1, "blas"), warnings.catch_warnings(), sharing(share_of(self.n_jobs)):
+                messages = draft._fit(X, y, sample_weight, groups, clock)
+            for message in messages:
+                warnings.warn(message, UserWarning, stacklevel=2)
         return self
 
     @property
@@ -157,8 +152,10 @@ class AutoEnsemble(BaseEstimator):
             )
         if not (self.scoring is None or isinstance(self.scoring, str) or callable(self.scoring)):
             raise ValueError(f"scoring must be one name, a callable or None. Got {self.scoring!r} instead.")
+        check_scoring(self, self.scoring)  # tells a metric from a scorer
 
-    def _fit(self, X: Any, y: Any, weight: Any, groups: Any, clock: Clock) -> None:
+    def _fit(self, X: Any, y: Any, weight: Any, groups: Any, clock: Clock) -> list[str]:
+        """Returns what the user should be warned of."""
         device = device_for(self.device, X)
         backend_of(device)  # refuses a GPU that cannot be used
         table, source = indexable_table(X)
@@ -178,7 +175,7 @@ class AutoEnsemble(BaseEstimator):
         if len(usable) < 2:
             raise ValueError("Cross-validation needs two rows of positive weight, but got n_samples=1.")
         order = usable[sampling_order(y[usable], task)]
-        self._check_scoring(y[order[: task.n_classes + 100]], classes, weight)
+        self._check_scoring(y, order[: task.n_classes + 100], classes, weight)
         n_used, task = plan(table, y, order, task, clock)
         rows = usable if n_used == len(usable) else np.sort(order[:n_used])
         folds = folds_of(self.cv, table, y, groups, rows, task)
@@ -196,21 +193,30 @@ class AutoEnsemble(BaseEstimator):
         self._first, self._leaderboard = Layer.of(search), leaderboard.rows_of(search, 1)
         self._out_of_fold = n_rows, rows[tested], side_by_side(predictions, "shares", task.n_classes)
         self._second: Layer | None = None
-        least = _PASSES_IN_A_STACK * (clock.elapsed - searched)
-        if len(tested) >= _FEWEST_STACKED_ROWS and clock.elapsed + least < _SECOND_LAYER_END * clock.limit:
-            self._stack(problem, tested, predictions, task, clock)
+        least = (
+            _PASSES_IN_A_STACK * (clock.elapsed - searched) + _SCORINGS_IN_A_STACK * search.scoring_seconds
+        )
+        has_time = clock.elapsed + least < _SECOND_LAYER_END * clock.limit
+        may_stack = has_time and len(tested) >= _FEWEST_STACKED_ROWS
+        if may_stack and (folds := stack_folds(self.cv, groups is not None, problem, tested)):
+            self._stack(problem, tested, folds, predictions, task, clock)
+        return list(caveats(self._features, search, problem, clock))
 
     def _stack(
-        self, first: Problem, rows: np.ndarray, predictions: list[Any], task: Task, clock: Clock
+        self,
+        first: Problem,
+        rows: np.ndarray,
+        folds: list[Fold],
+        predictions: list[Any],
+        task: Task,
+        clock: Clock,
     ) -> None:
-        lots, n_members = first.lots[rows], len(predictions)
-        if not (folds := folds_by_lot(lots, _STACK_FOLDS, are_time_ordered(first.folds))):
-            return
+        n_members = len(predictions)
         problem = first._replace(
             X=stack_matrix(predictions, self._first.weights, first.X[rows], task.layout),
             y=first.y[rows],
             weight=None if first.weight is None else first.weight[rows],
-            lots=lots,
+            lots=first.lots[rows],
             folds=folds,
         )
         task = task._replace(layout=stack_layout(n_members, task.n_classes, task.layout))
@@ -226,11 +232,12 @@ class AutoEnsemble(BaseEstimator):
         require_one_output(targets)
         return targets[0]
 
-    def _check_scoring(self, y: np.ndarray, classes: Any, weight: Any) -> None:
-        """A metric that cannot score the targets themselves is refused before any time is spent."""
-        scorer_of(self.scoring, y, classes, None if weight is None else np.ones(len(y)))(
-            as_targets(y, classes)
-        )
+    def _check_scoring(self, y: np.ndarray, rows: np.ndarray, classes: Any, weight: Any) -> None:
+        """A metric that cannot score good predictions of `rows` is refused before any time is spent."""
+        good = as_targets(y[rows], classes)
+        if classes is None:  # a deviance refuses to score a prediction of zero, even where it is right
+            good = (good + np.average(y, weights=weight)) / 2
+        scorer_of(self.scoring, y[rows], classes, None if weight is None else np.ones(len(rows)))(good)
 
     def _predict(self, X: Any) -> np.ndarray:
         check_is_fitted(self)

@@ -10,10 +10,12 @@ import numpy as np
 from ..inputs.categories import Levels
 from ..inputs.columns import Coded, as_coded, as_number, is_missing
 
-_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d.*)?")
+_DATE = re.compile(r"\d{4}[-/]\d\d[-/]\d\d([T ]\d\d:\d\d.*)?")
+_FORMATTED = re.compile(r"[$€£¥+-]* ?\d[\d .,:/-]*([%$€£¥]|[AP]M)?")
+_UNSPACED_WORD = re.compile("[\u0e00-\u0eff\u3040-\u30ff\u4e00-\u9fff]{4}")  # Thai, Lao, Japanese, Chinese
 _EPOCH, _DAY = datetime.datetime(1970, 1, 1, tzinfo=datetime.UTC), datetime.timedelta(days=1)
-_SECOND = datetime.timedelta(seconds=1)
-_NUMERAL_SHARE = 0.9  # of the distinct values; the rest are marks such as "?"
+_DURATIONS, _SECOND = (datetime.timedelta, np.timedelta64), np.timedelta64(1, "s")
+_MOST = 0.9  # of the distinct values; the rest are marks such as "?"
 _FEWEST_TEXTS = 20
 
 
@@ -30,8 +32,10 @@ class Numbers:
         self.reads_words_as_missing = reads_words_as_missing
 
     def read(self, column: Any) -> list[np.ndarray]:
-        if isinstance(column, np.ndarray) and column.dtype.kind in "biuf":
+        if _has_kind(column, "biuf"):
             return [column]
+        if _has_kind(column, "mM") and not np.isnat(column).all():
+            raise ValueError(f"it held numbers in fit, but now has dtype {column.dtype}.")
         codes, values = distinct(column)
         if self.reads_words_as_missing:
             values = [value if _is_number(value) else None for value in values]
@@ -44,11 +48,10 @@ class Durations:
     n_levels = 0
 
     def read(self, column: Any) -> list[np.ndarray]:
-        if _is_time(column):
-            return [column / np.timedelta64(1, "s")]
+        if _has_kind(column, "m"):
+            return [column / _SECOND]
         codes, values = distinct(column)
-        seconds = (np.nan if is_missing(value) else value / _SECOND for value in values)
-        return [np.array([*seconds, np.nan]).take(codes)]
+        return [np.array([*map(_seconds, values), np.nan]).take(codes)]
 
 
 class Dates:
@@ -56,11 +59,16 @@ class Dates:
 
     n_levels = 0
 
+    def __init__(self, reads_words_as_missing: bool = False) -> None:
+        self.reads_words_as_missing = reads_words_as_missing
+
     def read(self, column: Any) -> list[np.ndarray]:
-        if _is_time(column):
+        if _has_kind(column, "M"):
             days = (column - np.datetime64(0, "D")) / np.timedelta64(1, "D")
         else:
             codes, values = distinct(column)
+            if self.reads_words_as_missing:
+                values = [value if _is_date(value) else None for value in values]
             days = np.array([*map(_days, values), np.nan]).take(codes)
         whole = np.floor(days)
         dates = np.nan_to_num(whole).astype(np.int64).astype("M8[D]")
@@ -94,10 +102,20 @@ class Text:
         return [length, digits / np.maximum(length, 1), capitals / np.maximum(length, 1)]
 
 
+class Formatted:
+    """Marks amounts or dates such as "1,250" and "03/04/2024", whose meaning depends on the country."""
+
+    n_levels = 0
+
+    def read(self, column: Any) -> list[np.ndarray]:
+        return []
+
+
 def readers_of(column: Any) -> list[Reader]:
-    """None for a column that names each row, such as an ID."""
-    if isinstance(column, np.ndarray) and column.dtype.kind in "biufmM":
-        return [Dates() if column.dtype.kind == "M" else Durations() if _is_time(column) else Numbers()]
+    """None for a column that is empty or names each row, such as an ID."""
+    if _has_kind(column, "biufmM"):
+        is_empty = is_missing(column[0]) and np.isnan(column).all()
+        return [] if is_empty else [{"M": Dates, "m": Durations}.get(column.dtype.kind, Numbers)()]
     codes, values = distinct(column)
     counts: Counter[Any] = Counter()
     for value, count in zip(values, np.bincount(codes + 1, minlength=len(values) + 1)[1:], strict=True):
@@ -105,21 +123,25 @@ def readers_of(column: Any) -> list[Reader]:
             counts[value] += int(count)
     if not counts:
         return []
-    if all(map(_is_date, counts)):
-        return [Dates()]
-    if all(isinstance(value, datetime.timedelta) for value in counts):
+    filled = [value for value in counts if value != ""]
+    if (n_dates := sum(map(_is_date, filled))) and n_dates >= _MOST * len(filled):
+        return [Dates(n_dates < len(filled))]
+    if all(isinstance(value, _DURATIONS) for value in counts):
         return [Durations()]
     readers: list[Reader] = [Categories(counts)] if max(counts.values()) > 1 else []
     has_strings = any(isinstance(value, str) for value in counts)
     numbers = [as_number(value) for value in counts if _is_number(value)]
     # Numbers in a column of categories are categories. Numerals may be amounts, or codes such as postcodes.
-    if len(numbers) >= _NUMERAL_SHARE * len(counts) and (has_strings or isinstance(column, np.ndarray)):
+    if len(numbers) >= _MOST * len(counts) and (has_strings or isinstance(column, np.ndarray)):
         are_whole = all(number.is_integer() for number in numbers)
         may_be_codes = len(numbers) < len(counts) or (has_strings and are_whole)
         return [Numbers(has_strings), *readers * may_be_codes]
-    n_spaces = sum(value.count(" ") for value in counts if isinstance(value, str))
+    n_formatted = sum(bool(_FORMATTED.fullmatch(str(value))) for value in counts)
+    if n_formatted >= max(_MOST * len(counts), _FEWEST_TEXTS) and len(numbers) < _MOST * len(counts):
+        readers.append(Formatted())
+    n_gaps = sum(_count_gaps(value) for value in counts if isinstance(value, str))
     is_varied = len(counts) >= max(_FEWEST_TEXTS, min(counts.total() // 20, 1000))
-    return [*readers, Text()] if is_varied and n_spaces >= len(counts) else readers
+    return [*readers, Text()] if is_varied and n_gaps >= len(counts) else readers
 
 
 def distinct(column: Any) -> Coded:
@@ -142,15 +164,27 @@ def texts(column: Any) -> list[str]:
     return [strings[code] for code in codes.tolist()]
 
 
-def _is_time(column: Any) -> bool:
-    return isinstance(column, np.ndarray) and column.dtype.kind in "mM"
+def _has_kind(column: Any, kinds: str) -> bool:
+    return isinstance(column, np.ndarray) and column.dtype.kind in kinds
+
+
+def _count_gaps(text: str) -> int:
+    return text.count(" ") + (0 if text.isascii() else len(_UNSPACED_WORD.findall(text)))
+
+
+def _seconds(value: Any) -> float:
+    if is_missing(value):
+        return np.nan
+    if not isinstance(value, _DURATIONS):
+        raise ValueError(f"it held durations in fit, but now holds {value!r}.")
+    return float(np.timedelta64(value) / _SECOND)
 
 
 def _days(value: Any) -> float:
-    if is_missing(value):
+    if is_missing(value) or value == "":
         return np.nan
     try:
-        moment = datetime.datetime.fromisoformat(str(value))
+        moment = datetime.datetime.fromisoformat(str(value).replace("/", "-"))
     except ValueError:
         raise ValueError(f"it held dates in fit, but now holds {value!r}.") from None
     return (moment.replace(tzinfo=moment.tzinfo or datetime.UTC) - _EPOCH) / _DAY
@@ -158,7 +192,7 @@ def _days(value: Any) -> float:
 
 def _is_date(value: Any) -> bool:
     try:
-        return bool(_ISO_DATE.fullmatch(str(value))) and np.isfinite(_days(value))
+        return bool(_DATE.fullmatch(str(value))) and np.isfinite(_days(value))
     except ValueError:
         return False
 

@@ -11,7 +11,7 @@ from sklearn.feature_extraction.text import CountVectorizer
 from ..devices import CPU, to_host
 from ..inputs.frames import open_frame
 from ..inputs.source import Source, as_array, map_columns, open_source
-from .columns import Text, readers_of, texts
+from .columns import Formatted, Text, readers_of, texts
 
 _LARGEST = 1e150  # infinity becomes this, whose square is still finite
 _MOST_TERMS = 20_000  # of each kind, in each text column
@@ -50,6 +50,7 @@ def indexable_table(X: Any) -> tuple[Any, Source]:
 
 class Features:
     layout: Layout
+    formatted: tuple[Any, ...] = ()  # the columns that look like amounts or dates, but are not read as such
 
     def fit_transform(self, X: Any) -> Any:
         """`X` is from `indexable_table`."""
@@ -62,6 +63,11 @@ class Features:
         names, columns = _columns(X)
         self._readers = map_columns(readers_of, names, columns)
         read = [pair for part in map_columns(_read, names, columns, self._readers) for pair in part]
+        self.formatted = tuple(
+            names[number] if names else number
+            for number, readers in enumerate(self._readers)
+            if any(isinstance(reader, Formatted) for reader in readers)
+        )
         self._varies = [_varies(values) for values, _ in read]
         self._vocabularies: list[tuple[int, CountVectorizer]] = []
         counts = []

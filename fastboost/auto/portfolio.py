@@ -21,6 +21,7 @@ _FEWEST_ROWS_FOR_BOOSTED_STACK = 3000
 _ROWS_BEYOND_LINEAR = 50_000  # from here on, trees have the better claim to the time
 _ROWS_FOR_LARGER_LEAVES = 150_000  # else a regression forest has a leaf for each row of each tree
 _MOST_PAIRED_COLUMNS = 100
+_MOST_TERMS_FOR_TREES = 5000  # a node weighs every column, however few its entries
 _CLASSES_BEYOND_BOOSTING = 50  # a round has a tree for each
 
 
@@ -85,7 +86,10 @@ class Maker:
 
     def _for_trees(self, steps: tuple[Step, ...]) -> tuple[Step, ...]:
         """Trees read a sparse X as it is, but not one that also holds categories."""
-        return (PickTerms(), *steps) if steps or self._task.layout.n_levels else ()
+        if steps or self._task.layout.n_levels:
+            return PickTerms(), *steps
+        is_wide = self._task.layout.n_terms > _MOST_TERMS_FOR_TREES
+        return (PickTerms(_MOST_TERMS_FOR_TREES, stays_sparse=True),) if is_wide else ()
 
 
 def pilot(task: Task, n_rounds: int) -> Learner:

@@ -16,11 +16,13 @@ from .clock import Clock
 from .features import Features, Layout
 from .learners import Task
 from .portfolio import pilot
-from .search import TURN
+from .search import TURN, Problem
 
 _FIRST_PILOT_ROWS, _PILOT_ROUNDS = 256, 8
 _LONGEST_PILOT, _AFFORDABLE = 0.012, 0.2  # shares of the time
 _PILOT_COLUMNS = 20_000  # times rounds: a wide table's round is slow however few its rows
+_SPARSE_WIDTH = 200  # a wide sparse table's round costs about as much as one on this many dense columns
+_STACK_FOLDS = 4
 _FEWEST_ROUNDS, _UNHURRIED_ROUNDS, _MOST_HASTE = 50, 600, 6
 
 
@@ -53,7 +55,7 @@ def plan(X: Any, y: np.ndarray, order: np.ndarray, task: Task, clock: Clock) -> 
 
 
 def _width(X: Any) -> int:
-    return 1 if sparse.issparse(X) else X.shape[1]
+    return min(X.shape[1], _SPARSE_WIDTH) if sparse.issparse(X) else X.shape[1]
 
 
 def _time_pilot(
@@ -77,17 +79,25 @@ def read_groups(groups: Any, n_rows: int) -> np.ndarray:
 
 def folds_of(cv: Any, X: Any, y: np.ndarray, groups: Any, rows: np.ndarray, task: Task) -> list[Fold]:
     """As positions in `rows`. The fold that trains on the most rows comes first."""
-    if cv is None or isinstance(cv, Integral):
+    if _is_count(cv):
         return _shuffled_folds(
             5 if cv is None else int(cv), y[rows], None if groups is None else groups[rows], task
         )
-    place = np.full(len(y), -1)
-    place[rows] = np.arange(len(rows))
-    moved = ([place[part] for part in fold] for fold in split_rows(cv, X, y, groups, task.n_classes > 0))
-    folds = [Fold(train[train >= 0], test[test >= 0]) for train, test in moved]
-    if not (folds := [fold for fold in folds if len(fold.train) and len(fold.test)]):
+    if not (folds := _within(split_rows(cv, X, y, groups, task.n_classes > 0), rows, len(y))):
         raise ValueError("No split of cv has both training and test rows of positive weight.")
-    return sorted(folds, key=lambda fold: -len(fold.train))
+    return folds
+
+
+def _is_count(cv: Any) -> bool:
+    return cv is None or isinstance(cv, Integral)
+
+
+def _within(folds: list[Fold], rows: np.ndarray, n_rows: int) -> list[Fold]:
+    place = np.full(n_rows, -1)
+    place[rows] = np.arange(len(rows))
+    moved = ([place[part] for part in fold] for fold in folds)
+    kept = (Fold(train[train >= 0], test[test >= 0]) for train, test in moved)
+    return sorted((fold for fold in kept if all(map(len, fold))), key=lambda fold: -len(fold.train))
 
 
 def _shuffled_folds(n_folds: int, y: np.ndarray, groups: Any, task: Task) -> list[Fold]:
@@ -101,16 +111,21 @@ def _shuffled_folds(n_folds: int, y: np.ndarray, groups: Any, task: Task) -> lis
 
 def draw_lots(folds: list[Fold], groups: Any, n_rows: int, seed: int) -> np.ndarray:
     """So that early stopping watches rows as the folds test them: the latest, whole groups, or any."""
-    if are_time_ordered(folds):
+    if _are_time_ordered(folds):
         return np.arange(n_rows)
     lots = np.random.default_rng([seed, 1]).random(n_rows)
     return lots if groups is None else lots[np.unique(groups, return_inverse=True)[1]]
 
 
-def folds_by_lot(lots: np.ndarray, n_folds: int, is_time_ordered: bool) -> list[Fold]:
-    """Folds for the second layer that keep apart what the first layer's did."""
-    part = np.quantile(lots, np.arange(1, n_folds) / n_folds).searchsorted(lots)
-    masks = ((part < n if is_time_ordered else part != n, part == n) for n in reversed(range(n_folds)))
+def stack_folds(cv: Any, has_groups: bool, first: Problem, rows: np.ndarray) -> list[Fold]:
+    """Any folds of `rows` for the second layer that keep apart what the first layer's did."""
+    is_time_ordered, lots = _are_time_ordered(first.folds), first.lots[rows]
+    if not (_is_count(cv) or is_time_ordered):  # only the splits know what they keep apart
+        folds = _within(first.folds, rows, len(first.y))
+        if folds or not has_groups:
+            return folds
+    part = np.quantile(lots, np.arange(1, _STACK_FOLDS) / _STACK_FOLDS).searchsorted(lots)
+    masks = ((part < n if is_time_ordered else part != n, part == n) for n in reversed(range(_STACK_FOLDS)))
     return [
         Fold(np.flatnonzero(train), np.flatnonzero(test))
         for train, test in masks
@@ -118,5 +133,5 @@ def folds_by_lot(lots: np.ndarray, n_folds: int, is_time_ordered: bool) -> list[
     ]
 
 
-def are_time_ordered(folds: list[Fold]) -> bool:
+def _are_time_ordered(folds: list[Fold]) -> bool:
     return all(fold.train.max() < fold.test.min() for fold in folds)

@@ -10,6 +10,7 @@ from sklearn.base import clone
 
 from ..combining.engine import Job, Member, Outcome, fit_jobs, gathered
 from ..combining.folds import Fold, predicted_rows
+from ..combining.pooling import mean_of
 from ..combining.scoring import scorer_of
 from ..combining.selection import select_members
 from .clock import Clock
@@ -67,7 +68,7 @@ class Search:
     def __init__(self, problem: Problem, portfolio: dict[str, Learner], clock: Clock, end: float) -> None:
         self._problem, self._clock, self._end, self._start = problem, clock, end, clock.working
         self.trials: list[Trial] = []
-        self.n_folds = 1
+        self.n_folds, self.scoring_seconds = 1, 0.0  # of the longest scoring
         self._race(portfolio)
         self._select()
         self._cross_validate()
@@ -85,6 +86,17 @@ class Search:
         rows = predicted_rows(folds, len(self._problem.y))
         places = [Fold(fold.train, rows.searchsorted(fold.test)) for fold in folds]
         return rows, [gathered(trial.predictions[:n_folds], places, len(rows)) for trial in trials]
+
+    def improves_on_first(self, share: float) -> bool:
+        """Whether the mean of the chosen takes more than this share off the first member's loss."""
+        first, chosen = self.trials[0], self.chosen
+        if len(first.predictions) != self.n_folds or math.isinf(first.loss):
+            return chosen != [first]
+        goal = first.loss - share * abs(first.loss)
+        if any(trial.loss < goal for trial in chosen):
+            return True
+        rows, predictions = self.out_of_fold(chosen, self.n_folds)
+        return -score_of(self._problem, rows, mean_of(predictions, [t.weight for t in chosen])) < goal
 
     @property
     def _left(self) -> float:
@@ -108,11 +120,8 @@ class Search:
                     trial.record([outcome])
                     self._score(trial)
                 trial.cost = trial.seconds = clock.working - started
-                if not (trial.was_cut_short and clock.compiling - compiling > turn / 2):
-                    break
-                if (
-                    self._left < (1 - _RACE) * self._budget
-                ):  # else the compiler took its turn, so it gets another
+                lost_turn_to_compiler = trial.was_cut_short and clock.compiling - compiling > turn / 2
+                if not lost_turn_to_compiler or self._left < (1 - _RACE) * self._budget:
                     break
             if trial.predictions:
                 self.trials.append(trial)
@@ -148,6 +157,9 @@ class Search:
         problem, finished = self._problem, [t for t in self.trials if len(t.predictions) == self.n_folds]
         scored = [trial for trial in finished if math.isfinite(trial.score)]
         finished = sorted(scored or finished, key=lambda trial: trial.loss)
+        if problem.scoring is not None:  # selection's first round scores each one, and cannot be stopped
+            n_affordable = self._left / max(2 * self.scoring_seconds, 1e-9)
+            finished = finished[: int(np.clip(n_affordable, 1, len(finished)))]
         rows, predictions = self.out_of_fold(finished, self.n_folds)
         weights = np.arange(len(finished)) == 0
         with self._clock.attempt():
@@ -217,7 +229,8 @@ class Search:
 
     def _score(self, trial: Trial) -> None:
         rows, [predictions] = self.out_of_fold([trial], len(trial.predictions))
-        trial.score = score_of(self._problem, rows, predictions)
+        started, trial.score = self._clock.working, score_of(self._problem, rows, predictions)
+        self.scoring_seconds = max(self.scoring_seconds, self._clock.working - started)
 
 
 def score_of(problem: Problem, rows: np.ndarray, predictions: np.ndarray) -> float:

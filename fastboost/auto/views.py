@@ -11,8 +11,8 @@ from ..boosting.hist_regressor import HistGradientBoostingRegressor
 from .features import Layout
 
 _LEARNED_ROWS = 20_000  # statistics of columns come from at most this many
-_MOST_SIGNALS = 4
-_TERMS_PICKED, _BUMPS = 200, 400
+_BUMPS = 400
+_CLASSES_THAT_PICK_TERMS = 32
 _PRIOR_ROWS, _CROSS_FITS = 10, 5
 _QUANTILES, _MOST_DEVIATIONS = 64, 8
 _MOST_DENSE_LEVELS, _MOST_LEVELS = 100, 5_000
@@ -27,12 +27,12 @@ class Lesson(NamedTuple):
     is_classification: bool
     seed: int
 
-    def signals(self) -> np.ndarray:
+    def signals(self, most: int = 4) -> np.ndarray:
         """Centred columns that stand for y: the target, or whether a row is of one of the largest classes."""
         y = self.y[:, None]
         if self.is_classification:
             largest = np.argsort(-np.bincount(self.y), kind="stable")
-            y = y == largest[: max(min(len(largest) - 1, _MOST_SIGNALS), 1)]
+            y = y == largest[: max(min(len(largest) - 1, most), 1)]
         return (y - np.average(y, axis=0, weights=self.weight)) / (y.std() or 1.0)
 
 
@@ -43,19 +43,25 @@ class Step(Protocol):
 
 
 class PickTerms:
-    """Makes X dense: its columns, and the terms that go most closely with y."""
+    """X's columns, and the terms that go most closely with y."""
 
-    def fit_transform(self, X: Any, lesson: Lesson) -> np.ndarray:
+    def __init__(self, n_terms: int = 200, stays_sparse: bool = False) -> None:
+        self.n_terms, self.stays_sparse = n_terms, stays_sparse
+
+    def fit_transform(self, X: Any, lesson: Lesson) -> Any:
         if sparse.issparse(X):
             first = len(lesson.layout.n_levels)
             terms = _finite(X[:, first:])
             spread = np.sqrt(np.ravel(terms.power(2).sum(axis=0)))
-            strength = np.abs(terms.T @ lesson.signals()).max(axis=1) / np.where(spread, spread, 1)
-            self._columns = np.r_[:first, first + np.argsort(-strength, kind="stable")[:_TERMS_PICKED]]
+            signals = lesson.signals(_CLASSES_THAT_PICK_TERMS)
+            strength = np.abs(terms.T @ signals).max(axis=1) / np.where(spread, spread, 1)
+            self._columns = np.r_[:first, first + np.argsort(-strength, kind="stable")[: self.n_terms]]
         return self.transform(X)
 
-    def transform(self, X: Any) -> np.ndarray:
-        return X[:, self._columns].toarray() if sparse.issparse(X) else X
+    def transform(self, X: Any) -> Any:
+        if not sparse.issparse(X):
+            return X
+        return X[:, self._columns] if self.stays_sparse else X[:, self._columns].toarray()
 
 
 class TargetMeans:

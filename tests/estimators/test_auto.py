@@ -1,4 +1,5 @@
 import pickle
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -10,13 +11,15 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import fastboost
 from fastboost import AutoEnsembleClassifier, AutoEnsembleRegressor
-from fastboost.auto import base, portfolio
+from fastboost.auto import base, learners, portfolio
 from fastboost.devices import DeviceError
 
 _SHUFFLED = dict.fromkeys(
     ["check_sample_weight_equivalence_on_dense_data", "check_sample_weight_equivalence_on_sparse_data"],
     "members draw rows at random",
 )
+
+pytestmark = pytest.mark.filterwarnings("ignore:The ensemble scores hardly better")
 
 
 @pytest.fixture
@@ -98,6 +101,19 @@ def test_groups_stay_whole(few_members, cv):
     )
 
 
+@pytest.mark.parametrize(("n_splits", "n_layers"), [(3, 2), (1, 1)])
+def test_the_stack_keeps_apart_what_a_list_of_splits_does(few_members, monkeypatch, n_splits, n_layers):
+    monkeypatch.setattr(portfolio, "_FEWEST_ROWS_FOR_BOOSTED_STACK", 0)
+    monkeypatch.setattr(portfolio, "_MOST_ROUNDS", 100)
+    rng = np.random.default_rng(0)
+    groups = rng.integers(60, size=1500)
+    X, y = rng.random((60, 3))[groups], rng.standard_normal(60)[groups]
+    cv = list(GroupKFold(3).split(X, y, groups))[:n_splits]
+    board = pd.DataFrame(AutoEnsembleRegressor(time_limit=None, cv=cv, random_state=0).fit(X, y).leaderboard_)
+    best = board.groupby("layer").score.max()
+    assert len(best) == n_layers and best.max() < 0.7 * best[1]
+
+
 def test_a_row_without_a_group_is_refused():
     with pytest.raises(ValueError, match=r"groups.*missing"):
         AutoEnsembleRegressor().fit(*make_friedman1(30, random_state=0), groups=["a", "b", None] * 10)
@@ -147,6 +163,47 @@ def test_a_member_outside_the_metrics_range_is_passed_over(few_members):
     assert np.isnan(linear["score"]) and not linear["weight"]
 
 
+def test_a_deviance_scores_counts_with_zeros(few_members):
+    rng = np.random.default_rng(0)
+    X = rng.random((200, 1))
+    model = AutoEnsembleRegressor(time_limit=None, cv=2, scoring="neg_mean_poisson_deviance", random_state=0)
+    assert model.fit(X, rng.poisson(30 * X[:, 0] ** 2)).score(X, 30 * X[:, 0] ** 2) > 0.8
+
+
+@pytest.mark.parametrize(
+    ("signal", "parameters", "words"),
+    [
+        (0, {}, ["hardly better than a constant"]),
+        (9, {"time_limit": 1e-9}, ["with 0 other members tried"]),
+        (9, {"scoring": lambda *_: np.nan}, ["not defined for any member"]),
+        (9, {}, []),
+    ],
+)
+def test_a_poor_outcome_comes_with_a_warning(few_members, signal, parameters, words):
+    X, noise = np.hsplit(np.random.default_rng(0).random((280, 3)), [2])
+    model = AutoEnsembleRegressor(time_limit=None, cv=2, random_state=0).set_params(**parameters)
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        model.fit(X, signal * X[:, 0] + noise[:, 0])
+    text = " ".join(str(warning.message) for warning in caught)
+    assert all(word in text for word in words) and bool(text) == bool(words)
+
+
+@pytest.mark.parametrize(
+    ("error", "words"), [(KeyboardInterrupt, None), (MemoryError, "Member 'slanted extra trees' failed")]
+)
+def test_a_refit_that_fails_leaves_the_model_whole(few_members, monkeypatch, error, words):
+    def fail(*arguments):
+        raise error
+
+    X, y = make_classification(80, 5, random_state=0)
+    model = AutoEnsembleClassifier(time_limit=None, cv=2, random_state=0).fit(X, y)
+    before = model.predict_proba(X)
+    monkeypatch.setattr(learners.ForestLearner, "_fit", fail)
+    with pytest.raises(error, match=words):
+        model.fit(X[:, :2], np.arange(80) % 3)
+    np.testing.assert_array_equal(model.predict_proba(X), before)
+
+
 @pytest.mark.parametrize("counts", [(1, 1), (5,), (60, 1), (200, 150, 1, 2)])
 def test_rare_classes(few_members, counts):
     y = np.repeat(list("abcd")[: len(counts)], counts)
@@ -166,6 +223,7 @@ def test_rare_classes(few_members, counts):
         ({"scoring": "acuracy"}, ValueError, "acuracy"),
         ({"scoring": "accuracy"}, ValueError, "continuous"),
         ({"scoring": ["r2"]}, ValueError, "scoring"),
+        ({"scoring": mean_squared_error}, ValueError, "make_scorer"),
         ({"cv": 1}, ValueError, "n_splits"),
         ({"n_jobs": 0}, ValueError, "n_jobs"),
         ({"device": "cuda:99"}, DeviceError, "cuda"),

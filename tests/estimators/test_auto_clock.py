@@ -13,14 +13,14 @@ import fastboost
 from fastboost import AutoEnsembleRegressor
 from fastboost.auto import clock, learners, search
 from fastboost.auto.features import Layout
-from fastboost.combining import engine
+from fastboost.combining import engine, selection
 
 
 @pytest.fixture
 def now(monkeypatch):
     fake = SimpleNamespace(seconds=0.0)
-    fake.time = lambda: fake.seconds
-    for module in clock, learners, search, engine:
+    fake.time = fake.monotonic = lambda: fake.seconds
+    for module in clock, learners, search, engine, selection:
         monkeypatch.setattr(module, "time", fake)
     return fake
 
@@ -60,6 +60,17 @@ def test_slow_members_end_within_the_limit(now, monkeypatch, limit):
     assert 0.4 * limit < now.seconds < limit
     assert (model.n_samples_used_ < 4000) == (limit == 3)
     assert model.score(X, y) > 0.8
+
+
+@pytest.mark.parametrize("limit", [3, 10, 25])
+def test_a_slow_scorer_is_allowed_for(now, limit):
+    def slow(model, X, y):
+        now.seconds += len(y) / 600
+        return -np.mean((model.predict(X) - y) ** 2)
+
+    X, y = make_friedman1(600, 5, random_state=0)
+    model = AutoEnsembleRegressor(time_limit=limit, scoring=slow, cv=3, n_jobs=1, random_state=0).fit(X, y)
+    assert now.seconds <= limit and model.score(X, y) > 0.8
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")

@@ -1,4 +1,5 @@
 import datetime
+import itertools
 
 import numpy as np
 import pandas as pd
@@ -11,8 +12,9 @@ from hypothesis.extra.numpy import arrays
 from scipy import sparse
 
 from fastboost import AutoEnsembleClassifier, AutoEnsembleRegressor
+from fastboost.auto import portfolio
 from fastboost.auto.features import Features, Layout, indexable_table
-from fastboost.auto.views import AddSlants, Lesson, Normalise, OneHot, Standardise, TargetMeans
+from fastboost.auto.views import AddSlants, Lesson, Normalise, OneHot, PickTerms, Standardise, TargetMeans
 
 
 def encode(X):
@@ -65,6 +67,8 @@ def test_every_kind_of_column_is_learned_from():
         lambda X: X.assign(when=X.when.dt.tz_convert("Asia/Tokyo")),
         lambda X: X.assign(when=X.when.astype(str), amount=X.amount.astype(str)),
         lambda X: X.assign(colour=pd.Categorical(X.colour, ["red", "unused", "green", "blue"])),
+        lambda X: X.assign(when=X.when.dt.strftime("%Y/%m/%d %H:%M")),
+        lambda X: X.assign(wait=pd.Series(list(X.wait.to_numpy("m8[ns]")), dtype=object)),
         lambda X: X.astype(object),
         lambda X: X.to_numpy(),
     ],
@@ -98,9 +102,67 @@ def test_dates_by_hand():
     np.testing.assert_array_equal(encode(np.array(days, "M8[s]")[:, None])[0], expected)
 
 
+@pytest.mark.parametrize(("n_days", "mark"), [(3, ""), (30, ""), (30, "unknown"), (30, "0000-00-00")])
+def test_a_mark_among_dates_is_missing(n_days, mark):
+    days = pd.date_range("2024-01-01", periods=n_days)
+    written, typed = pd.DataFrame({"day": [*days.astype(str), mark]}), pd.DataFrame({"day": [*days, None]})
+    np.testing.assert_array_equal(encode(written)[0], encode(typed)[0])
+
+
+KINDS = {"numbers": [1, 2], "dates": np.array([1, 2], "M8[ns]"), "durations": np.array([1, 2], "m8[ns]")}
+
+
+@pytest.mark.parametrize(("before", "after"), list(itertools.permutations(KINDS, 2)))
+def test_a_column_cannot_change_its_kind(before, after):
+    features = encode(pd.DataFrame({"c": KINDS[before]}))[1]
+    with pytest.raises(ValueError, match=f"Column 'c' of X: it held {before} in fit"):
+        features.transform(pd.DataFrame({"c": KINDS[after]}))
+
+
+def test_a_column_that_was_empty_may_hold_anything():
+    features = encode(pd.DataFrame({"remark": np.nan, "size": [1, 2]}))[1]
+    assert features.transform(pd.DataFrame({"remark": ["late"], "size": 3})).tolist() == [[3]]
+
+
+def test_columns_in_a_countrys_format_are_named_in_a_warning():
+    numbers, days = np.arange(30), pd.date_range("2024-01-01", periods=30)
+    X = pd.DataFrame(
+        {
+            "size": numbers,
+            "id": [f"row{number}" for number in numbers],
+            "price": [f"${number * 137:,}" for number in numbers],
+            "day": days.strftime("%m/%d/%Y"),
+            "branch": pd.Categorical(numbers),
+        }
+    )
+    with pytest.warns(UserWarning, match=r"Columns \['price', 'day'\] of X look like amounts"):
+        AutoEnsembleRegressor(time_limit=None, cv=2).fit(X, numbers)
+
+
+def test_text_without_spaces_is_text():
+    letters = np.random.default_rng(0).choice(list("的一是不了人我在有他"), (40, 12))
+    assert encode(pd.DataFrame({"note": list(map("".join, letters))}))[1].layout.n_terms > 10
+
+
+def test_every_class_has_a_say_in_the_terms_picked():
+    y = np.arange(400) % 10
+    X = sparse.csr_array(np.c_[np.random.default_rng(0).random((400, 100)) < 0.1, np.eye(10)[y]])
+    picked = PickTerms(9).fit_transform(X, Lesson(Layout((), 110, False), y, None, True, 0))
+    assert len(np.unique(picked, axis=0)) == 10
+
+
+def test_trees_get_the_best_of_many_sparse_columns(monkeypatch):
+    monkeypatch.setattr(portfolio, "_MOST_TERMS_FOR_TREES", 5)
+    X = sparse.random_array((60, 50), density=0.5, format="csr", rng=0)
+    y = X.toarray()[:, 40] > 0
+    model = AutoEnsembleClassifier(time_limit=None, cv=2, random_state=0).fit(X, y)
+    assert model.named_estimators_["boosting"].model_.n_features_in_ == 5 and model.score(X, y) == 1
+
+
 def test_a_table_with_nothing_in_it_predicts_the_shares():
     X, y = pd.DataFrame({"id": [f"row{number}" for number in range(60)]}), [0, 0, 1] * 20
-    model = AutoEnsembleClassifier(time_limit=None, random_state=0).fit(X, y)
+    with pytest.warns(UserWarning, match="hardly better than a constant"):
+        model = AutoEnsembleClassifier(time_limit=None, random_state=0).fit(X, y)
     assert model.predict_proba(X[:1])[0] == pytest.approx([2 / 3, 1 / 3], abs=0.05)
 
 

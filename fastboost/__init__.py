@@ -1,5 +1,8 @@
 """Ensemble learning on compiled kernels, as a swap-in for scikit-learn."""
 
+import importlib
+import typing
+
 from . import diagnostics
 from .adaboost.easy_ensemble import EasyEnsembleClassifier
 from .adaboost.estimators import AdaBoostClassifier, AdaBoostRegressor
@@ -74,3 +77,18 @@ __all__ = [
     "select_members",
     "set_config",
 ]
+
+# These need PyTorch, so they load on first use and are not in __all__.
+_NEURAL = (
+    "AugmentedPredictor",
+    "DropoutEnsemble",
+    "FeatureFusionClassifier",
+    "SnapshotEnsembleClassifier",
+    "SnapshotEnsembleRegressor",
+)
+
+
+def __getattr__(name: str) -> typing.Any:
+    if name in _NEURAL:
+        return getattr(importlib.import_module(".neural", __name__), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -5,7 +5,7 @@ import functools
 import warnings
 from collections.abc import Iterator
 from numbers import Integral
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy.optimize import differential_evolution
@@ -21,11 +21,11 @@ from threadpoolctl import ThreadpoolController
 
 from ..devices import CPU
 from ..fitting import drafted, draw_seed, member_seeds, store_parameters
-from ..inputs.targets import read_labels, read_targets
+from ..inputs.targets import read_labels, read_targets, read_weights
 from ..sklearn_adapter import count_rows, seed_everything
 from ..threads import share_of, sharing
 from .engine import Job, Member, fit_jobs
-from .members import answer, blamed
+from .members import answer, blamed, weighing_numbers
 from .pooling import mean_of, winners
 from .scoring import as_targets
 
@@ -110,6 +110,7 @@ class _GASEN(MetaEstimatorMixin, BaseEstimator):
     n_jobs: int | None
     random_state: Any
     _method: str
+    __metadata_request__fit: ClassVar = {"sample_weight": None}
 
     def __init__(
         self,
@@ -122,7 +123,7 @@ class _GASEN(MetaEstimatorMixin, BaseEstimator):
     ) -> None:
         store_parameters(self, locals())
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Any, y: Any, **fit_params: Any) -> Self:
         """Fit the members and select among them. If this fails, the estimator is left as it was.
 
         Parameters
@@ -131,6 +132,9 @@ class _GASEN(MetaEstimatorMixin, BaseEstimator):
             Anything that the members take. The default network takes dense, finite numbers.
         y : array-like of shape (n_samples,)
             Labels or targets.
+        **fit_params : dict
+            Each bag is resampled by `sample_weight`, which also weighs the rows' errors. Any other
+            parameter goes to each member's `fit`.
 
         Returns
         -------
@@ -145,7 +149,7 @@ class _GASEN(MetaEstimatorMixin, BaseEstimator):
             drafted(self) as draft,
             _small_networks() if self.estimator is None else contextlib.nullcontext(),
         ):
-            draft._fit(X, y)
+            draft._fit(X, y, **fit_params)
         return self
 
     def __sklearn_tags__(self) -> Any:
@@ -170,7 +174,7 @@ class _GASEN(MetaEstimatorMixin, BaseEstimator):
             validate_data(self, X, reset=reset, skip_check_array=True)
         return X
 
-    def _fit(self, X: Any, y: Any) -> None:
+    def _fit(self, X: Any, y: Any, sample_weight: Any = None, **parameters: Any) -> None:
         X = self._read(X, reset=True)
         n_rows, classes = count_rows(X), None
         if isinstance(self, ClassifierMixin):
@@ -180,23 +184,29 @@ class _GASEN(MetaEstimatorMixin, BaseEstimator):
             y, *others = read_targets(y, n_rows, CPU, "y")
             if others:
                 raise ValueError(f"y should be a 1d array, but it has {1 + len(others)} columns.")
-        seed = draw_seed(self.random_state)
+        weight = read_weights(1.0 if sample_weight is None else sample_weight, n_rows, CPU, "sample_weight")
+        present, weight = np.flatnonzero(weight).astype(np.int32), weight / weight.max()
+        are_unequal = np.ptp(weight[present]) > 0
+        seed, template = draw_seed(self.random_state), weighing_numbers(self._template(), classes)
         rng = np.random.default_rng(seed)
-        judges, jobs, masks = np.sort(rng.permutation(n_rows)[:_MOST_JUDGING_ROWS]), [], []
+        judges, jobs, masks = np.sort(rng.permutation(present)[:_MOST_JUDGING_ROWS]), [], []
         for number, member_seed in enumerate(member_seeds(seed, range(self.n_estimators)).tolist()):
-            member = Member(f"bag {number}", clone(self._template()), self._method, classes)
+            member = Member(f"bag {number}", clone(template), self._method, classes, parameters)
             seed_everything(member.estimator, member_seed)
-            rows = np.sort(rng.integers(n_rows, size=n_rows, dtype=np.int32))
+            rows = np.sort(rng.choice(present, len(present)))
             masks.append(np.bincount(rows, minlength=n_rows)[judges] == 0)
+            if are_unequal:  # within the bag, or a heavy row would be in every one and never judge
+                rows = np.sort(rng.choice(rows, len(rows), p=weight[rows] / weight[rows].sum()))
             jobs.append(Job(member, rows, judges[masks[-1]] if masks[-1].any() else None))
         (outcomes,) = fit_jobs([jobs], X, y, self.n_jobs)
         targets = as_targets(y[judges], classes).reshape(len(judges), -1)
-        self.weights_ = self._weigh([one.predictions for one in outcomes], targets, np.array(masks), rng)
+        predictions = [one.predictions for one in outcomes]
+        self.weights_ = self._weigh(predictions, targets, weight[judges], np.array(masks), rng)
         self.support_ = (self.weights_ > 1 / len(jobs)) | (self.weights_ == self.weights_.max())
         self.estimators_ = [outcomes[number].model for number in np.flatnonzero(self.support_)]
 
     def _weigh(
-        self, predictions: list[Any], targets: np.ndarray, is_absent: np.ndarray, rng: np.random.Generator
+        self, predictions: list[Any], targets: np.ndarray, weight: np.ndarray, is_absent: np.ndarray, rng: Any
     ) -> np.ndarray:
         is_judged = is_absent.any(axis=0)
         if not is_judged.any():
@@ -208,6 +218,7 @@ class _GASEN(MetaEstimatorMixin, BaseEstimator):
             if not np.isfinite(predicted).all():
                 raise ValueError(f"Member 'bag {number}' predicts NaN or infinity.")
             residuals[:, number, rows] = (predicted.reshape(len(predicted), -1) - targets[rows]).T
+        residuals *= np.sqrt(weight[is_judged])
         return evolve_weights(residuals, is_absent.astype(np.float64), self.n_generations, rng)
 
     def _mean(self, X: Any) -> np.ndarray:
@@ -218,8 +229,9 @@ class _GASEN(MetaEstimatorMixin, BaseEstimator):
             with blamed(f"bag {number}", "in predict"):
                 return answer(member, X, self._method, getattr(self, "classes_", None))
 
+        numbers = [number for number, is_kept in enumerate(self.support_) if is_kept]
         with sharing(share_of(self.n_jobs)):
-            return mean_of(map(ask, np.flatnonzero(self.support_).tolist(), self.estimators_))
+            return mean_of(map(ask, numbers, self.estimators_))
 
 
 class GASENClassifier(ClassifierMixin, _GASEN):

@@ -32,8 +32,8 @@ def member_correlation(members: Any, X: Any, y: Any) -> MemberCorrelation:
     Parameters
     ----------
     members : fitted ensemble, or sequence of fitted estimators or of their predictions
-        An ensemble stands for its `estimators_`. Predictions are shaped as y is, or are probabilities with
-        a column for each of y's sorted labels.
+        An ensemble stands for its `estimators_`. Predictions are values shaped as y is, or probabilities or
+        one-hot votes with a column for each of y's sorted labels.
     X : array, sparse matrix, DataFrame or None
         None if `members` are predictions.
     y : array-like of shape (n_samples,) or (n_samples, n_targets)
@@ -43,7 +43,13 @@ def member_correlation(members: Any, X: Any, y: Any) -> MemberCorrelation:
     MemberCorrelation
     """
     if X is None:
-        errors = _errors_of_predictions(np.array(members.T if is_frame(members) else members, np.float64), y)
+        try:
+            predictions = np.array(np.asarray(members).T if is_frame(members) else members, np.float64)
+        except (TypeError, ValueError) as error:
+            raise ValueError(
+                f"Without X, members must be arrays of values or probabilities: {error}"
+            ) from None
+        errors = _errors_of_predictions(predictions, y)
     elif hasattr(members, "fit"):
         errors = _errors_within(members, X, y)
     else:
@@ -77,7 +83,8 @@ def _errors_of_predictions(predictions: np.ndarray, y: Any) -> np.ndarray:
 
 def _errors_within(ensemble: Any, X: Any, y: Any) -> np.ndarray:
     check_is_fitted(ensemble)
-    if hasattr(ensemble, "staged_predict") or not hasattr(ensemble, "estimators_"):
+    divides_y = type(ensemble).__module__ in ("sklearn.multiclass", "sklearn.multioutput")
+    if divides_y or hasattr(ensemble, "staged_predict") or not hasattr(ensemble, "estimators_"):
         raise ValueError(f"{type(ensemble).__name__} does not average estimators_. Pass a list of models.")
     validate_data(ensemble, X, reset=False, skip_check_array=True)
     members = [

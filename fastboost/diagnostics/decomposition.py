@@ -8,12 +8,13 @@ from sklearn.base import clone, is_classifier
 from sklearn.utils import check_scalar, indexable
 
 from ..combining.engine import Job, Member, fit_jobs
-from ..combining.members import answer
+from ..combining.members import answer, blamed, weighing_numbers
 from ..combining.pooling import mean_of, one_hot
 from ..devices import CPU
 from ..fitting import member_seeds
 from ..inputs.targets import read_labels, read_targets
 from ..sklearn_adapter import seed_everything
+from ..threads import share_of, sharing
 
 _FITS_AT_ONCE = 16  # bounds the models in memory
 
@@ -75,17 +76,25 @@ def bias_variance(
         if y.shape[1] != truth.shape[1]:
             raise ValueError(f"y has {y.shape[1]} columns, but y_test has {truth.shape[1]}.")
         y = y[:, 0] if y.shape[1] == 1 else y
-    n_drawn = _count_rows(train_size, len(y))
+    n_drawn, estimator = _count_rows(train_size, len(y)), weighing_numbers(estimator, classes)
 
     def job(number: int, seed: int) -> Job:
         member = Member(f"round {number}", clone(estimator), classes=classes)
         seed_everything(member.estimator, seed)
         return Job(member, np.sort(np.random.default_rng(seed).choice(len(y), n_drawn, train_size is None)))
 
+    def ask(number: int, model: Any) -> np.ndarray:
+        with blamed(f"round {number}", "in predict"), sharing(share_of(n_jobs)):
+            if classes is not None:
+                return answer(model, X_test, "votes", classes).argmax(axis=1)
+            if not np.isfinite(values := answer(model, X_test, "predict")).all():
+                raise ValueError("It predicts NaN or infinity.")
+            return values
+
     rounds, predictions = list(enumerate(member_seeds(random_state, range(n_rounds)).tolist())), []
     for start in range(0, n_rounds, _FITS_AT_ONCE):
         (outcomes,) = fit_jobs([[job(*one) for one in rounds[start : start + _FITS_AT_ONCE]]], X, y, n_jobs)
-        predictions += [answer(outcome.model, X_test, "predict") for outcome in outcomes]
+        predictions += [ask(number, outcome.model) for number, outcome in enumerate(outcomes, start)]
     if classes is None:
         return _of_squared_error(np.reshape(predictions, (n_rounds, *truth.shape)), truth)
     return _of_zero_one(np.array(predictions, np.intp), truth, len(classes))

@@ -54,7 +54,7 @@ def bootstrap(
     check_scalar(
         confidence_level, "confidence_level", Real, min_val=0, max_val=1, include_boundaries="neither"
     )
-    tables = indexable(*(np.asarray(one) if isinstance(one, list | tuple) else one for one in data))
+    tables = indexable(*(one if hasattr(one, "shape") else np.asarray(one) for one in data))
 
     def of_rows(rows: np.ndarray) -> np.ndarray:
         value = np.asarray(statistic(*(take_rows(table, rows) for table in tables)), np.float64)

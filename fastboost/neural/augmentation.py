@@ -2,7 +2,8 @@
 
 import contextlib
 import copy
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -14,14 +15,16 @@ from sklearn.utils.validation import check_is_fitted
 from torch import Tensor, nn
 
 from ..combining.members import answer, is_frozen
-from ..fitting import drafted, forget, member_seeds, store_parameters
-from .passes import OUTPUTS, Passes, TrainedPasses, host, stacked
-from .running import Batches, Feed, as_tensor, check_counts, check_option, predicting, read_rows, seeded
+from ..fitting import drafted, draw_seed, forget
+from ..threads import share_of, sharing
+from .passes import OUTPUTS, Passes, Run, TrainedPasses, name_columns, stacked
+from .running import Feed, as_tensor, check_counts, check_option, host, in_mode, reseed, seeded
 from .views import Transform, flips, is_view
 
 _CPU = torch.device("cpu")
 
 
+@dataclass(eq=False, repr=False)
 class AugmentedPredictor(TrainedPasses):
     """The mean or vote of a model over transformed inputs. A model that is trained needs no `fit`.
 
@@ -42,6 +45,8 @@ class AugmentedPredictor(TrainedPasses):
     image_shape : tuple or None, default=None
         For flat rows: transforms see them in this shape, and the model sees them flat again.
     batch_size : int, default=256
+    n_jobs : int or None, default=None
+        PyTorch's threads while predicting, or the cores of a fastboost estimator. None leaves each its own.
     random_state : int, RandomState or None, default=0
         Seeds PyTorch for each transform. Every batch gets the same draws.
 
@@ -54,35 +59,25 @@ class AugmentedPredictor(TrainedPasses):
     """
 
     model: Any
-    transforms: Any
-    original: bool
-    voting: str
-    image_shape: Sequence[int] | None
-    random_state: Any
-
-    def __init__(
-        self,
-        model: Any,
-        transforms: Transform | Sequence[Transform] | None = None,
-        *,
-        original: bool = True,
-        voting: str = "soft",
-        output: str = "logits",
-        image_shape: Sequence[int] | None = None,
-        batch_size: int = 256,
-        random_state: Any = 0,
-    ) -> None:
-        store_parameters(self, locals())
+    transforms: Transform | Sequence[Transform] | None = None
+    _: KW_ONLY
+    original: bool = True
+    voting: str = "soft"
+    output: str = "logits"
+    image_shape: Sequence[int] | None = None
+    batch_size: int = 256
+    n_jobs: int | None = None
+    random_state: Any = 0
 
     def fit(self, X: Any, y: Any = None, **fit_params: Any) -> Self:
         """Fit a clone of an estimator to X as it is. For a module, only learn y's sorted labels."""
-        with drafted(self) as draft:
+        with drafted(self) as draft, sharing(share_of(self.n_jobs)):
             forget(draft, "model_", "classes_")
             if not isinstance(self.model, nn.Module):
-                rows = X if self.image_shape is None else host(read_rows(draft, X, reset=True))
+                rows = X if self.image_shape is None else host(draft._read(X, reset=True))
                 draft.model_ = clone(self.model).fit(rows, host(y), **fit_params)
             if isinstance(self.model, nn.Module) or is_frozen(self.model):
-                draft._learn_labels(X, y)
+                draft._learn_labels(X, y, self._name_columns)
             else:
                 names = "classes_", "n_features_in_", "feature_names_in_"
                 vars(draft).update(
@@ -107,15 +102,14 @@ class AugmentedPredictor(TrainedPasses):
     def _name_columns(self, labels: np.ndarray, width: int) -> np.ndarray:
         own = getattr(self.model, "classes_", None)
         is_known = isinstance(own, np.ndarray) and set(labels.tolist()) <= set(own.tolist())
-        return np.asarray(own) if is_known else super()._name_columns(labels, width)
+        return np.asarray(own) if is_known else name_columns(labels, width)
 
-    def _batches(self, X: Any, reset: bool = False) -> Batches:
-        if isinstance(self.model, nn.Module) or self.image_shape is not None:
-            return super()._batches(X, reset)
-        return Batches(indexable(X)[0], self.batch_size)
+    def _read(self, X: Any, reset: bool = False) -> Any:
+        takes_numbers = isinstance(self.model, nn.Module) or self.image_shape is not None
+        return super()._read(X, reset) if takes_numbers else indexable(X)[0]
 
     @contextlib.contextmanager
-    def _passing(self) -> Iterator[Callable[[Any], list[np.ndarray]]]:
+    def _passing(self) -> Iterator[Run]:
         check_counts(self, "batch_size")
         check_option(self, "voting", "soft", "hard")
         check_option(self, "output", *OUTPUTS)
@@ -123,32 +117,38 @@ class AugmentedPredictor(TrainedPasses):
         transforms = [transforms] if callable(transforms) else list(transforms)
         if not all(map(callable, transforms)) or not (transforms or self.original):
             raise ValueError(f"transforms must be one or more functions, not {self.transforms!r}.")
-        seeds = member_seeds(self.random_state, range(len(transforms))).tolist()
+        seed = draw_seed(self.random_state)
 
         def views(batch: Any) -> Iterator[Any]:
-            for transform, seed in zip(transforms, seeds, strict=True):
-                yield from self._transformed(batch, transform, seed)
+            for number, transform in enumerate(transforms):
+                yield from self._transformed(batch, transform, hash((seed, number)))
             if self.original:  # last, since the model may write to it
                 yield batch
 
         if isinstance(self.model, nn.Module):
             feed = Feed(self.model)
-            with predicting(self.model):
+            with seeded(seed, feed.device, self.n_jobs), in_mode(False, self.model.modules()):
                 yield lambda rows: stacked(map(self.model, views(feed(rows))), self.output)
         else:
-            yield lambda rows: [np.stack(head) for head in zip(*map(self._ask, views(rows)), strict=True)]
+            with sharing(share_of(self.n_jobs)):
+                yield lambda rows: [np.stack(head) for head in zip(*map(self._ask, views(rows)), strict=True)]
 
     def _transformed(self, batch: Any, transform: Transform, seed: int) -> Iterator[Any]:
         is_tensor = isinstance(batch, Tensor)
         if is_tensor:
             given = batch if is_view(transform) else batch.clone()
         else:
-            given = as_tensor(batch) if _needs_tensors(transform) else _copy(batch)
+            given = as_tensor(batch) if _needs_tensors(transform) else copy.deepcopy(batch)
         if self.image_shape is not None:
             given = given.reshape(batch.shape[0], *self.image_shape)
-        with seeded(seed, batch.device if is_tensor else _CPU):
+        if isinstance(self.model, nn.Module):
+            reseed(seed, batch.device)
             result = transform(given)
-        for view in result if isinstance(result, tuple) else (result,):
+        else:  # the estimator runs outside the turn: it may have networks on threads of its own
+            with seeded(seed, batch.device if is_tensor else _CPU):
+                result = transform(given)
+        is_several = isinstance(result, tuple | list if isinstance(given, Tensor) else tuple)
+        for view in result if is_several else (result,):
             view = view if self.image_shape is None else view.reshape(len(view), -1)
             if is_tensor:
                 yield view if isinstance(view, Tensor) else as_tensor(view).to(batch.device, batch.dtype)
@@ -166,10 +166,6 @@ class AugmentedPredictor(TrainedPasses):
             check_is_fitted(model)
             said = answer(FrozenEstimator(model), rows, "votes", model.classes_)
         return said if isinstance(said, tuple | list) else (said,)
-
-
-def _copy(batch: Any) -> Any:
-    return batch.clone() if isinstance(batch, Tensor) else copy.deepcopy(batch)
 
 
 def _needs_tensors(transform: Any) -> bool:

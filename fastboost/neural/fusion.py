@@ -1,9 +1,9 @@
 """A shallow classifier on the pooled activations of trained networks."""
 
 import contextlib
-import copy
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -14,28 +14,34 @@ from sklearn.utils.validation import check_is_fitted
 from torch import Tensor, nn
 
 from ..boosting.hist_classifier import HistGradientBoostingClassifier
-from ..fitting import drafted, draw_seed, store_parameters
+from ..fitting import drafted, draw_seed
 from ..sklearn_adapter import seed_everything
-from .passes import host
+from ..threads import share_of, sharing
 from .running import (
-    Batches,
     Feed,
-    as_numpy,
     check_counts,
     check_module,
     check_option,
+    copied,
     heads_of,
-    predicting,
+    host,
+    in_batches,
     read_rows,
+    seeded,
 )
 
 _BATCHES_IN_A_BLOCK = 16  # the classifier is quickest on many rows, but all their features may not fit
+_SEQUENCE_LAYERS = nn.RNNBase, nn.MultiheadAttention  # they also return states or weights
+_FEATURES_LAST = *_SEQUENCE_LAYERS, nn.Linear, nn.Embedding, nn.TransformerEncoder, nn.TransformerEncoderLayer
 
 
 def _classifier_has(method: str) -> Callable[[Any], bool]:
-    return lambda fusion: hasattr(getattr(fusion, "estimator_", fusion._template()), method)
+    return lambda fusion: hasattr(
+        fusion.estimator_ if hasattr(fusion, "estimator_") else fusion._template(), method
+    )
 
 
+@dataclass(eq=False, repr=False)
 class FeatureFusionClassifier(ClassifierMixin, BaseEstimator):
     """Fits a classifier to named layers' activations, pooled and side by side. No network is trained.
 
@@ -49,8 +55,11 @@ class FeatureFusionClassifier(ClassifierMixin, BaseEstimator):
     estimator : classifier or None, default=None
         None is `HistGradientBoostingClassifier`.
     pooling : "mean", "max", "flatten" or callable, default="mean"
-        Of the axes after (rows, channels). A callable gets a layer's output, and its result is flattened.
+        Of the axes after (rows, channels); of the steps, for PyTorch's linear, embedding, recurrent,
+        attention and encoder layers. A callable gets a layer's output, and its result is flattened.
     batch_size : int, default=256
+    n_jobs : int or None, default=None
+        The cores of a fastboost classifier, and PyTorch's threads while predicting. None leaves each its own.
     random_state : int, RandomState or None, default=None
         If given, seeds the classifier.
 
@@ -62,28 +71,14 @@ class FeatureFusionClassifier(ClassifierMixin, BaseEstimator):
     classes_ : ndarray
     """
 
-    modules: Any
-    layers: Any
-    estimator: Any
-    pooling: Any
-    batch_size: int
-    random_state: Any
-    modules_: list[nn.Module]
-    estimator_: Any
-    _names: list[list[str]]
-    _pooling: Any
-
-    def __init__(
-        self,
-        modules: nn.Module | Sequence[nn.Module],
-        layers: str | Sequence[Any],
-        estimator: Any = None,
-        *,
-        pooling: str | Callable[[Any], Any] = "mean",
-        batch_size: int = 256,
-        random_state: Any = None,
-    ) -> None:
-        store_parameters(self, locals())
+    modules: nn.Module | Sequence[nn.Module]
+    layers: str | Sequence[Any]
+    estimator: Any = None
+    _: KW_ONLY
+    pooling: str | Callable[[Any], Any] = "mean"
+    batch_size: int = 256
+    n_jobs: int | None = None
+    random_state: Any = None
 
     def fit(self, X: Any, y: Any, **fit_params: Any) -> Self:
         """Fit the classifier, which also gets `fit_params`. If this fails, nothing changes."""
@@ -92,19 +87,19 @@ class FeatureFusionClassifier(ClassifierMixin, BaseEstimator):
             check_option(self, "pooling", "mean", "max", "flatten")
         given = self.modules if isinstance(self.modules, list | tuple | nn.ModuleList) else [self.modules]
         modules = list(map(check_module, given))
-        with drafted(self) as draft:
-            draft._names, draft._pooling = _layer_names(modules, self.layers), self.pooling
-            draft.modules_, draft.estimator_ = copy.deepcopy(modules), clone(self._template())
-            if self.random_state is not None:
-                seed_everything(draft.estimator_, draw_seed(self.random_state) % 2**32)
-            draft.estimator_.fit(draft._fused(read_rows(draft, X, reset=True)), host(y), **fit_params)
-            draft.classes_ = draft.estimator_.classes_
+        names, classifier = _layer_names(modules, self.layers), clone(self._template())
+        if self.random_state is not None:
+            seed_everything(classifier, draw_seed(self.random_state) % 2**32)
+        with drafted(self) as draft, sharing(share_of(self.n_jobs)):
+            draft.modules_ = [copied(module).eval() for module in modules]
+            draft._taps = [_Tap(*pair, self.pooling) for pair in zip(draft.modules_, names, strict=True)]
+            classifier.fit(draft._fused(read_rows(draft, X, reset=True), None), host(y), **fit_params)
+            draft.estimator_, draft.classes_ = classifier, classifier.classes_
         return self
 
     def features(self, X: Any) -> np.ndarray:
         """What the classifier sees, (n_samples, n_features): by network, then by name in `layers`."""
-        check_is_fitted(self)
-        return self._fused(read_rows(self, X, reset=False))
+        return self._fused(self._read(X), self.n_jobs)
 
     def predict(self, X: Any) -> np.ndarray:
         """The classifier's labels, (n_samples,)."""
@@ -128,24 +123,24 @@ class FeatureFusionClassifier(ClassifierMixin, BaseEstimator):
     def _template(self) -> Any:
         return HistGradientBoostingClassifier() if self.estimator is None else self.estimator
 
-    def _ask(self, method: str, X: Any) -> np.ndarray:
-        check_is_fitted(self)
-        ask = getattr(self.estimator_, method)
-        blocks = Batches(read_rows(self, X, reset=False), _BATCHES_IN_A_BLOCK * self.batch_size)
-        return blocks.map(lambda rows: [ask(self._fused(rows))])[0]
+    def _read(self, X: Any) -> Any:
+        if "estimator_" not in vars(self):
+            check_is_fitted(self)
+        return read_rows(self, X)
 
-    def _fused(self, rows: Any) -> np.ndarray:
-        batches = Batches(rows, self.batch_size)
-        pairs = zip(self.modules_, self._names, strict=True)
-        parts = [_activations(*pair, self._pooling, batches) for pair in pairs]
+    def _ask(self: Any, method: str, X: Any) -> np.ndarray:
+        X, ask, size = self._read(X), getattr(self.estimator_, method), _BATCHES_IN_A_BLOCK * self.batch_size
+        with sharing(share_of(self.n_jobs)):
+            return in_batches(lambda rows: [ask(self._fused(rows, self.n_jobs))], X, size)[0]
+
+    def _fused(self: Any, rows: Any, n_jobs: int | None) -> np.ndarray:
+        parts = [tap.activations(rows, self.batch_size, n_jobs) for tap in self._taps]
         return np.hstack(parts) if len(parts) > 1 else parts[0]
 
 
 def _layer_names(modules: list[nn.Module], layers: Any) -> list[list[str]]:
-    layers = [layers] if isinstance(layers, str) else list(layers)
-    if all(isinstance(name, str) for name in layers):
-        layers = [layers] * len(modules)
-    chosen = [[names] if isinstance(names, str) else list(names) for names in layers]
+    layers = _listed(layers)
+    chosen = [layers] * len(modules) if all(map(np.isscalar, layers)) else list(map(_listed, layers))
     if not modules or len(chosen) != len(modules) or not all(chosen):
         raise ValueError(f"layers must name one or more layers of each of the {len(modules)} networks.")
     for number, (module, names) in enumerate(zip(modules, chosen, strict=True)):
@@ -155,34 +150,53 @@ def _layer_names(modules: list[nn.Module], layers: Any) -> list[list[str]]:
     return chosen
 
 
-def _activations(module: nn.Module, names: list[str], pooling: Any, batches: Batches) -> np.ndarray:
-    feed, found = Feed(module), [list[Tensor]() for _ in names]
-
-    def record(into: list[Tensor], layer: nn.Module, inputs: Any, output: Any) -> None:
-        into += (
-            _pooled(head, pooling) for head in heads_of(pooling(output) if callable(pooling) else output)
-        )
-
-    def run(rows: Any) -> list[np.ndarray]:
-        module(batch := feed(rows))
-        for name, parts in zip(names, found, strict=True):
-            if {len(part) for part in parts} != {len(batch)}:
-                raise ValueError(
-                    f"Layer {name!r} must run, and give an output with the rows on its first axis."
-                )
-        columns = [parts.pop(0) for parts in found for _ in range(len(parts))]
-        return [as_numpy(torch.cat(columns, dim=1) if len(columns) > 1 else columns[0])]
-
-    with predicting(module), contextlib.ExitStack() as hooks:
-        for name, parts in zip(names, found, strict=True):
-            hooks.enter_context(
-                module.get_submodule(name).register_forward_hook(functools.partial(record, parts))
-            )
-        return batches.map(run)[0]
+def _listed(names: Any) -> list[Any]:
+    return list(names) if np.iterable(names) and not isinstance(names, str) else [names]
 
 
-def _pooled(output: Tensor, pooling: Any) -> Tensor:
-    """Never a view: a later layer may work in place."""
-    if output.ndim > 2 and pooling in ("mean", "max"):
-        return (torch.mean if pooling == "mean" else torch.amax)(output, tuple(range(2, output.ndim)))
-    return output.reshape(len(output), -1).clone()
+class _Enough(Exception):
+    """Ends a forward pass, of which the rest is not needed."""
+
+
+class _Tap:
+    """The pooled outputs of some layers of a network."""
+
+    def __init__(self, module: nn.Module, names: list[str], pooling: Any) -> None:
+        self.module, self.names, self.pooling = module, names, pooling
+        self.n_parts = 0  # the first pass runs to its end, and counts the outputs
+
+    def activations(self, X: Any, batch_size: int, n_jobs: int | None) -> np.ndarray:
+        feed, found = Feed(self.module), [list[Tensor]() for _ in self.names]
+
+        def run(rows: Any) -> list[np.ndarray]:
+            with contextlib.suppress(_Enough):
+                self.module(batch := feed(rows))
+            for name, parts in zip(self.names, found, strict=True):
+                if {part.shape[0] for part in parts} != {batch.shape[0]}:
+                    raise ValueError(f"Layer {name!r} must run, and put the rows on its first axis.")
+            columns = [parts.pop(0) for parts in found for _ in range(len(parts))]
+            self.n_parts = len(columns)
+            return [host(torch.cat(columns, dim=1) if len(columns) > 1 else columns[0])]
+
+        def record(into: list[Tensor], layer: nn.Module, inputs: Any, output: Any) -> None:
+            into += self._pooled(layer, output)
+            if sum(map(len, found)) == self.n_parts:
+                raise _Enough
+
+        with seeded(0, feed.device, n_jobs), contextlib.ExitStack() as hooks:
+            for name, parts in zip(self.names, found, strict=True):
+                layer = self.module.get_submodule(name)
+                hooks.enter_context(layer.register_forward_hook(functools.partial(record, parts)))
+            return in_batches(run, X, batch_size)[0]
+
+    def _pooled(self, layer: nn.Module, output: Any) -> Iterator[Tensor]:
+        if callable(self.pooling):
+            output = self.pooling(output)
+        elif isinstance(layer, _SEQUENCE_LAYERS):
+            output = output[0] if layer.batch_first else output[0].transpose(0, 1)
+        for head in heads_of(output):
+            if head.ndim > 2 and self.pooling in ("mean", "max"):
+                axes = range(1, head.ndim - 1) if isinstance(layer, _FEATURES_LAST) else range(2, head.ndim)
+                yield (torch.mean if self.pooling == "mean" else torch.amax)(head, tuple(axes))
+            else:
+                yield head.reshape(head.shape[0], -1).clone()  # a later layer may work in place

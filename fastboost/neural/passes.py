@@ -6,18 +6,19 @@ from typing import Any
 
 import numpy as np
 import torch
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_classifier
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils import ClassifierTags, RegressorTags
 from sklearn.utils.metaestimators import available_if
-from torch import Tensor
 
 from ..combining.pooling import ballots, mean_of, winners
 from ..devices import CPU
 from ..fitting import forget
 from ..inputs.targets import read_labels
-from .running import Batches, as_numpy, heads_of, read_rows
+from ..sklearn_adapter import count_rows
+from .running import heads_of, host, in_batches, read_rows, widened
 
 OUTPUTS = "logits", "probabilities", "values"
+Run = Callable[[Any], list[np.ndarray]]  # from a batch to its `stacked` passes
 
 
 def stacked(outputs: Iterable[Any], kind: str) -> list[np.ndarray]:
@@ -26,15 +27,15 @@ def stacked(outputs: Iterable[Any], kind: str) -> list[np.ndarray]:
     for passes in zip(*map(heads_of, outputs), strict=True):
         if len(shapes := {one.shape for one in passes}) > 1:
             raise ValueError(f"The passes' outputs differ in shape: {sorted(map(tuple, shapes))}.")
-        stack = torch.stack(passes)
-        stack = stack[..., 0] if stack.shape[2:] == (1,) else stack
-        stacks.append(as_numpy(stack if kind == "values" else _probabilities(stack, kind)))
+        stack = widened(torch.stack(passes))
+        if stack.ndim == 1 or stack.shape[2:] == (1,):  # one number a row; `squeeze` drops a lone row's axis
+            stack = stack.view(len(stack), -1)
+        stacks.append((stack if kind == "values" else _probabilities(stack, kind)).numpy(force=True))
     return stacks
 
 
-def _probabilities(stack: Tensor, kind: str) -> Tensor:
+def _probabilities(stack: torch.Tensor, kind: str) -> torch.Tensor:
     """A lone number speaks for the second of two classes."""
-    stack = stack.to(torch.promote_types(stack.dtype, torch.float32))
     if stack.ndim > 3:
         raise ValueError(f"A classifier's head must be (n_rows, n_classes), not {tuple(stack.shape[1:])}.")
     if kind == "probabilities":
@@ -45,12 +46,6 @@ def _probabilities(stack: Tensor, kind: str) -> Tensor:
     if stack.ndim == 2:
         return torch.stack([-stack, stack], -1).sigmoid()
     return stack.mT.softmax(1).mT  # along the last axis, a few classes would not fill a vector
-
-
-def finite(stack: np.ndarray) -> np.ndarray:
-    if not np.isfinite(stack).all():
-        raise ValueError("The model's output contains NaN or infinity.")
-    return stack
 
 
 def for_each_head(columns: list[Any], n_heads: int) -> list[Any]:
@@ -65,16 +60,11 @@ def unwrapped(heads: Iterable[Any]) -> Any:
     return (first, *others) if others else first
 
 
-def host(y: Any) -> Any:
-    return as_numpy(y) if isinstance(y, Tensor) else y
-
-
 def label_columns(y: Any, n_rows: int) -> list[tuple[np.ndarray, np.ndarray]]:
     """The classes and class numbers of y, or of each of its columns."""
     y = host(y)
-    if len(getattr(y, "shape", ())) == 2 and y.shape[1] > 1:
-        return [read_labels(column, n_rows, CPU, "y") for column in np.asarray(y).T]
-    return [read_labels(y, n_rows, CPU, "y")]
+    has_columns = len(getattr(y, "shape", ())) == 2 and y.shape[1] > 1
+    return [read_labels(column, n_rows, CPU, "y") for column in (np.asarray(y).T if has_columns else [y])]
 
 
 def name_columns(labels: np.ndarray, width: int) -> np.ndarray:
@@ -87,12 +77,15 @@ def name_columns(labels: np.ndarray, width: int) -> np.ndarray:
 
 
 class Passes(BaseEstimator):
-    """Subclasses supply `_passing`, a context in which a function gives a batch's `stacked` passes."""
+    """Subclasses supply `_passing`, a context in which batches are run."""
 
     classes_: Any
     batch_size: int
 
-    @available_if(is_classifier)
+    def _has_classes(self) -> bool:
+        return isinstance(self, ClassifierMixin)
+
+    @available_if(lambda self: self._has_classes())
     def predict_proba(self, X: Any) -> Any:
         """The mean probabilities or the shares of the vote, (n_samples, n_classes); a tuple for heads."""
         return unwrapped(self._summarised(X, self._pool))
@@ -100,7 +93,7 @@ class Passes(BaseEstimator):
     def predict(self, X: Any) -> Any:
         """The likeliest labels or the mean values; a tuple for several heads."""
         heads = self._summarised(X, self._pool)
-        if not is_classifier(self):
+        if not self._has_classes():
             return unwrapped(heads)
         if (classes := self._known_classes()) is None:
             return unwrapped(head.argmax(axis=1) for head in heads)
@@ -108,29 +101,36 @@ class Passes(BaseEstimator):
             map(winners, heads, classes if isinstance(classes, list) else [classes] * len(heads))
         )
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Accuracy for a classifier and R^2 for a regressor, of a module with one head."""
-        kind: Any = ClassifierMixin if is_classifier(self) else RegressorMixin
-        return kind.score(self, X, host(y), sample_weight)
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
 
-    def _passing(self) -> AbstractContextManager[Callable[[Any], list[np.ndarray]]]:
+    def _passing(self) -> AbstractContextManager[Run]:
         raise NotImplementedError
 
     def _known_classes(self) -> Any:
         return getattr(self, "classes_", None)
 
-    def _batches(self, X: Any, reset: bool = False) -> Batches:
-        return Batches(read_rows(self, X, reset), self.batch_size)
+    def _read(self, X: Any, reset: bool = False) -> Any:
+        return read_rows(self, X, reset)
+
+    def _rows_at_once(self) -> int:
+        return self.batch_size
 
     def _pool(self, stack: np.ndarray) -> np.ndarray:
-        if not is_classifier(self):
+        if not np.isfinite(stack).all():
+            raise ValueError("The model's output contains NaN or infinity.")
+        if not self._has_classes():
             return mean_of(stack)
         mean = mean_of(ballots(stack) if getattr(self, "voting", None) == "hard" else stack)
         return mean / mean.sum(axis=1, keepdims=True)  # float32 misses 1 by more than metrics allow
 
     def _summarised(self, X: Any, summarise: Callable[[np.ndarray], np.ndarray]) -> list[np.ndarray]:
-        with self._passing() as passes:
-            return self._batches(X).map(lambda rows: [summarise(finite(stack)) for stack in passes(rows)])
+        with self._passing() as run:
+            return in_batches(
+                lambda rows: list(map(summarise, run(rows))), self._read(X), self._rows_at_once()
+            )
 
 
 class TrainedPasses(Passes):
@@ -138,9 +138,14 @@ class TrainedPasses(Passes):
 
     output: str
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Accuracy for a classifier and R^2 for a regressor, of a module with one head."""
+        kind: Any = ClassifierMixin if self._has_classes() else RegressorMixin
+        return kind.score(self, X, host(y), sample_weight)
+
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.requires_fit, tags.input_tags.sparse = False, True
+        tags.requires_fit = False
         if self._has_classes():
             tags.estimator_type, tags.classifier_tags = "classifier", ClassifierTags()
         else:
@@ -150,15 +155,12 @@ class TrainedPasses(Passes):
     def _has_classes(self) -> bool:
         return self.output != "values"
 
-    def _learn_labels(self, X: Any, y: Any) -> None:
+    def _learn_labels(self, X: Any, y: Any, name: Any = name_columns) -> None:
         forget(self, "classes_")
-        with self._passing() as passes:
-            batches = self._batches(X, reset=True)
-            widths = [stack.shape[-1] for stack in passes(next(iter(batches)))]
+        with self._passing() as run:
+            X = self._read(X, reset=True)
+            widths = [stack.shape[-1] for stack in run(getattr(X, "iloc", X)[:2])]
         if y is not None and self._has_classes():
-            columns = for_each_head([labels for labels, _ in label_columns(y, batches.n_rows)], len(widths))
-            classes = list(map(self._name_columns, columns, widths))
+            columns = for_each_head([labels for labels, _ in label_columns(y, count_rows(X))], len(widths))
+            classes = list(map(name, columns, widths))
             self.classes_ = classes if len(classes) > 1 else classes[0]
-
-    def _name_columns(self, labels: np.ndarray, width: int) -> np.ndarray:
-        return name_columns(labels, width)

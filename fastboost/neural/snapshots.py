@@ -1,9 +1,10 @@
 """Snapshot ensembles (Huang et al., 2017): several networks for the price of one training run."""
 
 import contextlib
-import copy
 import math
+import operator
 from collections.abc import Callable, Iterator
+from dataclasses import KW_ONLY, dataclass
 from numbers import Real
 from typing import Any, Self
 
@@ -11,26 +12,17 @@ import numpy as np
 import torch
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.preprocessing import StandardScaler
-from sklearn.utils import check_scalar
+from sklearn.utils import check_scalar, gen_batches
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor, nn
 from torch.nn import functional
 
 from ..devices import CPU
-from ..fitting import drafted, member_seeds, store_parameters
+from ..fitting import drafted, member_seeds
 from ..inputs.targets import read_targets
-from .passes import Passes, for_each_head, host, label_columns, name_columns, stacked
-from .running import (
-    Batches,
-    Feed,
-    check_counts,
-    check_module,
-    check_option,
-    heads_of,
-    predicting,
-    read_rows,
-    seeded,
-)
+from ..threads import count_threads
+from .passes import Passes, Run, for_each_head, label_columns, name_columns, stacked
+from .running import Feed, check_counts, check_module, check_option, copied, copies, heads_of, host, seeded
 from .training import SCHEDULES, plan_run, tabular_network, train
 
 _ROWS_SCALED_AT_ONCE = 4096
@@ -57,6 +49,8 @@ _SECTIONS = """
         Called as `optimizer(parameters, lr=learning_rate)`. None is Adam.
     batch_size, predict_batch_size : int, default=64 and 256
         The most rows in a training step, and in a pass when predicting.
+    n_jobs : int or None, default=None
+        PyTorch's threads while predicting. None leaves its own setting, which training always follows.
     random_state : int, RandomState or None, default=None
 
     Attributes
@@ -69,36 +63,21 @@ _SECTIONS = """
     """
 
 
+@dataclass(eq=False, repr=False)
 class _SnapshotEnsemble(Passes):
-    module: Any
-    n_snapshots: int
-    n_epochs: int
-    schedule: str
-    learning_rate: float
-    loss: Any
-    augment: Any
-    optimizer: Any
-    predict_batch_size: int
-    random_state: Any
-    _output: str
-    _loss_of_floats: Any
-
-    def __init__(
-        self,
-        module: nn.Module | Callable[[], nn.Module] | None = None,
-        *,
-        n_snapshots: int = 5,
-        n_epochs: int = 50,
-        schedule: str = "cyclic",
-        learning_rate: float = 0.01,
-        loss: Callable[[Tensor, Tensor], Tensor] | None = None,
-        augment: Callable[[Tensor], Tensor] | None = None,
-        optimizer: Callable[..., torch.optim.Optimizer] | None = None,
-        batch_size: int = 64,
-        predict_batch_size: int = 256,
-        random_state: Any = None,
-    ) -> None:
-        store_parameters(self, locals())
+    module: nn.Module | Callable[[], nn.Module] | None = None
+    _: KW_ONLY
+    n_snapshots: int = 5
+    n_epochs: int = 50
+    schedule: str = "cyclic"
+    learning_rate: float = 0.01
+    loss: Callable[[Tensor, Tensor], Tensor] | None = None
+    augment: Callable[[Tensor], Tensor] | None = None
+    optimizer: Callable[..., torch.optim.Optimizer] | None = None
+    batch_size: int = 64
+    predict_batch_size: int = 256
+    n_jobs: int | None = None
+    random_state: Any = None
 
     def fit(self, X: Any, y: Any) -> Self:
         """Train, and keep the snapshots. If this fails or is interrupted, the estimator is left as it was.
@@ -121,21 +100,21 @@ class _SnapshotEnsemble(Passes):
             raise ValueError(
                 f"n_snapshots={self.n_snapshots} needs as many epochs, not n_epochs={self.n_epochs}."
             )
-        with drafted(self) as draft:
-            draft._fit(read_rows(draft, X, reset=True), y)
+        count_threads(self.n_jobs)
+        with drafted(self) as draft, torch.inference_mode(False):
+            draft._fit(draft._read(X, reset=True), y)
         return self
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        return tags
 
     def _fit(self, X: Any, y: Any) -> None:
         n_rows, (building, training) = X.shape[0], member_seeds(self.random_state, range(2)).tolist()
         columns, n_outputs = self._read_targets(y, n_rows)
         with seeded(building, torch.get_default_device()):
             module = self._new_module(X, n_outputs)
-        feed, n_batches = Feed(module), -(-n_rows // self.batch_size)
+        dtype = Feed(module).dtype  # in 16 bits, small steps are lost and Adam divides by zero
+        feed, n_batches = (
+            Feed(module.float() if dtype.itemsize < 4 else module),
+            -(-n_rows // self.batch_size),
+        )
         plan = plan_run(self.schedule, self.learning_rate, self.n_epochs, self.n_snapshots, n_batches)
 
         def forward(rows: Any) -> tuple[Tensor, ...]:
@@ -143,54 +122,56 @@ class _SnapshotEnsemble(Passes):
             return heads_of(module(batch if self.augment is None else self.augment(batch)))
 
         def loss_of(rows: np.ndarray) -> Any:
-            return sum(
-                self._loss(head, target[rows]) for head, target in zip(forward(rows), targets, strict=True)
-            )
+            heads = forward(rows)  # auxiliary ones may appear in training
+            return sum(map(self._loss, heads, for_each_head([one[rows] for one in targets], len(heads))))
 
         with seeded(training, feed.device):
-            with predicting(module):
-                targets = self._targets_of(forward(slice(2)), columns)
+            module.eval()
+            targets = self._targets_of(forward(slice(2)), columns)
             optimizer = (self.optimizer or torch.optim.Adam)(module.parameters(), lr=self.learning_rate)
-            self.snapshots_, self.loss_curve_ = train(module, optimizer, loss_of, n_rows, plan)
+            snapshots, self.loss_curve_ = train(module, optimizer, loss_of, n_rows, plan)
+        self.snapshots_ = [one.to(dtype) if dtype != feed.dtype else one for one in snapshots]
         self.learning_rates_ = plan.rates
 
     def _new_module(self, X: Any, n_outputs: int) -> nn.Module:
         self._input_scaler = StandardScaler() if self.module is None else None
         if self._input_scaler:
-            for rows in Batches(X, _ROWS_SCALED_AT_ONCE):
-                self._input_scaler.partial_fit(_table(rows))
+            for rows in gen_batches(X.shape[0], _ROWS_SCALED_AT_ONCE):
+                self._input_scaler.partial_fit(_table(X[rows]))
             return tabular_network(math.prod(X.shape[1:]), n_outputs)
         if callable(self.module) and not isinstance(self.module, nn.Module):
             return check_module(self.module())
-        return copy.deepcopy(check_module(self.module))
+        return copied(check_module(self.module))
 
     def _loss(self, head: Tensor, target: np.ndarray) -> Tensor:
         is_numbers = target.dtype.kind == "i"
-        default: Any = functional.cross_entropy if is_numbers else self._loss_of_floats
-        return (self.loss or default)(
-            head, torch.from_numpy(target).to(head.device, None if is_numbers else head.dtype)
+        of_floats = (
+            functional.binary_cross_entropy_with_logits if self._has_classes() else functional.mse_loss
         )
+        loss: Any = self.loss or (functional.cross_entropy if is_numbers else of_floats)
+        return loss(head, torch.from_numpy(target).to(head.device, None if is_numbers else head.dtype))
 
     def _scaled(self, rows: Any) -> Any:
         if (scaler := self._input_scaler) is None:
             return rows
         return ((_table(rows) - scaler.mean_) / scaler.scale_).reshape(rows.shape)
 
-    def _batches(self, X: Any, reset: bool = False) -> Batches:
-        return Batches(read_rows(self, X, reset), self.predict_batch_size)
+    def _rows_at_once(self) -> int:
+        return self.predict_batch_size
 
     @contextlib.contextmanager
-    def _passing(self) -> Iterator[Callable[[Any], list[np.ndarray]]]:
-        check_is_fitted(self)
+    def _passing(self) -> Iterator[Run]:
+        if "snapshots_" not in vars(self):
+            check_is_fitted(self)
         check_counts(self, "predict_batch_size")
-        feed = Feed(self.snapshots_[0])
+        feed, kind = Feed(self.snapshots_[0]), "logits" if self._has_classes() else "values"
 
-        def passes(rows: Any) -> list[np.ndarray]:
-            batch = feed(self._scaled(rows))
-            return stacked((snapshot(batch.clone()) for snapshot in self.snapshots_), self._output)
+        def run(rows: Any) -> list[np.ndarray]:
+            batches = copies(feed(self._scaled(rows)), len(self.snapshots_))
+            return stacked(map(operator.call, self.snapshots_, batches), kind)
 
-        with torch.no_grad():
-            yield passes
+        with seeded(0, feed.device, self.n_jobs):  # a module may draw random numbers in any mode
+            yield run
 
     def _read_targets(self, y: Any, n_rows: int) -> tuple[Any, int]:
         """y's columns, and the width of the default network's output."""
@@ -211,7 +192,6 @@ class SnapshotEnsembleClassifier(ClassifierMixin, _SnapshotEnsemble):
     __doc__ = "The mean probabilities of one run's snapshots. The module returns logits." + _SECTIONS.format(
         loss="cross-entropy. A target holds class\n        numbers; for a lone logit, floats in its shape"
     )
-    _output, _loss_of_floats = "logits", staticmethod(functional.binary_cross_entropy_with_logits)
 
     def _read_targets(self, y: Any, n_rows: int) -> tuple[Any, int]:
         columns = label_columns(y, n_rows)
@@ -233,7 +213,6 @@ class SnapshotEnsembleRegressor(RegressorMixin, _SnapshotEnsemble):
     __doc__ = "The mean predictions of one run's snapshots." + _SECTIONS.format(
         loss="squared error. A target has its head's\n        shape"
     )
-    _output, _loss_of_floats = "values", staticmethod(functional.mse_loss)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -1,6 +1,6 @@
 """One training run that keeps copies of its network along the way."""
 
-import copy
+import functools
 import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from torch import Tensor, nn
+
+from .running import copied
 
 SCHEDULES = "cyclic", "cosine", "constant"
 
@@ -29,7 +31,7 @@ def plan_run(schedule: str, rate: float, n_epochs: int, n_snapshots: int, n_batc
 
 def train(
     module: nn.Module,
-    optimizer: torch.optim.Optimizer,
+    optimizer: Any,
     loss_of: Callable[[np.ndarray], Tensor],
     n_rows: int,
     plan: Plan,
@@ -37,7 +39,14 @@ def train(
     """The snapshots, and each epoch's mean loss. `loss_of` takes a batch's row numbers."""
     snapshots, curve = [], []
     multiples = [group["lr"] / plan.rates[0, 0] for group in optimizer.param_groups]
-    module.train().zero_grad()
+    module.train()
+
+    def evaluate(rows: np.ndarray) -> Any:
+        module.zero_grad()
+        with torch.enable_grad():
+            (loss := loss_of(rows)).backward()
+        return loss.detach()
+
     for epoch, rates in enumerate(plan.rates, 1):
         total: Any = 0.0
         # Even batches: batch normalisation would refuse a last one of a single row.
@@ -45,27 +54,17 @@ def train(
         for rows, rate in zip(batches, rates, strict=True):
             for group, multiple in zip(optimizer.param_groups, multiples, strict=True):
                 group["lr"] = float(multiple * rate)
-            with torch.enable_grad():
-                (loss := loss_of(rows)).backward()
-            optimizer.step()
-            module.zero_grad()
-            total += loss.detach().float() * len(rows)
+            total += optimizer.step(functools.partial(evaluate, rows)) * len(rows)
         curve.append(float(total) / n_rows)
         if not math.isfinite(curve[-1]):
             raise ValueError(
                 f"The loss was {curve[-1]} in epoch {epoch}. Lower learning_rate, or scale the data."
             )
         if epoch in plan.kept:
-            snapshots.append(copy.deepcopy(module).eval())
+            snapshots.append(copied(module).eval())
     return snapshots, curve
 
 
 def tabular_network(n_inputs: int, n_outputs: int) -> nn.Module:
-    return nn.Sequential(
-        nn.Flatten(),
-        nn.Linear(n_inputs, 128),
-        nn.ReLU(),
-        nn.Linear(128, 128),
-        nn.ReLU(),
-        nn.Linear(128, n_outputs),
-    )
+    hidden = nn.Linear(n_inputs, 128), nn.ReLU(), nn.Linear(128, 128), nn.ReLU()
+    return nn.Sequential(nn.Flatten(), *hidden, nn.Linear(128, n_outputs))

@@ -7,6 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from .running import widened
+
 Transform = Callable[[Tensor], Any]
 Size = int | tuple[int, int]
 
@@ -55,9 +57,9 @@ def _flip(images: Tensor, axes: tuple[int, ...]) -> Tensor:
 def _scale(images: Tensor, factor: float) -> Tensor:
     old = _size_of(images)
     new = [round(factor * length) for length in old]
-    planes = images.reshape(len(images), -1, *old)
+    planes = widened(images).reshape(len(images), -1, *old)
     resized = torch.nn.functional.interpolate(planes, new, mode="bilinear", antialias=factor < 1)
-    return resized.reshape(*images.shape[:-2], *new)
+    return resized.reshape(*images.shape[:-2], *new).to(images.dtype if images.is_floating_point() else None)
 
 
 def _crop(images: Tensor, size: Size, padding: int, place: tuple[float, float] | None) -> Tensor:

@@ -11,7 +11,9 @@ from scipy import sparse, stats
 from sklearn import ensemble
 from sklearn.datasets import load_iris
 from sklearn.dummy import DummyClassifier, DummyRegressor
+from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LinearRegression, LogisticRegression, RidgeClassifier
+from sklearn.multiclass import OneVsRestClassifier
 
 import fastboost
 from fastboost.diagnostics import bias_variance, bootstrap, member_correlation
@@ -28,6 +30,7 @@ def test_bootstrap_is_scipys(method):
     theirs = stats.bootstrap([VALUES], np.mean, n_resamples=1000, confidence_level=0.9, method=method, rng=0)
     assert_allclose([ours.low, ours.high], theirs.confidence_interval)
     assert ours.estimate == VALUES.mean()
+    assert bootstrap(np.mean, range(5), n_resamples=9, random_state=0).estimate == 2
     assert_allclose(ours.standard_error, VALUES.std() / 200**0.5, rtol=0.1)
 
 
@@ -73,6 +76,12 @@ def test_zero_one_loss_of_a_guess_that_is_a_four_times_in_five(truth, expected):
     assert_allclose(found, expected, atol=0.015)
 
 
+def test_class_weights_and_fitted_models_speak_in_labels():
+    biased = LogisticRegression(C=1e-9, class_weight={1: 1e3})
+    for model in biased, FrozenEstimator(DummyClassifier(strategy="constant", constant=1).fit(X, LABELS)):
+        assert bias_variance(model, X, LABELS, X[LABELS == 1], LABELS[LABELS == 1], n_rounds=2).loss == 0
+
+
 def test_bagging_lowers_a_trees_variance_on_any_threads():
     split = X[::2, :2], LABELS[::2], X[1::2, :2], LABELS[1::2]
     tree, same, forest = (
@@ -100,7 +109,8 @@ def test_the_reduction_is_that_of_the_mean(n_members, n_rows, seed):
 
 def test_twins_gain_nothing_and_opposites_everything():
     assert_allclose(member_correlation([VALUES, VALUES], None, 0 * VALUES)[1:], [1, 0, 0], atol=1e-12)
-    assert_allclose(member_correlation([VALUES, -VALUES], None, 0 * VALUES)[1:3], [-1, 1])
+    for opposites in [VALUES, -VALUES], pl.DataFrame({"up": VALUES, "down": -VALUES}):
+        assert_allclose(member_correlation(opposites, None, 0 * VALUES)[1:3], [-1, 1])
 
 
 def test_models_are_lined_up_by_label():
@@ -154,6 +164,11 @@ def test_an_ensemble_stands_for_its_members(model, has_categories):
         (lambda: bias_variance(DummyRegressor(), X, Y, X, Y, train_size=151), "151 of 150"),
         (lambda: bias_variance(DummyRegressor(), X, Y, X, Y[1:]), "inconsistent"),
         (lambda: bias_variance(DummyClassifier(), X, Y, X, Y.astype(str)), "share no label"),
+        (lambda: member_correlation([["a", "b"], ["b", "b"]], None, ["a", "b"]), "values or probabilities"),
+        (
+            lambda: member_correlation(OneVsRestClassifier(RidgeClassifier()).fit(X, Y), X, Y),
+            "does not average",
+        ),
         (lambda: member_correlation([VALUES], None, VALUES), "two or more"),
         (lambda: member_correlation([VALUES, VALUES], None, VALUES), "varies"),
         (lambda: member_correlation([VALUES, VALUES * np.nan], None, VALUES), "Member 1"),

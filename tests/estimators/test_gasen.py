@@ -6,15 +6,17 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn import config_context
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.datasets import load_iris, make_friedman1
+from sklearn.dummy import DummyRegressor
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.linear_model import LogisticRegression, Ridge, RidgeClassifier
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.utils import estimator_checks
 
-from fastboost import DecisionTreeClassifier, GASENClassifier, GASENRegressor
+from fastboost import DecisionTreeClassifier, GASENClassifier, GASENRegressor, VotingRegressor
 from fastboost.combining.gasen import evolve_weights, out_of_bag_error
 
 X, Y = load_iris(return_X_y=True)
@@ -106,6 +108,41 @@ def test_a_class_may_be_missing_from_a_sample(member):
     shares = GASENClassifier(member, n_generations=2, random_state=0).fit(X, y).predict_proba(X)
     assert_allclose(shares.sum(axis=1), 1)
     assert_array_equal(shares.argmax(axis=1)[1:], y[1:])
+
+
+def test_rows_without_weight_are_as_if_absent():
+    model, is_kept = GASENRegressor(Ridge(), n_generations=5, random_state=0), np.arange(150) % 3 > 0
+    expected = model.fit(X[is_kept], Y[is_kept]).predict(X)
+    assert_array_equal(
+        model.fit(X, np.where(is_kept, Y, 99), sample_weight=7.0 * is_kept).predict(X), expected
+    )
+
+
+@pytest.mark.parametrize("is_routed", [False, True])
+def test_weights_draw_the_rows_and_weigh_their_errors(is_routed):
+    y, model = np.arange(4000) % 2, GASENRegressor(DummyRegressor(), n_generations=20, random_state=0)
+    with config_context(enable_metadata_routing=is_routed):
+        model = model.set_fit_request(sample_weight=True) if is_routed else model
+        vote = VotingRegressor([("gasen", model)]).fit(y[:, None], y, sample_weight=1 + y / 2)
+    assert_allclose(vote.predict([[0]]), 0.6, atol=0.02)
+
+
+def test_heavy_rows_choose_the_members():
+    class Constant(Memoriser):
+        def predict(self, X):
+            return np.full(len(X), self.random_state % 2)
+
+    y = np.arange(2000) % 10 == 0
+    model = GASENRegressor(Constant(), random_state=0)
+    kept = [model.fit(y[:, None], y, sample_weight=1 + more * y).predict([[0]])[0] for more in (0, 80)]
+    assert kept == [0, 1]
+
+
+def test_class_weights_are_keyed_by_label():
+    member = RidgeClassifier(class_weight={1: 1e6})
+    assert set(GASENClassifier(member, **QUICK, random_state=0).fit(X[:, :1], Y + 1).predict(X[:50, :1])) == {
+        1
+    }
 
 
 def test_members_may_take_text():

@@ -5,10 +5,10 @@ import sys
 
 SCRIPT = """
 import sys
-import fastboost
+from fastboost import *
 print("torch" in sys.modules)
 sys.modules["torch"] = None
-import fastboost.neural
+from fastboost import SnapshotEnsembleClassifier
 """
 
 

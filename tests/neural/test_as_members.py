@@ -10,12 +10,14 @@ from sklearn.base import clone
 from sklearn.datasets import load_digits
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import Ridge
+from sklearn.model_selection import GridSearchCV
 from sklearn.naive_bayes import GaussianNB
 
 pytest.importorskip("torch")
 import torch
 from torch import nn
 
+import fastboost
 from fastboost import StackingClassifier, StackingRegressor, VotingClassifier, VotingRegressor, neural
 
 X, Y = load_digits(n_class=3, return_X_y=True)
@@ -76,3 +78,24 @@ def test_regressors(make):
     model = clone(make(members(neural.SnapshotEnsembleRegressor, Y, 1, "values"))).fit(X[TRAIN], Y[TRAIN])
     assert model.score(X[TEST], Y[TEST]) > 0.6
     assert_array_equal(pickle.loads(pickle.dumps(model)).predict(X[TEST]), model.predict(X[TEST]))
+
+
+def test_each_imports_from_the_top_level_and_is_searched_over_n_jobs():
+    for _, member in classifiers():
+        assert getattr(fastboost, type(member).__name__) is type(member)
+        search = GridSearchCV(member, {"n_jobs": [None, 1, -1]}, cv=2, scoring="neg_log_loss", refit=False)
+        scores = search.fit(X[TRAIN][:40], LABELS[TRAIN][:40]).cv_results_["mean_test_score"]
+        assert np.isfinite(scores).all()
+        assert_allclose(scores, scores[0], atol=1e-5)
+        with pytest.raises(ValueError, match="n_jobs"):
+            member.set_params(n_jobs=0).fit(X[TRAIN], LABELS[TRAIN])
+    assert not hasattr(fastboost, "SnapshotEnsemble")
+
+
+def test_trained_networks_join_a_weighted_vote():
+    named, weight = classifiers()[1:3], 1.0 + Y[TRAIN]
+    plain, weighted = (
+        VotingClassifier(named, voting="soft").fit(X[TRAIN], LABELS[TRAIN], sample_weight=one)
+        for one in (None, weight)
+    )
+    assert_array_equal(plain.predict_proba(X[TEST]), weighted.predict_proba(X[TEST]))

@@ -24,8 +24,9 @@ from ..fitting import drafted, draw_seed, member_seeds, store_parameters
 from ..inputs.targets import read_labels, read_targets, read_weights
 from ..sklearn_adapter import count_rows, seed_everything
 from ..threads import share_of, sharing
+from .classes import weighing_numbers
 from .engine import Job, Member, fit_jobs
-from .members import answer, blamed, weighing_numbers
+from .members import answer, blamed
 from .pooling import mean_of, winners
 from .scoring import as_targets
 

@@ -7,8 +7,9 @@ import numpy as np
 from sklearn.base import clone, is_classifier
 from sklearn.utils import check_scalar, indexable
 
+from ..combining.classes import weighing_numbers
 from ..combining.engine import Job, Member, fit_jobs
-from ..combining.members import answer, blamed, weighing_numbers
+from ..combining.members import answer, blamed
 from ..combining.pooling import mean_of, one_hot
 from ..devices import CPU
 from ..fitting import member_seeds

@@ -19,6 +19,7 @@ from torch import nn
 
 import fastboost
 from fastboost import StackingClassifier, StackingRegressor, VotingClassifier, VotingRegressor, neural
+from fastboost.combining.jobs import runs_on_our_kernels
 
 X, Y = load_digits(n_class=3, return_X_y=True)
 X, LABELS = X.reshape(-1, 1, 8, 8) / 16, Y + 1  # labels that could be taken for class numbers
@@ -99,3 +100,7 @@ def test_trained_networks_join_a_weighted_vote():
         for one in (None, weight)
     )
     assert_array_equal(plain.predict_proba(X[TEST]), weighted.predict_proba(X[TEST]))
+
+
+def test_networks_are_left_to_joblibs_processes():
+    assert not runs_on_our_kernels(fastboost.SnapshotEnsembleClassifier(), None)

@@ -1,8 +1,16 @@
 """The distances of `fastboost_kernels.neighbors` in plain NumPy, and tables that are hard to search."""
 
+import numba
 import numpy as np
 
+from fastboost_kernels.cpu.neighbors.roots import root_of
 from fastboost_kernels.neighbors import NEAR_COSINE, SMALLEST_SUM, Metric
+
+
+@numba.vectorize
+def minkowski_root(total, p):
+    """The kernels' own, which is tested against exact decimals: NumPy's last bit would make other ties."""
+    return root_of(total, p) if total == total else total
 
 
 def ordered_sum(terms):
@@ -45,8 +53,9 @@ def all_distances(queries, rows, metric, p=2.0, is_sparse=False):
     if is_sparse:
         apart = ordered_sum(queries**2)[:, None] + ordered_sum(rows**2)
         total = np.where((ordered_sum(queries[:, None] * rows) == 0) & is_safe(apart), apart, total)
-    rescued = lane_sum((gaps / widest[..., None]) ** p) ** (1 / p) * widest
-    return np.where(is_safe(total), total ** (1 / p), np.where(np.isnan(rescued), widest, rescued))
+    root = np.sqrt if metric == Metric.EUCLIDEAN else lambda sums: minkowski_root(sums, float(p))
+    rescued = root(lane_sum((gaps / widest[..., None]) ** p)) * widest
+    return np.where(is_safe(total), root(total), np.where(np.isnan(rescued), widest, rescued))
 
 
 def _some(rng, X, share):

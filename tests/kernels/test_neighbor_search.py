@@ -6,20 +6,18 @@ import sys
 from decimal import Decimal
 from pathlib import Path
 
-import numba
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
-from reference_neighbors import TABLES, all_distances, lane_sum
+from reference_neighbors import TABLES, all_distances, lane_sum, minkowski_root
 from scipy import sparse
 from test_booster_safety import FencedNumPy
 
 from fastboost_kernels.cpu.neighbors import dense, vectors
 from fastboost_kernels.cpu.neighbors.batches import Findings
 from fastboost_kernels.cpu.neighbors.index import make_index
-from fastboost_kernels.cpu.neighbors.roots import root_of
 from fastboost_kernels.cpu.neighbors.selection import kth_bound, offer
 from fastboost_kernels.cpu.neighbors.state import TOP
 from fastboost_kernels.neighbors import Metric, NotFiniteError, Plan
@@ -77,7 +75,7 @@ def test_no_filter_loses_a_neighbor(metric, is_sparse, table, seed):
 
 
 def test_roots_are_within_an_ulp_and_exact_for_whole_powers():
-    root, rng = numba.njit(lambda total, p: root_of(total, p)), np.random.default_rng(0)
+    root, rng = minkowski_root, np.random.default_rng(0)
     for p in 1.25, 1.5, 3.0, 7.0, 70.5, 1e300:
         for total in 2 ** rng.uniform(-900, 900, 100):
             exact = Decimal(total) ** (1 / Decimal(p))

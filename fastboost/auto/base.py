@@ -35,6 +35,7 @@ from .search import Problem, Search
 from .stack import stack_layout, stack_matrix
 
 _FIRST_LAYER_END, _SECOND_LAYER_END = 0.86, 0.96  # shares of the time limit
+_WIDEST_TARGETS = 1e100
 _FEWEST_STACKED_ROWS = 300
 _PASSES_IN_A_STACK, _SCORINGS_IN_A_STACK = 15, 3  # over the out-of-fold predictions, at the least
 _ROWS_AT_ONCE, _CELLS_AT_ONCE = 2**16, 2**24  # in a prediction
@@ -230,6 +231,11 @@ class AutoEnsemble(BaseEstimator):
             return numbers.astype(np.intp)
         targets = read_targets(y, n_rows, CPU, "y")
         require_one_output(targets)
+        if (spread := float(np.ptp(targets))) and not 1 / _WIDEST_TARGETS <= spread <= _WIDEST_TARGETS:
+            raise ValueError(
+                f"y spans {spread:.3g}, but its errors can be squared only from {1 / _WIDEST_TARGETS:g} to "
+                f"{_WIDEST_TARGETS:g}. Rescale it."
+            )
         return targets[0]
 
     def _check_scoring(self, y: np.ndarray, rows: np.ndarray, classes: Any, weight: Any) -> None:

@@ -74,6 +74,8 @@ def read_groups(groups: Any, n_rows: int) -> np.ndarray:
     groups = to_host(per_row(groups, n_rows, "groups"))
     if groups.ndim != 1 or (groups.dtype.kind in "fO" and any(map(is_missing, set(groups.tolist())))):
         raise ValueError("groups must hold one label for each row, and no missing value.")
+    if groups.dtype.kind == "O" and len({isinstance(label, str) for label in groups}) > 1:
+        raise ValueError("groups mixes strings with other labels. Make them all of one kind.")
     return groups
 
 

@@ -234,3 +234,19 @@ def test_bad_parameters_leave_it_unfitted(parameters, error, words):
     with pytest.raises(error, match=words):
         model.fit(*make_friedman1(30, random_state=0))
     assert not hasattr(model, "n_features_in_")
+
+
+@pytest.mark.parametrize("scale", [1e-200, 1e-95, 1e95, 1e200])
+def test_targets_of_any_scale_are_learnt_or_refused(scale):
+    X = np.random.default_rng(0).normal(size=(400, 3))
+    y, model = X[:, 0] ** 2 + X[:, 1], AutoEnsembleRegressor(time_limit=None, random_state=0)
+    if 1e-100 < scale < 1e100:
+        assert np.std(model.fit(X[:320], scale * y[:320]).predict(X[320:]) / scale - y[320:]) < 0.3 * y.std()
+    else:
+        with pytest.raises(ValueError, match="Rescale"):
+            model.fit(X, scale * y)
+
+
+def test_groups_of_mixed_kinds_are_refused():
+    with pytest.raises(ValueError, match="groups mixes"):
+        AutoEnsembleRegressor().fit(np.eye(10), np.arange(10), groups=np.array([1, "a"] * 5, object))

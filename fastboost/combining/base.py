@@ -24,6 +24,7 @@ from ..sklearn_adapter import (
     routed_to_members,
 )
 from ..threads import share_of, sharing
+from ..trees.training import require_one_output
 from .classes import weighing_numbers
 from .engine import CrossFit, Member, cross_fit
 from .folds import Fold, predicted_rows, split_rows
@@ -125,8 +126,7 @@ class Combiner:
 
     def _read_y(self, y: Any, n_rows: int, estimators: list[Any]) -> tuple[np.ndarray, np.ndarray | None]:
         if not is_classifier(self):
-            if len(targets := read_targets(y, n_rows, CPU, "y")) > 1:
-                raise ValueError(f"y should be a 1d array, got an array of shape {targets.T.shape} instead.")
+            require_one_output(targets := read_targets(y, n_rows, CPU, "y"))
             return targets[0], None
         classes, numbers = read_labels(y, n_rows, CPU, "y")
         known = [estimator.classes_ for estimator in estimators if is_frozen(estimator)]

@@ -24,6 +24,7 @@ from ..fitting import drafted, draw_seed, member_seeds, store_parameters
 from ..inputs.targets import read_labels, read_targets, read_weights
 from ..sklearn_adapter import count_rows, seed_everything
 from ..threads import share_of, sharing
+from ..trees.training import require_one_output
 from .classes import weighing_numbers
 from .engine import Job, Member, fit_jobs
 from .members import answer, blamed
@@ -182,9 +183,8 @@ class _GASEN(MetaEstimatorMixin, BaseEstimator):
             classes, y = read_labels(y, n_rows, CPU, "y")
             self.classes_, y = classes, y.astype(np.intp)
         else:
-            y, *others = read_targets(y, n_rows, CPU, "y")
-            if others:
-                raise ValueError(f"y should be a 1d array, but it has {1 + len(others)} columns.")
+            require_one_output(targets := read_targets(y, n_rows, CPU, "y"))
+            y = targets[0]
         weight = read_weights(1.0 if sample_weight is None else sample_weight, n_rows, CPU, "sample_weight")
         present, weight = np.flatnonzero(weight).astype(np.int32), weight / weight.max()
         are_unequal = np.ptp(weight[present]) > 0

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .forest import Forest, offsets
+from .records import Pointer, Record, record
 
 MAX_COLUMNS = 2**29
 MISSING_LEFT, CATEGORICAL, COLUMN_SHIFT = 1, 2, 2
@@ -66,6 +67,21 @@ class PackedForest(NamedTuple):
     @property
     def has_vectors(self) -> bool:
         return has_vectors(self.n_classes, self.n_values)
+
+
+@record
+class Trees(Record):
+    """A `PackedForest` as either back end's kernels read it."""
+
+    n_trees: int
+    tree_start: Pointer[np.int64]
+    nodes: Pointer[np.float64]  # two words each
+    set_start: Pointer[np.int64]
+    sets: Pointer[np.int32]
+    n_values: int
+    has_vectors: int
+    detail_start: Pointer[np.int64]
+    details: Pointer[np.float64]  # on a GPU, null unless `has_vectors`
 
 
 class Unpacked(NamedTuple):

@@ -11,8 +11,8 @@ ROUNDER = 1.5 * 2.0**52
 ROUNDER_BITS = int(np.float64(ROUNDER).view(np.int64))
 SIZE_BITS = 2**63 - 1  # all but the sign. Sizes order as these bits do, with NaN above infinity
 INFINITY_BITS = 0x7FF << 52
-_LN2_HIGH, _LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10
-_SQRT_HALF_BITS = 0x3FE6A09E667F3BCD
+LN2_HIGH, LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10
+SQRT_HALF_BITS = 0x3FE6A09E667F3BCD
 
 
 @helper
@@ -46,7 +46,7 @@ def exp(x: float) -> float:
     x = 708.0 if x > 708.0 else x
     shifted = x * 1.4426950408889634 + ROUNDER
     k = shifted - ROUNDER
-    r = (x - k * _LN2_HIGH) - k * _LN2_LOW
+    r = (x - k * LN2_HIGH) - k * LN2_LOW
     r2 = r * r
     even = 1 / 2 + r2 * (
         1 / 24 + r2 * (1 / 720 + r2 * (1 / 40320 + r2 * (1 / 3628800 + r2 * (1 / 479001600))))
@@ -58,7 +58,7 @@ def exp(x: float) -> float:
 @helper
 def log(x: float) -> float:
     """Of a positive, normal float, by the series of atanh on a mantissa between sqrt(1/2) and sqrt(2)."""
-    k = ((bits_of(x) + ((1023 << 52) - _SQRT_HALF_BITS)) >> 52) - 1023  # a vector shifts in zeros
+    k = ((bits_of(x) + ((1023 << 52) - SQRT_HALF_BITS)) >> 52) - 1023  # a vector shifts in zeros
     mantissa = float_from_bits(bits_of(x) - (k << 52))
     s = (mantissa - 1.0) / (mantissa + 1.0)
     z = s * s

@@ -3,11 +3,10 @@
 import numpy as np
 
 from ..forest import LEAF, Forest, offsets
-from ..packed import CATEGORICAL, COLUMN_SHIFT, MAX_COLUMNS, MISSING_LEFT, NODE
+from ..packed import CATEGORICAL, COLUMN_SHIFT, MAX_COLUMNS, MISSING_LEFT, NODE, Trees
 from ..records import Pointer, Record, record
 from .compiler import kernel
 from .packed.descent import WALK_BYTES, leaves_in, shift_for, walk_for
-from .packed.nodes import Trees
 from .packed.walk import Walk
 from .predict_blocks import Method
 

@@ -1,11 +1,9 @@
 """Minkowski's root, with the same bits on every CPU and GPU, which libm's `pow` does not have."""
 
-from ..arithmetic import to_fixed, to_float
+from ..arithmetic import LN2_HIGH, LN2_LOW, SQRT_HALF_BITS, to_fixed, to_float
 from ..compiler import helper
 from ..simd import bits_of, float_from_bits
 
-_LN2_HIGH, _LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10
-_SQRT_HALF_BITS = 0x3FE6A09E667F3BCD
 _GRID = 2.0**20
 
 
@@ -16,7 +14,7 @@ def root_of(total: float, p: float) -> float:
     The total is 2**k (1 + f), where log(1 + f) = f + small. The root is 2**exponent exp(high + low), where
     `high` has few bits, so that the large terms are all exact.
     """
-    k = ((bits_of(total) + ((1023 << 52) - _SQRT_HALF_BITS)) >> 52) - 1023
+    k = ((bits_of(total) + ((1023 << 52) - SQRT_HALF_BITS)) >> 52) - 1023
     f = float_from_bits(bits_of(total) - (k << 52)) - 1.0
     s, series = f / (f + 2.0), 0.0
     for n in range(21, 1, -2):
@@ -24,8 +22,8 @@ def root_of(total: float, p: float) -> float:
     small, per_p = s * (series - f), 1.0 / p
     exponent = to_fixed((to_float(k) + (f + small) * 1.4426950408889634) * per_p)
     left = to_float(k) - to_float(exponent) * p
-    high = to_float(to_fixed((left * _LN2_HIGH + (f + small)) * per_p * _GRID)) / _GRID
-    low = (((left * _LN2_HIGH - high * p) + f) + (small + left * _LN2_LOW)) * per_p
+    high = to_float(to_fixed((left * LN2_HIGH + (f + small)) * per_p * _GRID)) / _GRID
+    low = (((left * LN2_HIGH - high * p) + f) + (small + left * LN2_LOW)) * per_p
     r, tail = high + low, 1.0
     for n in range(14, 2, -1):
         tail = 1.0 + tail * (r * (1.0 / n))

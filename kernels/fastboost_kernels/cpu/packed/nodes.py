@@ -2,24 +2,11 @@
 
 import numpy as np
 
-from ...packed import PackedForest
-from ...records import Pointer, Record, record
+from ...packed import PackedForest, Trees
+from ...records import Pointer
 from ..compiler import helper
 from ..memory import as_int, pointer_to
 from .lanes import pick
-
-
-@record
-class Trees(Record):
-    n_trees: int
-    tree_start: Pointer[np.int64]
-    nodes: Pointer[np.float64]  # two words each
-    set_start: Pointer[np.int64]
-    sets: Pointer[np.int32]
-    n_values: int
-    has_vectors: int
-    detail_start: Pointer[np.int64]
-    details: Pointer[np.float64]
 
 
 def trees_in(packed: PackedForest) -> Trees:

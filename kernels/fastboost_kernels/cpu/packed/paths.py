@@ -3,10 +3,10 @@
 import numpy as np
 
 from ...forest import LEAF, offsets
-from ...packed import PackedForest, Unpacked
+from ...packed import PackedForest, Trees, Unpacked
 from ...records import Pointer
 from ..compiler import helper, kernel
-from .nodes import Trees, column_of, link_of, nodes_of, trees_in
+from .nodes import column_of, link_of, nodes_of, trees_in
 
 _NONE = -1
 

@@ -3,13 +3,13 @@
 import numpy as np
 
 from ...forest import offsets
-from ...packed import PackedForest
+from ...packed import PackedForest, Trees
 from ...records import Pointer, Record, record, start_of
 from ..arithmetic import SIZE_BITS, order_key
 from ..compiler import helper, kernel
 from ..memory import as_int, pointer_to
 from ..simd import bits_of, float_from_bits
-from .nodes import Trees, link_of, nodes_of, number_of
+from .nodes import link_of, nodes_of, number_of
 
 TIE = 1 - 2.0**-47  # a level that rounding put just above a cumulative weight still counts as reached
 _STRIDE = 16

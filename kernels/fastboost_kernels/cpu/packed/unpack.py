@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from ...forest import LEAF, Forest, offsets
-from ...packed import CATEGORICAL, COLUMN_SHIFT, MISSING_LEFT, Criterion, PackedForest, Unpacked
+from ...packed import CATEGORICAL, COLUMN_SHIFT, MISSING_LEFT, Criterion, PackedForest, Trees, Unpacked
 from ...records import Pointer, Record, record
 from ..arithmetic import clip
 from ..compiler import helper, kernel
-from .nodes import Trees, column_of, link_of, nodes_of, number_of, trees_in, vector_of
+from .nodes import column_of, link_of, nodes_of, number_of, trees_in, vector_of
 
 
 @record

@@ -6,14 +6,14 @@ move on and drop the pairs that were at a leaf.
 
 import numpy as np
 
-from ...packed import CATEGORICAL, MISSING_LEFT
+from ...packed import CATEGORICAL, MISSING_LEFT, Trees
 from ...records import Pointer, Record, Step, record
 from ..compiler import kernel
 from ..memory import as_int, pointer_to
 from ..simd import count_bits, load, lowest_bit, mask_bits, splat, store, where
 from .cells import LOOKED_UP, Block, Reading
 from .lanes import EVERY_LANE, WIDTH, gather_nodes, keep
-from .nodes import Trees, is_member, nodes_of
+from .nodes import is_member, nodes_of
 from .zero_paths import ZeroPaths
 
 MAX_PAIRS = 512

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ...forest import offsets
-from ...packed import COLUMN_SHIFT, MISSING_LEFT, NODE
+from ...packed import COLUMN_SHIFT, MISSING_LEFT, NODE, Trees
 from ...records import Pointer, Record, record
 from ...tables import TableView
 from ..compiler import helper, kernel
@@ -18,7 +18,7 @@ from ..predict_columns import SIFTED, UNUSED, UsedColumns, row_holding, sift, sl
 from ..reading import read_value
 from ..simd import lowest_bit
 from .lanes import pick
-from .nodes import Trees, column_of, link_of, nodes_of, number_of
+from .nodes import column_of, link_of, nodes_of, number_of
 
 _STAYS = 2**32 - 1
 _ZERO_LEFT = 2

@@ -1,5 +1,6 @@
 // Reads packed trees. The twin of cpu/packed/nodes.py. Nodes are numbered through the whole forest.
 #include "../descent.cuh"
+#include "../sets.cuh"
 
 struct alignas(16) PackedNode {
   double number;
@@ -12,13 +13,7 @@ DEVICE const double* vector_of(const Trees& trees, i64 tree, i64 link) {
   return trees.details + (trees.detail_start[tree] + link) * (trees.n_values + 1) + 1;
 }
 
-DEVICE bool is_member(const int* members, double x) {
-  if (!(x >= 0 && x < 2147483648.0)) return false;
-  int size = members[0], level = (int)x, at = 1;
-  if (size >= 0) return level >> 5 < size && members[1 + (level >> 5)] >> (level & 31) & 1;
-  for (size = -size; size > 1; size -= size >> 1) at += members[at + (size >> 1)] <= level ? size >> 1 : 0;
-  return members[at] == level;
-}
+DEVICE bool is_member(const int* members, double x) { return x >= 0 && x < 2147483648.0 && holds_level(members, (int)x); }
 
 DEVICE i64 child_of(const Trees& trees, i64 tree, PackedNode split, double x) {
   bool goes_left = x <= split.number;

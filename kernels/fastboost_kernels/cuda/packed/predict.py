@@ -9,12 +9,12 @@ import numpy as np
 from ...cpu.packed.permutation import mean_rises
 from ...cpu.packed.quantiles import TIE
 from ...forest import offsets
-from ...packed import PackedForest
+from ...packed import PackedForest, Trees
 from ...tables import Table
 from ..descent import TREES_IN_FLIGHT, VALUES_AT_ONCE, Steps, batches, wait
 from ..launch import ROW_THREADS, current_gpu
 from ..transfer import DeviceColumns, upload
-from .state import Points, Shuffle, Trees
+from .state import Points, Shuffle
 
 CACHED_BYTES = 24 * 2**20  # about what an H100's L2 keeps near each processor
 THREADS_A_PROCESSOR = 1024  # that the kernels' registers allow
@@ -29,7 +29,7 @@ class PackedPredictor:
         self._trees = trees = Trees(
             n_trees=packed.n_trees,
             tree_start=upload(packed.tree_start),
-            nodes=upload(packed.nodes.view(np.int64)),
+            nodes=upload(packed.nodes.view(np.float64)),
             set_start=upload(packed.set_start),
             sets=upload(packed.sets),
             n_values=packed.n_values,

@@ -9,21 +9,6 @@ from ...records import Pointer, Record, record
 
 
 @record
-class Trees(Record):
-    """A `PackedForest` on the device."""
-
-    n_trees: int
-    tree_start: Pointer[np.int64]
-    nodes: Pointer[np.int64]  # two words each
-    set_start: Pointer[np.int64]
-    sets: Pointer[np.int32]
-    n_values: int
-    has_vectors: int
-    detail_start: Pointer[np.int64]
-    details: Pointer[np.float64]  # null unless `has_vectors`
-
-
-@record
 class Points(Record):
     point_start: Pointer[np.int64]  # of each row of details
     points: Pointer[np.uint32]

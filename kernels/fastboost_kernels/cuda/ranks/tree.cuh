@@ -1,4 +1,5 @@
 // A tree under growth, and the node in hand.
+#include "../sets.cuh"
 #include "team.cuh"
 
 // The fixed point that a node's words are in. See `Branch` in cpu/ranks/state.py.
@@ -114,11 +115,7 @@ DEVICE int cut_at(const RankedColumn& feature, double threshold) {
 
 DEVICE bool goes_left(const Branch& node, int missing, int rank) {
   if (rank == missing) return node.column & MISSING_LEFT;
-  if (!(node.column & CATEGORICAL)) return rank <= node.cut;
-  const int* set = node.set;
-  if (set[0] >= 0) return rank >> 5 < set[0] && set[1 + (rank >> 5)] >> (rank & 31) & 1;
-  int place = count_below(-set[0], [&](int i) { return set[1 + i] < rank; });
-  return place < -set[0] && set[1 + place] == rank;
+  return node.column & CATEGORICAL ? holds_level(node.set, rank) : rank <= node.cut;
 }
 
 // Calls `visit` with the number of each node on a row's way down, and returns the leaf.

@@ -22,6 +22,7 @@ from .combining.voting import VotingClassifier, VotingRegressor
 from .devices import get_config, set_config
 from .neighbors.supervised import KNeighborsClassifier, KNeighborsRegressor
 from .neighbors.unsupervised import NearestNeighbors
+from .swap.patching import patch_sklearn, unpatch_sklearn
 from .trees.decision_trees import (
     DecisionTreeClassifier,
     DecisionTreeRegressor,
@@ -74,8 +75,10 @@ __all__ = [
     "VotingRegressor",
     "diagnostics",
     "get_config",
+    "patch_sklearn",
     "select_members",
     "set_config",
+    "unpatch_sklearn",
 ]
 
 # These need PyTorch, so they load on first use and are not in __all__.

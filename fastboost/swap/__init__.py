@@ -1,0 +1,1 @@
+"""Running an unedited scikit-learn program on our estimators."""

@@ -13,6 +13,9 @@ from .records import Pointer, Record, record
 # A tree's scales leave the sizes of its gradients, and its hessians, summing to less than 2 to these powers.
 GRADIENT_BITS, HESSIAN_BITS = 50, 47
 ROUGH_BITS = 31  # of the first, rough sums that find those scales: 2**31 rows cannot overflow them
+# A whole weight up to this multiplies a row's derivatives once they are rounded, and so equals repeated rows.
+MOST_REPEATS = 255.0
+HESSIAN_ROOM = 1 + 2.0**-8  # for the roundings of so many repeats
 LARGEST_DERIVATIVE = 1e150  # a gain is a square
 
 CATEGORY_SMOOTHING = 10.0  # rows of no gradient added to each level before the levels are ordered

@@ -90,6 +90,12 @@ def test_tied_gains_are_broken_as_in_best_first_order(cuda):
         assert_same_fit(fit_on_gpu(cuda, job), fit(job))
 
 
+def test_whole_weights_among_others(cuda):
+    job = random_job("binomial", 400, ("holed", "flag"), weighted=True, subsample=0.8, max_leaves=6)
+    job.training.weight[:300] = np.random.default_rng(0).choice([1, 3, 255, 256], 300)
+    assert_same_fit(fit_on_gpu(cuda, job), fit(job))
+
+
 def test_equal_inexact_weights_tie_at_the_median(cuda):
     X = np.random.default_rng(0).normal(size=(8192, 1))
     job = make_job(X, X[:, 0] ** 3, "absolute", weight=np.full(len(X), 0.1), max_leaves=8)

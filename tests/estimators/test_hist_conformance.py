@@ -151,3 +151,12 @@ def test_pickle_holds_no_cache():
 def test_unfitted(use):
     with pytest.raises(NotFittedError):
         use(Regressor())
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize(("cls", "y"), [(Classifier, LABELS), (Classifier, LABELS > 0), (Regressor, Y)])
+def test_whole_weights_equal_repeated_rows_bit_for_bit(cls, y, seed):
+    weight = np.random.default_rng(seed).choice([0, 1, 2, 3, 7, 10], len(y))
+    model = cls(min_samples_leaf=1, max_iter=30)
+    weighted = model.fit(X, y, weight)._raw_predict(X)
+    assert_array_equal(weighted, model.fit(X.repeat(weight, 0), y.repeat(weight))._raw_predict(X))

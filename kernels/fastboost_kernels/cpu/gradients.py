@@ -6,8 +6,8 @@ A scale comes from a maximum and an integer sum, neither of which depends on the
 import numpy as np
 
 from ..records import Pointer
-from ..rules import GRADIENT_BITS, HESSIAN_BITS, LARGEST_DERIVATIVE, ROUGH_BITS
-from .arithmetic import INFINITY_BITS, SIZE_BITS, scale_below, to_fixed, uniform
+from ..rules import GRADIENT_BITS, HESSIAN_BITS, HESSIAN_ROOM, LARGEST_DERIVATIVE, MOST_REPEATS, ROUGH_BITS
+from .arithmetic import INFINITY_BITS, ROUNDER, SIZE_BITS, scale_below, to_fixed, uniform
 from .compiler import helper, kernel
 from .losses import row_scratch
 from .meeting import NOT_FINITE, STOPPED, my_box, pooled_notes
@@ -43,7 +43,15 @@ def draw_rows(shard: Shard, root: Node, subsample: float, key: int) -> int:
 
 
 @helper
-def _weigh_derivatives(worker: Worker, output: int, notes: Pointer[np.int64]) -> None:
+def _rounded(derivative: float, weight: float, scale: float) -> int:
+    """A small whole weight multiplies what is already rounded, and so equals repeated rows."""
+    is_repeated = (weight <= MOST_REPEATS) & (weight + ROUNDER - ROUNDER == weight)
+    repeated = (derivative * scale + ROUNDER - ROUNDER) * weight
+    return to_fixed(repeated if is_repeated else derivative * weight * scale)
+
+
+@helper
+def _find_derivatives(worker: Worker, output: int, notes: Pointer[np.int64], is_weighted: bool) -> None:
     shard, root = worker.shard, worker.tree.nodes[0]
     training, derivatives = shard.training, pointer_to(shard.pairs, np.float64)
     pairs, weight, largest_gradient, largest_hessian = shard.pairs, training.weight, 0, 0
@@ -51,16 +59,13 @@ def _weigh_derivatives(worker: Worker, output: int, notes: Pointer[np.int64]) ->
     while start < training.stop:
         stop = min(start + _BLOCK_ROWS, training.stop)
         worker.derivatives(shard, output, start, stop, derivatives)
-        if weight:
-            for i in range(start, stop):
-                derivatives[2 * i] *= weight[i]
-                derivatives[2 * i + 1] *= weight[i]
         while next_passive < root.passive_stop and shard.passive[next_passive] < stop:
             pairs[2 * shard.passive[next_passive]] = pairs[2 * shard.passive[next_passive] + 1] = 0
             next_passive += 1
         for i in range(start, stop):
-            largest_gradient = max(largest_gradient, pairs[2 * i] & SIZE_BITS)
-            largest_hessian = max(largest_hessian, pairs[2 * i + 1] & SIZE_BITS)
+            row_weight = weight[i] if is_weighted else 1.0
+            largest_gradient = max(largest_gradient, bits_of(derivatives[2 * i] * row_weight) & SIZE_BITS)
+            largest_hessian = max(largest_hessian, bits_of(derivatives[2 * i + 1] * row_weight) & SIZE_BITS)
         start = stop
     notes[0], notes[1] = largest_gradient, largest_hessian
 
@@ -68,11 +73,18 @@ def _weigh_derivatives(worker: Worker, output: int, notes: Pointer[np.int64]) ->
 @kernel
 def start_tree(worker: Worker, output: int) -> int:
     """Fill the shard's cells, and set the tree's scales and the root's sums."""
+    if worker.shard.training.weight:  # asked once: in a vector loop, it would be a slow masked load
+        return _start_tree(worker, output, True)
+    return _start_tree(worker, output, False)
+
+
+@helper
+def _start_tree(worker: Worker, output: int, is_weighted: bool) -> int:
     tree, shard, meeting = worker.tree, worker.shard, worker.meeting
     start, stop, pooled = shard.training.start, shard.training.stop, pooled_notes(meeting)
     pairs, derivatives, root = shard.pairs, pointer_to(shard.pairs, np.float64), tree.nodes[0]
 
-    _weigh_derivatives(worker, output, meeting.notes + 8 * my_box(meeting))
+    _find_derivatives(worker, output, meeting.notes + 8 * my_box(meeting), is_weighted)
     if meeting.wait(meeting, 2, 0):
         return STOPPED
     if max(pooled[0], pooled[1]) > _LARGEST_BITS:
@@ -80,12 +92,13 @@ def start_tree(worker: Worker, output: int) -> int:
 
     rough_gradient = scale_below(float_from_bits(pooled[0]), ROUGH_BITS)
     rough_hessian = scale_below(float_from_bits(pooled[1]), ROUGH_BITS)
-    sizes = squares = hessians = 0
+    weight, sizes, squares, hessians = shard.training.weight, 0, 0, 0
     for i in range(start, stop):
-        size = abs(derivatives[2 * i]) * rough_gradient
+        row_weight = weight[i] if is_weighted else 1.0
+        size = abs(derivatives[2 * i] * row_weight) * rough_gradient
         sizes += to_fixed(size)
         squares += to_fixed(size * size * 2.0**-ROUGH_BITS)
-        hessians += to_fixed(derivatives[2 * i + 1] * rough_hessian)
+        hessians += to_fixed(derivatives[2 * i + 1] * row_weight * rough_hessian)
     notes = meeting.notes + 8 * my_box(meeting)
     notes[0], notes[1], notes[2] = sizes, hessians, squares
     if meeting.wait(meeting, 0, 3):
@@ -93,13 +106,17 @@ def start_tree(worker: Worker, output: int) -> int:
 
     slack = shard.training.n_rows  # each row may have been rounded down
     gradient_scale = scale_below((pooled[0] + slack) / rough_gradient, GRADIENT_BITS)
-    hessian_scale = scale_below((pooled[1] + slack) / rough_hessian, HESSIAN_BITS)
+    hessian_scale = scale_below((pooled[1] + slack) / rough_hessian * HESSIAN_ROOM, HESSIAN_BITS)
     ratio = gradient_scale / rough_gradient
     sum_of_squares = pooled[2] * 2.0**ROUGH_BITS * ratio * ratio
     gradients = hessians = 0
     for i in range(start, stop):
-        gradient = to_fixed(derivatives[2 * i] * gradient_scale)
-        hessian = to_fixed(derivatives[2 * i + 1] * hessian_scale)
+        if is_weighted:
+            gradient = _rounded(derivatives[2 * i], weight[i], gradient_scale)
+            hessian = _rounded(derivatives[2 * i + 1], weight[i], hessian_scale)
+        else:
+            gradient = to_fixed(derivatives[2 * i] * gradient_scale)
+            hessian = to_fixed(derivatives[2 * i + 1] * hessian_scale)
         pairs[2 * i], pairs[2 * i + 1] = gradient, (hessian << COUNT_BITS) + 1
         gradients += gradient
         hessians += hessian

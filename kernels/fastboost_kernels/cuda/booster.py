@@ -104,6 +104,10 @@ class Booster:
             "gradients.find_derivatives", fit.n_training, fit, rules, objective, round_number, output
         )
         gpu.over_rows("gradients.sum_roughly", fit.n_training, fit)
+        if self._job.training.weight is not None:
+            gpu.over_rows(
+                "gradients.round_repeats", fit.n_training, fit, rules, objective, round_number, output
+            )
         threads, shared_bytes = gpu.shape.threads, gpu.shape.shared_bytes
         gpu.launch(
             "grower.grow",

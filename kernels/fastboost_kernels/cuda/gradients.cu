@@ -59,6 +59,18 @@ KERNEL sum_roughly(Fit fit) {
   over_grid<Sum>(&progress.rough_squares, squares);
 }
 
+// Leaves a repeated row with derivatives that the histograms' rounding does not change.
+KERNEL round_repeats(Fit fit, Rules rules, Objective loss, i64 round, i64 output) {
+  Derivatives scales = scales_of(fit);
+  FOR_EACH_IN_GRID(row, fit.n_training) {
+    double weight = loss.weight[row];
+    if (weight > MOST_REPEATS || (double)to_fixed(weight) != weight || !is_drawn(rules, round, row)) continue;
+    Derivatives pair = derivatives_of(fit, loss, output, row);
+    ((Derivatives*)fit.derivatives)[row] = {(double)to_fixed(pair.gradient * scales.gradient) * weight / scales.gradient,
+                                            (double)to_fixed(pair.hessian * scales.hessian) * weight / scales.hessian};
+  }
+}
+
 KERNEL find_losses(Fit fit, Objective loss, LossSum* sum) {
   i64 largest = 0;
   FOR_EACH_IN_GRID(row, loss.n_rows) {

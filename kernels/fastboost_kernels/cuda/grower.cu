@@ -7,11 +7,8 @@
 DEVICE void plant_root(const Fit& fit, const Rules& rules, i64 key) {
   Progress& progress = *fit.progress;
   double rough_gradient = scale_below(float_from_bits(progress.largest_gradient), ROUGH_BITS);
-  double rough_hessian = scale_below(float_from_bits(progress.largest_hessian), ROUGH_BITS);
-  progress.gradient_scale =
-      scale_below((double)(progress.rough_sizes + fit.n_training) / rough_gradient, GRADIENT_BITS);
-  progress.hessian_scale =
-      scale_below((double)(progress.rough_hessians + fit.n_training) / rough_hessian, HESSIAN_BITS);
+  Derivatives scales = scales_of(fit);
+  progress.gradient_scale = scales.gradient, progress.hessian_scale = scales.hessian;
   double ratio = progress.gradient_scale / rough_gradient;
   progress.noise = (double)progress.rough_squares * power_of_two(ROUGH_BITS) * ratio * ratio;
   progress.l2 = rules.l2 * progress.hessian_scale;

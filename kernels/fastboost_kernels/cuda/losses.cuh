@@ -5,6 +5,15 @@ struct alignas(16) Derivatives {
   double gradient, hessian;
 };
 
+// What brings a tree's weighted derivatives to fixed point, once their rough sums are known.
+DEVICE Derivatives scales_of(const Fit& fit) {
+  const Progress& progress = *fit.progress;
+  double rough_gradient = scale_below(float_from_bits(progress.largest_gradient), ROUGH_BITS);
+  double rough_hessian = scale_below(float_from_bits(progress.largest_hessian), ROUGH_BITS);
+  return {scale_below((double)(progress.rough_sizes + fit.n_training) / rough_gradient, GRADIENT_BITS),
+          scale_below((double)(progress.rough_hessians + fit.n_training) / rough_hessian * HESSIAN_ROOM, HESSIAN_BITS)};
+}
+
 DEVICE double target_of(const Objective& loss, i64 output, i64 row) {
   return loss.y[(int)output % (int)loss.n_targets * loss.n_rows + row];
 }

@@ -15,7 +15,7 @@ from joblib.externals.loky.backend import spawn as loky_spawn
 from .classes import HOMES, REPLACED
 from .subclasses import adapt_subclass
 
-# These build on the private parts of scikit-learn's classes, or keep tables of them, so they get the real ones.
+# These build on private parts of scikit-learn's classes, or keep tables of them, so they get the real ones.
 _UNPATCHED_PACKAGES = {
     "sklearn",
     "fastboost",

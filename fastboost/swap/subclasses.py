@@ -67,10 +67,10 @@ class Portable:
             return object.__new__, (kind,), *reduced[2:]
         return _blank, (kind, self._stand_in), *reduced[2:]
 
-    def __setstate__(self, state: Any) -> None:
+    def __setstate__(self: Any, state: Any) -> None:
         is_settled = vars(self).pop("_is_ours", False) or isinstance(self, OnSklearn)
         if not is_settled and isinstance(state, dict) and any(name.endswith("_") for name in state):
-            self.__class__ = _twin(type(self), _on_sklearn(self._stand_in))
+            self.__class__ = _twin(self.__class__, _on_sklearn(self._stand_in))
         super().__setstate__(state)  # type: ignore[misc]
 
 
@@ -88,7 +88,7 @@ class _Absent:
         raise AttributeError(f"{owner.__name__!r} object has no attribute {self._name!r}")
 
 
-def _blank(kind: type, ours: type) -> Any:
+def _blank(kind: Any, ours: type) -> Any:
     """What a pickle of a model on our engine starts from."""
     model: Any = object.__new__(kind if issubclass(kind, Portable) else _twin(kind, _portable(ours)))
     model._is_ours = True
@@ -96,7 +96,7 @@ def _blank(kind: type, ours: type) -> Any:
 
 
 @functools.cache
-def _twin(kind: type, engine: type) -> type:
+def _twin(kind: Any, engine: type) -> type:
     names = {"__module__": kind.__module__, "__qualname__": kind.__qualname__, "__doc__": kind.__doc__}
     return type(kind)(kind.__name__, (kind, engine), names | {"_written_as": kind})
 

@@ -79,9 +79,10 @@ class Verdict:
 
     def pytest_terminal_summary(self, terminalreporter):
         n_passed, n_ours = len(self.ours - self.failed), len(self.ours)
+        share = n_passed / (n_ours or 1)
         terminalreporter.section("fastboost")
         terminalreporter.line(
-            f"{n_passed} of the {n_ours} test functions that use our classes pass: {n_passed / (n_ours or 1):.1%}"
+            f"{n_passed} of the {n_ours} test functions that use our classes pass ({share:.1%})."
         )
         for complaint in self.complaints():
             terminalreporter.line(complaint, red=True)

@@ -2,6 +2,7 @@
 
 import os
 import time
+import timeit
 from pathlib import Path
 
 import pytest
@@ -56,5 +57,18 @@ def race(benchmark, report, name):
         benchmark.extra_info["seconds"] = benchmark.stats["min"]
         report.add_result(title, case or name, library, benchmark.extra_info)
         return benchmark.extra_info
+
+    return run
+
+
+@pytest.fixture
+def best_of(report, name):
+    """As `race`, for a test that times several calls. The first round may load kernels."""
+
+    def run(title, library, call, rounds, case=None):
+        time.sleep(0.1)
+        figures = {"seconds": min(timeit.repeat(call, number=1, repeat=rounds))}
+        report.add_result(title, case or name, library, figures)
+        return figures
 
     return run

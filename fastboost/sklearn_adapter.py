@@ -215,8 +215,11 @@ class HistPrivates(BoostingPrivates):
         """The trees of each round, as `shap` and model converters read them."""
         check_is_fitted(self)
         forest, n_outputs = self._model.forest, len(self._model.baseline)
-        if len(forest.category_words):
-            raise AttributeError("Trees with categorical splits cannot be given in scikit-learn's form.")
+        if len(forest.category_words) or (n_outputs > 1 and not hasattr(self, "classes_")):
+            raise AttributeError(
+                "Trees with categorical splits or several targets cannot be given in scikit-learn's form. "
+                "For SHAP values, call the model's own shap_values(X)."
+            )
         trees = [_tree_predictor(forest.trees(tree, tree + 1)) for tree in range(forest.n_trees)]
         return [trees[first : first + n_outputs] for first in range(0, len(trees), n_outputs)]
 

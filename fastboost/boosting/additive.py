@@ -10,13 +10,15 @@ from fastboost_kernels.prediction import Link
 
 from ..answering import Scored
 from ..devices import to_host
+from ..explaining import Explained, TreeSum
 from ..trees.base import raise_not_fitted
 from ..trees.outputs import as_logarithms, labels_at, squeezed
 from .model import Finish
 from .objectives import Objective
+from .stages import BoostedTrees
 
 
-class Additive(Scored):
+class Additive(Explained, Scored):
     """A fit sets `_objective`, and `_sum` to a `BoostedTrees`, a `LinearPath` or `Learners`."""
 
     _objective: Objective
@@ -40,6 +42,11 @@ class Additive(Scored):
 
     def _fitted_sum(self) -> Any:
         return vars(self).get("_sum") or raise_not_fitted(self)
+
+    def _tree_sum(self) -> TreeSum:
+        if not isinstance(fitted := self._fitted_sum(), BoostedTrees):
+            raise AttributeError("shap_values and expected_value_ need learners that are fastboost's trees.")
+        return fitted.tree_sum
 
     def _predict(self, X: Any, link: Link | None, finish: Finish) -> Any:
         """`link` is None for the loss's own."""

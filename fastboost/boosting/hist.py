@@ -16,6 +16,7 @@ from fastboost_kernels.tables import Table
 
 from ..answering import Scored
 from ..devices import Backend, running
+from ..explaining import Explained, TreeSum
 from ..fitting import drafted, draw_seed, forget
 from ..inputs.constraints import read_interactions, read_monotonic
 from ..inputs.sampling import hold_out, subset, weighted_rows, with_float_targets
@@ -34,7 +35,7 @@ from .supervision import supervise
 _AUTO_STOPPING_ROWS = 10_000
 
 
-class HistBoosting(Scored):
+class HistBoosting(Explained, Scored):
     """Subclasses supply `_read_y`, `_weigh`, `_objective` and `_restore_y`, and the parameters."""
 
     _model: Model
@@ -113,6 +114,10 @@ class HistBoosting(Scored):
         tags.input_tags.sparse = True
         tags.target_tags.multi_output = not tags.classifier_tags
         return tags
+
+    def _tree_sum(self) -> TreeSum:
+        check_is_fitted(self)
+        return self._model.tree_sum
 
     def _predict(self, X: Any, link: Link | None, finish: Finish) -> Any:
         """`link` is None for the loss's own."""

@@ -45,6 +45,16 @@ class InitialModel:
             raise ValueError("The initial estimator must give one finite prediction for each row.")
         return scores
 
+    def constant(self, n_columns: int) -> np.ndarray:
+        """The scores of every row, (n_outputs,)."""
+        is_dummy = isinstance(self.estimator, DummyClassifier | DummyRegressor)
+        if not is_dummy or self.estimator.strategy == "stratified":
+            raise AttributeError(
+                "shap_values and expected_value_ need an init that gives every row the same score. "
+                f"That of {type(self.estimator).__name__} cannot be shared out by the trees."
+            )
+        return self.scores(np.zeros((1, n_columns)))[0]
+
     def _class_scores(self, shares: np.ndarray) -> np.ndarray:
         if shares.shape[1] != self._n_classes:  # a class had no weight
             shares, seen = np.zeros((len(shares), self._n_classes)), shares

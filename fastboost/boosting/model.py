@@ -13,6 +13,7 @@ from fastboost_kernels.tables import Table, matrix_table
 
 from ..answering import answer, answer_in_stages
 from ..devices import Backend, Twins
+from ..explaining import TreeSum
 from ..inputs.schema import Schema
 
 # Makes the user's answer of an (n_rows, n_outputs) array, which it may overwrite.
@@ -46,6 +47,10 @@ class Model:
     @functools.cached_property
     def predictors(self) -> Twins:
         return Twins("predict.Predictor", self.forest, self.schema.n_columns, len(self.baseline))
+
+    @functools.cached_property
+    def tree_sum(self) -> TreeSum:
+        return TreeSum(self.schema, self.baseline, [self.forest].copy)
 
     @property
     def n_rounds(self) -> int:

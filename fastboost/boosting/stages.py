@@ -16,6 +16,7 @@ from fastboost_kernels.stagewise import StageBooster, Stages
 from fastboost_kernels.tables import matrix_table
 
 from ..devices import CPU, holder_of, to_host
+from ..explaining import TreeSum
 from ..inputs.schema import Schema
 from ..inspection import gain_importances
 from ..trees.members import Origin, Recipe, member_trees
@@ -153,6 +154,12 @@ class BoostedTrees:
             self.baseline,
             forest._replace(value=forest.value * rates[:, None], tree_output=outputs),
         )
+
+    @functools.cached_property
+    def tree_sum(self) -> TreeSum:
+        if self.initial is None:
+            return self.model.tree_sum
+        return Model(self.schema, self.initial.constant(self.schema.n_columns), self.model.forest).tree_sum
 
     @functools.cached_property
     def _member_table(self) -> np.ndarray:

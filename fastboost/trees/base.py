@@ -7,11 +7,12 @@ from sklearn.exceptions import NotFittedError
 
 from ..answering import Scored
 from ..devices import running
+from ..explaining import Explained, TreeSum
 from ..fitting import drafted
 from ..sklearn_adapter import check_parameters
 
 
-class TreeModel(Scored):
+class TreeModel(Explained, Scored):
     """Subclasses supply `_fit`, which may leave a draft in any state, and `_fitted_trees`."""
 
     if TYPE_CHECKING:
@@ -48,6 +49,9 @@ class TreeModel(Scored):
         tags = super().__sklearn_tags__()  # type: ignore[misc]
         tags.input_tags.allow_nan = True
         return tags
+
+    def _tree_sum(self) -> TreeSum:
+        return self._fitted_trees().tree_sum
 
 
 def raise_not_fitted(estimator: Any) -> NoReturn:

@@ -1,7 +1,7 @@
 """Fitted deep trees: host arrays, and caches of what is worked out from them, which are never saved."""
 
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
 from typing import Any
 
@@ -14,6 +14,7 @@ from fastboost_kernels.tables import Table
 
 from ..answering import answer
 from ..devices import CPU, Backend, Twins, to_host
+from ..explaining import TreeSum
 from ..inputs.schema import Schema
 from ..sklearn_adapter import in_configured_sparse_form
 from .view import TreeView, tree_view
@@ -75,7 +76,7 @@ class Trees:
         pairs = zip(map(int, columns), np.asarray(grid).T, strict=True)
         points = {column: self.schema.values(column, values) for column, values in pairs}
         dependence = CPU.kernels("dependence").partial_dependence
-        sums = sum(dependence(forest, self.packed.n_values, points) for forest in self._forests())
+        sums = sum(dependence(forest, self.packed.n_values, points) for forest in self._batches())
         return np.divide(sums, self.packed.n_trees)
 
     @functools.cached_property
@@ -85,6 +86,12 @@ class Trees:
         for gains in CPU.kernels("packed.unpack").column_gains(self.packed, len(shares)):
             shares += gains / (gains.sum() or 1.0)
         return shares / (shares.sum() or 1.0)
+
+    @functools.cached_property
+    def tree_sum(self) -> TreeSum:
+        is_binary = self.packed.n_classes == (2,)
+        start = np.zeros(self.packed.n_values - is_binary)
+        return TreeSum(self.schema, start, self._batches, self.packed.n_trees, is_binary)
 
     @functools.cached_property
     def view(self) -> TreeView:
@@ -123,10 +130,15 @@ class Trees:
     def _paths(self) -> Any:
         return CPU.kernels("packed.paths").DecisionPaths(self.packed, self._preorder)
 
-    def _forests(self) -> Iterator[Forest]:
-        batch = self.packed.tree_start[:-1] * self.packed.n_values // _VALUES_AT_ONCE
-        for first, stop in pairwise([*np.unique(batch, return_index=True)[1].tolist(), len(batch)]):
-            yield self.part(first, stop).unpacked().forest
+    @property
+    def _batches(self) -> Callable[[], Iterator[Forest]]:
+        return functools.partial(_unpacked_batches, self.packed, self.schema.n_levels)
+
+
+def _unpacked_batches(packed: PackedForest, n_levels: np.ndarray) -> Iterator[Forest]:
+    unpack, batch = CPU.kernels("packed.unpack"), packed.tree_start[:-1] * packed.n_values // _VALUES_AT_ONCE
+    for first, stop in pairwise([*np.unique(batch, return_index=True)[1].tolist(), len(batch)]):
+        yield unpack.unpack(unpack.trees_of(packed, first, stop), n_levels).forest
 
 
 def _loaded(schema: Schema, classes: list[np.ndarray], packed: PackedForest) -> Trees:

@@ -38,7 +38,10 @@ class LeftCategories(frozenset[Any]):
         return self
 
     def __float__(self) -> NoReturn:
-        raise TypeError(f"A categorical split has no numeric threshold: {self} go left.")
+        raise TypeError(
+            f"A categorical split has no numeric threshold: {self} go left. "
+            "For SHAP values, call the model's own shap_values(X)."
+        )
 
 
 def _read_only(name: str) -> property:

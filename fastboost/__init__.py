@@ -3,7 +3,7 @@
 import importlib
 import typing
 
-from . import diagnostics
+from . import backend, diagnostics
 from .adaboost.easy_ensemble import EasyEnsembleClassifier
 from .adaboost.estimators import AdaBoostClassifier, AdaBoostRegressor
 from .auto.estimators import AutoEnsembleClassifier, AutoEnsembleRegressor
@@ -35,6 +35,7 @@ from .trees.random_forests import (
     RandomForestClassifier,
     RandomForestRegressor,
 )
+from .versions import show_versions
 
 __all__ = [
     "AdaBoostClassifier",
@@ -73,11 +74,13 @@ __all__ = [
     "StackingRegressor",
     "VotingClassifier",
     "VotingRegressor",
+    "backend",
     "diagnostics",
     "get_config",
     "patch_sklearn",
     "select_members",
     "set_config",
+    "show_versions",
     "unpatch_sklearn",
 ]
 

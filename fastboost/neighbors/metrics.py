@@ -53,14 +53,23 @@ def effective_metric(estimator: Any, is_sparse: bool) -> tuple[Any, dict[str, An
     return metric, parameters
 
 
+def plan_of(metric: str, p: float) -> Plan | None:
+    """None if no kernel serves it."""
+    if metric in ("minkowski", "p") and p >= 1:
+        if p not in _NAME_OF_POWER:
+            return Plan(Metric.MINKOWSKI, float(p))
+        metric = _NAME_OF_POWER[p]
+    return Plan(_KERNEL_METRICS[metric]) if metric in _KERNEL_METRICS else None
+
+
 def kernel_plan(estimator: Any, metric: Any, parameters: dict[str, Any], is_sparse: bool) -> Plan | None:
     """None if the distances must come from scikit-learn."""
     if isinstance(metric, DistanceMetric) or callable(metric):
         return None
-    kind, p = _KERNEL_METRICS.get(metric), parameters.get("p", 2)
-    if metric in ("minkowski", "p") and parameters.get("w") is None and p >= 1:
-        kind = _KERNEL_METRICS[_NAME_OF_POWER[p]] if p in _NAME_OF_POWER else Metric.MINKOWSKI
-    if kind is None or (is_sparse and kind not in (Metric.EUCLIDEAN, Metric.COSINE)):
+    if metric in ("minkowski", "p") and parameters.get("w") is not None:
+        return None
+    plan = plan_of(metric, parameters.get("p", 2))
+    if plan is None or (is_sparse and plan.metric not in (Metric.EUCLIDEAN, Metric.COSINE)):
         return None
     used = ("p", "w") if metric in ("minkowski", "p") else ()
     if unused := [name for name, value in parameters.items() if name not in used and value is not None]:
@@ -69,7 +78,7 @@ def kernel_plan(estimator: Any, metric: Any, parameters: dict[str, Any], is_spar
         )
     tree_cell = min(max(int(estimator.leaf_size), _TREE_CELL), _BRUTE_CELL)
     cell_rows = {"auto": None, "brute": _BRUTE_CELL}.get(estimator.algorithm, tree_cell)
-    return Plan(kind, float(p) if kind == Metric.MINKOWSKI else 2.0, cell_rows)
+    return plan._replace(cell_rows=cell_rows)
 
 
 def ball_leaf_size(estimator: Any, metric: Any, parameters: dict[str, Any], n_columns: int) -> int | None:

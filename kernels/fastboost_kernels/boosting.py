@@ -5,6 +5,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from .bins import Bins
 from .forest import Forest, concatenate
 from .tables import Table
 
@@ -132,3 +133,26 @@ class Booster(Protocol):
         """Training and validation rows' weighted mean loss (or NaN), averaged over regression outputs."""
 
     def close(self) -> None: ...
+
+
+class Steps(Protocol):
+    """A back end's `Steps(job, n_threads)` bins the rows of a dense job of LossKind.GIVEN with one output."""
+
+    @property
+    def bins(self) -> Bins: ...
+
+    def codes(self, column: int) -> Any:
+        """Each row's bin. It may not be a copy."""
+
+    def grow(
+        self, gradient: Any, hessian: Any, is_used: Any, growth: Growth, number: int
+    ) -> tuple[Forest, Any]:
+        """The tree of round `number`, from the rows that a mask picks or all, and every row's value in it.
+
+        A `growth` other than the last one allocates afresh. Errors are those of `Booster.boost`.
+        """
+
+    def root_cells(self) -> tuple[np.ndarray, tuple[float, float]]:
+        """After a tree of one leaf with a `min_samples_leaf` of 1: the gradients, hessians and counts as
+        int64 (3, n_columns, most bins + 1), with NaN's last, and what the first two were multiplied by.
+        """

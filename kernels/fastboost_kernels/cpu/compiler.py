@@ -72,6 +72,14 @@ class Kernel:
         )
 
 
+def cache_folder() -> str | None:
+    """Where this folder's kernels are cached, or None if nowhere is writable."""
+    try:
+        return numba.njit(cache_folder, cache=True).stats.cache_path
+    except RuntimeError:
+        return None
+
+
 def kernel(function: Callable[..., Any]) -> Any:
     return Kernel(function)
 

@@ -74,14 +74,14 @@ class DenseLayout:
         self.features = features = _describe(table)
         self._n_training, self._team = n_training, team
         codes = [table.codes[column] for column in features["column"]]
-        self._bundles = bundle_features(codes, features["n_bins"], team)
-        self.n_pieces = len(self._bundles)
-        self.updates_per_row = float(len(self._bundles))
-        self.n_cells = sum(bundle.n_codes for bundle in self._bundles)
+        self.bundles = bundle_features(codes, features["n_bins"], team)
+        self.n_pieces = len(self.bundles)
+        self.updates_per_row = float(len(self.bundles))
+        self.n_cells = sum(bundle.n_codes for bundle in self.bundles)
         features["is_wide"] = features["n_codes"] > BYTE_CODES
         features["implied_bin"] = features["n_bins"] - 1
         addresses = features["codes_address"]
-        for bundle in self._bundles:
+        for bundle in self.bundles:
             addresses[bundle.features] = start_of(bundle.codes)
             if bundle.bin_of_code is not None:
                 members = np.array(bundle.features)
@@ -93,9 +93,9 @@ class DenseLayout:
                 ]
 
     def groups(self, n_groups: int, n_shards: int) -> list[Group]:
-        n_codes = np.array([bundle.n_codes for bundle in self._bundles], np.int64)
+        n_codes = np.array([bundle.n_codes for bundle in self.bundles], np.int64)
         cuts = _even_cuts(n_codes + self._n_training // 16, n_groups)
-        return [self._group(self._bundles[a:b], n_codes[a:b], n_shards) for a, b in pairwise(cuts)]
+        return [self._group(self.bundles[a:b], n_codes[a:b], n_shards) for a, b in pairwise(cuts)]
 
     def _group(self, bundles: list[Bundle], n_codes: np.ndarray, n_shards: int) -> Group:
         n_narrow = int((n_codes <= BYTE_CODES).sum())

@@ -171,7 +171,11 @@ def _ascend(walk: Walk, depth: int, first_output: int, n_points: int) -> None:
     """Come back up the edge to the fork at this depth."""
     trees, fork, child = walk.trees, walk.path[depth], walk.path[depth + 1].node
     slot, width, stride, apart = trees.slot[fork.node], trees.width, walk.stride, trees.most_points
-    size, fees, has_sum = n_points * stride, walk.edges + (4 * depth + 2) * apart, walk.has_sum + depth * width
+    size, fees, has_sum = (
+        n_points * stride,
+        walk.edges + (4 * depth + 2) * apart,
+        walk.has_sum + depth * width,
+    )
     followed, followers, is_leaf = fork.followers, walk.followers[slot], trees.slot[child] == LEAF
     for k in range(width):
         sums = walk.sums + (depth * width + k) * size
@@ -202,7 +206,9 @@ def _read_rows(walk: Walk, first: int, n_rows: int) -> None:
             for at in range(table.row_start[first + i], table.row_start[first + i + 1]):
                 slot = trees.slot_of[table.stored_column[at]]
                 if slot >= 0:
-                    walk.cells[slot * stride + i] = read_value(table.start + at * table.row_stride, table.kind)
+                    walk.cells[slot * stride + i] = read_value(
+                        table.start + at * table.row_stride, table.kind
+                    )
     else:
         for slot in range(trees.n_slots):
             cells = walk.cells + slot * stride

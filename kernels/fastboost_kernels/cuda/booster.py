@@ -11,7 +11,7 @@ from ..boosting import Job, LossKind, Rounds, join_rounds
 from ..cpu.arithmetic import INFINITY_BITS
 from ..cpu.export import to_forest
 from ..cpu.team import Team
-from ..rules import rules_of, total_weights
+from ..rules import Rules, rules_of, total_weights
 from .binning import bin_job
 from .launch import ROW_THREADS, current_gpu
 from .layout import make_fit
@@ -26,14 +26,17 @@ _BATCH_SECONDS = 0.25  # Ctrl-C waits for the batch
 class Booster:
     def __init__(self, job: Job, n_threads: int) -> None:
         self._gpu, self._next_round, self._batch_rounds = current_gpu(), job.first_round, 1
-        self._job = job = job._replace(
+        job = job._replace(
             training=upload_rows(job.training, n_threads),
             validation=upload_rows(job.validation, n_threads),
             scores=upload(job.scores, n_threads),
         )
         with Team(n_threads) as team:
             self._binned = bin_job(job, self._gpu, team)
-        columns = self._binned.bins.usable_columns(self._binned.has_missing)
+        self._allocate(job)
+
+    def _allocate(self, job: Job) -> None:
+        self._job, columns = job, self._binned.bins.usable_columns(self._binned.has_missing)
         self._rules = rules_of(job, self._binned.bins, columns, upload)
         fit: Any = make_fit(job, self._binned, columns, self._rules, self._gpu)
         self._fit, self._hops = fit, cupy.empty((len(fit.nodes.rows), 2), np.int64)
@@ -108,18 +111,7 @@ class Booster:
             gpu.over_rows(
                 "gradients.round_repeats", fit.n_training, fit, rules, objective, round_number, output
             )
-        threads, shared_bytes = gpu.shape.threads, gpu.shape.shared_bytes
-        gpu.launch(
-            "grower.grow",
-            gpu.n_processors,
-            threads,
-            shared_bytes,
-            fit,
-            rules,
-            round_number,
-            output,
-            together=True,
-        )
+        self._grow(rules, round_number, output)
         gpu.over_rows("rounds.list_hops", len(self._hops), fit, self._hops)
         if is_refitted and objective.delta < np.inf:
             leaves = cupy.empty(fit.n_training, np.int32)
@@ -129,6 +121,10 @@ class Booster:
             )
             gpu.launch("rounds.set_leaves", 1, 1, 0, fit, rules, values)
         gpu.over_rows("rounds.add_tree", fit.n_rows, fit, rules, self._hops, output)
+
+    def _grow(self, rules: Rules, round_number: int, output: int) -> None:
+        launch = self._gpu.n_processors, self._gpu.shape.threads, self._gpu.shape.shared_bytes
+        self._gpu.launch("grower.grow", *launch, self._fit, rules, round_number, output, together=True)
 
     def _normalise(self) -> None:
         if self._job.loss.kind == LossKind.MULTINOMIAL:

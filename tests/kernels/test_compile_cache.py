@@ -50,6 +50,18 @@ def test_a_helper_in_another_file_is_not_run_stale_though_it_changed_under_a_run
     assert answer_and_cache_hits(folder) == (2, 1)
 
 
+@pytest.mark.parametrize(
+    ("line", "expression"), [("from ..far import N", "N"), ("from .. import (\n    far,\n)", "far.N")]
+)
+def test_a_kernel_is_compiled_again_only_for_a_file_that_it_reaches(folder, line, expression):
+    (folder / "inlined.py").write_text(f"{line}\n{_HELPER.format(expression)}")
+    for number in 1, 2:
+        (folder.parent / "far.py").write_text(f"N = {number}")
+        assert answer_and_cache_hits(folder) == (number, 0)
+    (folder / "unrelated.py").touch()
+    assert answer_and_cache_hits(folder) == (2, 1)
+
+
 def test_unlike_cpus_share_no_file(folder):
     answer_and_cache_hits(folder, NUMBA_CPU_NAME="generic", NUMBA_CPU_FEATURES="")
     answer_and_cache_hits(folder, NUMBA_CPU_NAME="generic", NUMBA_CPU_FEATURES="-crc32")

@@ -2,32 +2,16 @@
 
 import ctypes
 import functools
-import hashlib
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any, get_type_hints
 
 import numba
 
 from ..records import address_of
 from .memory import numba_type
-from .simd import CPU_FEATURES
+from .sources import digest_of
 
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False}
-
-
-def _source_digest() -> str:
-    """Numba's cache misses a change to a helper in another file, so every kernel's name carries this.
-
-    Unlike CPUs get files of their own: two that fill a shared cache at once could swap their entries.
-    """
-    package = Path(__file__).parent.parent
-    sources = sorted([*package.glob("*.py"), *package.glob("cpu/**/*.py")])
-    contents = b"".join(path.read_bytes() for path in sources)
-    return hashlib.sha256(contents + "".join(CPU_FEATURES).encode()).hexdigest()[:16]
-
-
-_DIGEST = _source_digest()  # on import: by the first call, an upgrade may have replaced the files
 
 
 class Kernel:
@@ -44,7 +28,7 @@ class Kernel:
 
     @functools.cached_property
     def _compiled(self) -> Any:
-        self._function.__qualname__ = f"{self._function.__name__}_{_DIGEST}"
+        self._function.__qualname__ = f"{self._function.__name__}_{digest_of(self._function.__module__)}"
         signature = numba_type(self._result)(*map(numba_type, self._parameters.values()))
         try:
             return numba.cfunc(signature, cache=True, **_OPTIONS)(self._function)

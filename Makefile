@@ -3,13 +3,17 @@ PYTHON ?= python3
 GPU_PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench gpu
+.PHONY: demo test docs lint bench gpu
 
 demo: .venv/.installed
 	$(BIN)/python examples/demo.py
 
 test: .venv/.installed-test
 	$(BIN)/python -m pytest $(ARGS)
+
+docs: .venv/.installed-docs
+	$(BIN)/mkdocs build --strict
+	$(BIN)/python -m pytest docs -q $(ARGS)
 
 lint: .venv/.installed-test
 	$(BIN)/ruff check

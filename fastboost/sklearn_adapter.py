@@ -1,5 +1,6 @@
 """The only module that knows scikit-learn's private names: those we use and those others read from us."""
 
+import contextlib
 import functools
 import warnings
 from collections import defaultdict
@@ -12,6 +13,7 @@ import numpy as np
 from sklearn import ensemble, neighbors
 from sklearn._loss import link as links
 from sklearn._loss import loss as losses
+from sklearn.callback._callback_support import callback_management_context
 from sklearn.ensemble._base import _BaseHeterogeneousEnsemble, _set_random_states
 from sklearn.ensemble._hist_gradient_boosting.common import PREDICTOR_RECORD_DTYPE
 from sklearn.ensemble._hist_gradient_boosting.predictor import TreePredictor
@@ -27,7 +29,7 @@ from sklearn.utils._param_validation import (
     validate_parameter_constraints,
 )
 from sklearn.utils._sparse import _align_api_if_sparse
-from sklearn.utils._user_interface import _print_elapsed_time
+from sklearn.utils._user_interface import _message_with_time
 from sklearn.utils.metadata_routing import (
     _raise_for_params,
     _raise_for_unsupported_routing,
@@ -118,9 +120,28 @@ def seed_everything(estimator: Any, seed: int) -> None:
     _set_random_states(estimator, seed)
 
 
-def reporting_time(announcement: tuple[str, str] | None) -> Any:
-    """A context that ends by printing a source, a message and the time taken, as `verbose` does."""
-    return _print_elapsed_time(*announcement or (None, None))
+def timed_message(source: str, message: str, seconds: float) -> str:
+    """A line of scikit-learn's `verbose`."""
+    return _message_with_time(source, message, seconds)
+
+
+def callbacks_of(estimator: Any) -> list[Any]:
+    return getattr(estimator, "__dict__", {}).get("_skl_callbacks", [])
+
+
+@contextlib.contextmanager
+def callback_context(estimator: Any) -> Iterator[Any]:
+    """The root task of a fit. The callbacks are set up before the block, and torn down after it."""
+    with callback_management_context(estimator):
+        yield estimator._init_callback_context(max_subtasks=None)
+
+
+def without_callbacks(estimator: Any) -> Any:
+    """A shallow copy, with no trace of callbacks or of a fit that they follow."""
+    names = "_skl_callbacks", "_skl_callbacks_to_teardown", "_callback_fit_ctx", "_parent_callback_ctx"
+    bare = object.__new__(type(estimator))
+    vars(bare).update({name: value for name, value in vars(estimator).items() if name not in names})
+    return bare
 
 
 def routed(router: Any, method: str, parameters: dict[str, Any]) -> Any:
@@ -263,6 +284,8 @@ def tree_privates(kind: Kind) -> Kind:
         added["criterion"] = [one for one in constraints["criterion"] if not isinstance(one, Hidden)]
         if "oob_score" in constraints:
             added |= {"oob_pruning": ["boolean"], "oob_importance": ["boolean"]}
+    if "verbose" in inherited._get_param_names():
+        added["verbose"] = ["verbose"]
     inherited._parameter_constraints = constraints | added
     return kind
 
@@ -311,6 +334,7 @@ def least_squares_privates(*learner_names: str) -> Callable[[Kind], Kind]:
             "learning_rate": [Interval(Real, 0, None, closed="neither")],
             "max_response": [Interval(Real, 1, None, closed="left")],
             "random_state": ["random_state"],
+            "verbose": ["verbose"],
         }
         kind._parameter_constraints = {name: constraints[name] for name in kind._get_param_names()}
         return kind

@@ -1,5 +1,6 @@
 """Fits EasyEnsemble's bags side by side. A bag gives its member or, if it holds rows out, their scores."""
 
+import contextlib
 import copy
 from typing import Any, NamedTuple
 
@@ -12,6 +13,9 @@ from fastboost_kernels.prediction import Link
 from fastboost_kernels.tables import Table, column_table, matrix_table, sparse_table
 
 from ..devices import CPU, to_host
+from ..progress.growth import Stopped
+from ..progress.parallel import arriving
+from ..progress.tasks import Progress, linked
 from ..sklearn_adapter import seed_everything, take_rows
 from ..trees.training import Training
 from .base import UselessLearnerError
@@ -25,9 +29,30 @@ class Bag(NamedTuple):
     held: np.ndarray | None = None
 
 
-def fit_trees(template: Any, tree: Any, training: Training, bags: list[Bag], n_threads: int) -> list[Any]:
+class Outcomes:
+    """What the bags gave. Those that hold rows out come first, and each of the others is a task."""
+
+    def __init__(self, bags: list[Bag], progress: Progress) -> None:
+        self.bags, self.progress, self._by_number = bags, progress, dict[int, Any]()
+        self.n_held, self._n_in_order = sum(bag.held is not None for bag in bags), 0
+
+    def add(self, number: int, outcome: Any) -> None:
+        self._by_number[number] = outcome
+        while self._n_in_order in self._by_number:
+            self._n_in_order += 1
+        self.progress.reach(self._n_in_order - self.n_held)
+
+    def scores(self) -> list[np.ndarray]:
+        return [self._by_number[number] for number in range(self.n_held)]
+
+    def members(self, n_members: int) -> list[tuple[Bag, Any]]:
+        return [(self.bags[at], self._by_number[at]) for at in range(self.n_held, self.n_held + n_members)]
+
+
+def fit_trees(template: Any, tree: Any, training: Training, outcomes: Outcomes, n_threads: int) -> None:
     """Every bag is an index into the one table. A GPU takes them in turn."""
     table, y, backend = training.rows.table, training.rows.y, training.backend
+    bags = outcomes.bags
     share = max(n_threads // len(bags), 1) if backend is CPU else n_threads
 
     def fit(bag: Bag) -> Any:
@@ -42,18 +67,30 @@ def fit_trees(template: Any, tree: Any, training: Training, bags: list[Bag], n_t
         return _outcome(
             bag,
             member,
-            lambda: member._fit_trees(tree, own, share, team.stop),
+            lambda: member._fit_trees(tree, own, share, Progress(), team.stop),
             lambda: to_host(
                 member._together().scores(backend, _copy_rows(table, backend.put(bag.held)), share, Link.RAW)
             ),
         )
 
-    with CPU.kernels("team").Team(n_threads) as team:
-        return team.each(fit, bags, threaded=backend is CPU)
+    def take(number: int, outcome: Any) -> None:
+        outcomes.add(number, outcome)
+        if outcomes.progress.has_stopped:
+            raise Stopped
+
+    with CPU.kernels("team").Team(n_threads) as team, contextlib.suppress(Stopped):
+        team.each(lambda at: team.hand_over(take, at, fit(bags[at])), range(len(bags)), backend is CPU)
 
 
-def fit_any(template: Any, X: Any, y: np.ndarray, bags: list[Bag], n_jobs: Any, verbose: int) -> list[Any]:
-    return Parallel(n_jobs, verbose=verbose)(delayed(_fit_one)(template, X, y, bag) for bag in bags)
+def fit_any(template: Any, X: Any, y: np.ndarray, outcomes: Outcomes, n_jobs: Any) -> None:
+    bags, progress = outcomes.bags, outcomes.progress
+    links = [None] * outcomes.n_held + progress.links([template] * (len(bags) - outcomes.n_held))
+    jobs = (delayed(_fit_one)(template, X, y, *pair) for pair in zip(bags, links, strict=True))
+    with arriving(Parallel, jobs, progress, n_jobs) as results:
+        for number, outcome in enumerate(results):
+            outcomes.add(number, outcome)
+            if progress.has_stopped:
+                break
 
 
 def needs_scale(member: Any) -> bool:
@@ -77,15 +114,16 @@ def _copy_rows(table: Table, rows: Any) -> Table:
     return (sparse_table if table.is_sparse else matrix_table)(table.source[rows])
 
 
-def _fit_one(template: Any, X: Any, y: np.ndarray, bag: Bag) -> Any:
+def _fit_one(template: Any, X: Any, y: np.ndarray, bag: Bag, link: Any) -> Any:
     member, rows = clone(template), bag.undersampling.draw(bag.seed)
     seed_everything(member, bag.seed)
-    return _outcome(
-        bag,
-        member,
-        lambda: member.fit(take_rows(X, rows), y[rows].astype(np.intp)),
-        lambda: member_scores(member, take_rows(X, np.asarray(bag.held))),
-    )
+    with linked(link, member):
+        return _outcome(
+            bag,
+            member,
+            lambda: member.fit(take_rows(X, rows), y[rows].astype(np.intp)),
+            lambda: member_scores(member, take_rows(X, np.asarray(bag.held))),
+        )
 
 
 def _outcome(bag: Bag, member: Any, fit: Any, score: Any) -> Any:

@@ -9,6 +9,7 @@ from sklearn.utils import check_array, get_tags
 from sklearn.utils.validation import has_fit_parameter, validate_data
 
 from fastboost_kernels.boosting import Rows
+from fastboost_kernels.packed import PackedForest
 from fastboost_kernels.stagewise import Miss, Reweighting, Verdicts
 
 from .. import exact
@@ -16,14 +17,17 @@ from ..answering import Ask, Scored, answer, answer_in_stages
 from ..bagging.of_any import is_frame
 from ..bagging.of_trees import as_our_tree
 from ..devices import CPU, returned_like, running
-from ..fitting import drafted, member_seeds
+from ..fitting import member_seeds
 from ..inputs.sampling import weighted_rows, with_float_targets
 from ..inputs.targets import read_labels, read_targets, read_weights
 from ..member_devices import for_members, inherit_device, placed_member
+from ..progress.growth import Growth, Stopped
+from ..progress.tasks import Progress, Reporting, reported
 from ..sklearn_adapter import check_parameters, refuse_routed, take_rows
 from ..threads import recent_thread_count
 from ..trees.base import raise_not_fitted
 from ..trees.members import Recipe
+from ..trees.model import Trees
 from ..trees.training import Training, learn_rows, read_examples, require_one_output
 from .learners import Learners
 from .rounds import boost_any, boost_trees
@@ -42,7 +46,7 @@ def as_given(estimator: Any, X: Any, reset: bool = False) -> Any:
     return validate_data(estimator, X, reset=reset, skip_check_array=True)
 
 
-class AdaBoost(Scored):
+class AdaBoost(Scored, Reporting):
     """Subclasses supply `_default_learner()` and `_miss()`."""
 
     _learners: Learners
@@ -71,8 +75,8 @@ class AdaBoost(Scored):
         """
         check_parameters(self)
         refuse_routed(self, sample_weight=sample_weight)
-        with drafted(self) as draft:
-            draft._fit(X, y, sample_weight)
+        with reported(self, X, y, sample_weight) as (draft, progress):
+            draft._fit(X, y, sample_weight, progress)
         return self
 
     def staged_score(self, X: Any, y: Any, sample_weight: Any = None) -> Iterator[float]:
@@ -146,28 +150,47 @@ class AdaBoost(Scored):
         inherit_device(tree, self.device)
         return tree
 
-    def _fit(self, X: Any, y: Any, weight: Any) -> None:
+    def _fit(self, X: Any, y: Any, weight: Any, progress: Progress) -> None:
         tree = self._choose_learner()
         if tree is None:
-            self._fit_any(placed_member(self, self.estimator_, X), X, y, weight)
+            self._fit_any(placed_member(self, self.estimator_, X), X, y, weight, progress)
             return
         with running(tree, X) as backend:
             examples = read_examples(self, X, y, weight, backend)
             require_one_output(examples.y)
             training = learn_rows(examples, tree.categorical_features)
-            self._fit_trees(tree, training, recent_thread_count(self.n_jobs))
+            self._fit_trees(tree, training, recent_thread_count(self.n_jobs), progress)
 
-    def _fit_trees(self, tree: Any, training: Training, n_threads: int, stop: Any = None) -> None:
+    def _fit_trees(
+        self, tree: Any, training: Training, n_threads: int, progress: Progress, stop: Any = None
+    ) -> None:
         """Setting `stop[0]` from another thread cuts the fit short."""
         recipe, self.n_features_in_ = Recipe(type(tree), dict(vars(tree)), None), training.schema.n_columns
         if training.classes:
             self.classes_, self.n_classes_ = training.classes[0], len(training.classes[0])
         reweighting, seeds = self._plan(training.rows)
-        trees, verdicts = boost_trees(tree, training, reweighting._replace(stop=stop), seeds, n_threads)
-        n_kept = self._judge(verdicts)
-        self._learners = Learners(None, trees.part(0, n_kept), recipe, seeds[:n_kept].copy())
+        growth, heard = Growth(progress), []
 
-    def _fit_any(self, learner: Any, X: Any, y: Any, weight: Any) -> None:
+        def watch(number: int, grown: PackedForest, error: float, say: float) -> None:
+            heard.append((error, say))
+            growth(number, grown)
+
+        def adopt(estimator: AdaBoost, trees: Trees, verdicts: Verdicts) -> None:
+            n_kept = estimator._judge(verdicts)
+            estimator._learners = Learners(None, trees.part(0, n_kept), recipe, seeds[:n_kept].copy())
+
+        def keep(estimator: AdaBoost, n_rounds: int) -> None:
+            trees = Trees(training.schema, training.classes, growth.reported_trees())
+            adopt(estimator, trees, Verdicts(*np.array(heard[:n_rounds]).T))
+
+        progress.expect(len(seeds), "round", keep)
+        reweighting, wanted = reweighting._replace(stop=stop), watch if progress.is_followed else None
+        try:
+            adopt(self, *boost_trees(tree, training, reweighting, seeds, n_threads, wanted))
+        except Stopped:
+            keep(self, progress.n_done)
+
+    def _fit_any(self, learner: Any, X: Any, y: Any, weight: Any, progress: Progress) -> None:
         X, classes = as_given(self, X, reset=True), None
         if isinstance(self, ClassifierMixin):
             if not has_fit_parameter(learner, "sample_weight"):
@@ -179,8 +202,22 @@ class AdaBoost(Scored):
         weight = read_weights(weight, X.shape[0], CPU, "sample_weight")
         rows = with_float_targets(weighted_rows(None, y, weight, CPU))
         X = X if rows.index is None else take_rows(X, rows.index)
-        listed, verdicts = boost_any(learner, X, rows.y[0], rows.weight, classes, *self._plan(rows))
-        self._learners = Learners(listed[: self._judge(verdicts)])
+        rounds = boost_any(learner, X, rows.y[0], rows.weight, classes, *self._plan(rows))
+        listed: list[Any] = []
+        verdicts: list[tuple[float, float]] = []
+
+        def keep(estimator: AdaBoost, *_: int) -> None:
+            estimator._learners = Learners(listed[: estimator._judge(Verdicts(*np.array(verdicts).T))])
+
+        progress.expect(self.n_estimators, "round", keep)
+        for _ in range(self.n_estimators):
+            with progress.task():
+                fitted, verdict = next(rounds)
+                listed.append(fitted)
+                verdicts.append(verdict)
+            if 0 in verdict or progress.has_stopped:
+                break
+        keep(self)
 
     def _plan(self, rows: Rows) -> tuple[Reweighting, np.ndarray]:
         """The rule and the rounds' seeds. A class without weight does not count towards chance."""

@@ -1,5 +1,6 @@
 """EasyEnsemble: AdaBoost on each of several balanced undersamples."""
 
+import functools
 from collections.abc import Callable
 from typing import Any, Self
 
@@ -18,16 +19,17 @@ from ..answering import Scored, answer
 from ..bagging.of_any import answers, class_shares
 from ..bagging.of_trees import as_our_tree
 from ..devices import CPU, Backend, returned_like, running, to_host
-from ..fitting import drafted, draw_seed, member_seeds, store_parameters
+from ..fitting import draw_seed, member_seeds, store_parameters
 from ..inputs.targets import read_labels
 from ..member_devices import inherit_device, placed_member
+from ..progress.tasks import Progress, Reporting, reported
 from ..sklearn_adapter import EasyEnsemblePrivates, check_parameters, tree_privates
 from ..threads import recent_thread_count
 from ..trees.docstrings import LABELS, documented
 from ..trees.members import members_to_add
 from ..trees.outputs import as_labels, as_logarithms
 from ..trees.training import learn_rows, read_examples, require_one_output
-from .bags import Bag, fit_any, fit_trees, member_scores, needs_scale
+from .bags import Bag, Outcomes, fit_any, fit_trees, member_scores, needs_scale
 from .base import as_given
 from .calibration import N_FOLDS, calibrate, folds, prior_shift
 from .estimators import AdaBoostClassifier
@@ -42,7 +44,6 @@ _PARAMETERS = {
     ),
     "replacement": ("bool", "Whether those classes' rows are drawn with replacement."),
     "correct_prior": ("bool", "Whether `predict_proba` speaks of the real class balance, or of the bags'."),
-    "verbose": ("int", "joblib's, for members that are not boosted trees."),
     "n_jobs": (
         "int or None",
         "Threads for boosted trees, where None is every core; joblib's jobs for other members.",
@@ -65,10 +66,11 @@ def _members_decide(easy: Any) -> bool:
 
 @documented(_PARAMETERS, LABELS + _ATTRIBUTES)
 @tree_privates
-class EasyEnsembleClassifier(Scored, EasyEnsemblePrivates, ClassifierMixin, ensemble.BaseEnsemble):
+class EasyEnsembleClassifier(Scored, Reporting, EasyEnsemblePrivates, ClassifierMixin, ensemble.BaseEnsemble):
     """EasyEnsemble (Liu, Wu and Zhou, 2009): a swap-in for imbalanced-learn's class of this name."""
 
     classes_: np.ndarray
+    estimators_: list[Any]
     _boosts: bool
     _calibration: Any
 
@@ -104,8 +106,8 @@ class EasyEnsembleClassifier(Scored, EasyEnsemblePrivates, ClassifierMixin, ense
         self
         """
         check_parameters(self)
-        with drafted(self) as draft:
-            draft._fit(X, y)
+        with reported(self, X, y) as (draft, progress):
+            draft._fit(X, y, progress)
         return self
 
     def predict(self, X: Any) -> np.ndarray:
@@ -200,19 +202,26 @@ class EasyEnsembleClassifier(Scored, EasyEnsemblePrivates, ClassifierMixin, ense
 
         return answer(each[0].schema, self, X, ask)
 
-    def _fit(self, X: Any, y: Any) -> None:
+    def _fit(self, X: Any, y: Any, progress: Progress) -> None:
         earlier = vars(self).get("estimators_", []) if self.warm_start else []
         template, tree = self._choose_member(X, bool(earlier))
         if tree is None:
-            self._fit_bags(template, None, as_given(self, X, reset=not earlier), y, earlier, CPU)
+            self._fit_bags(template, None, as_given(self, X, reset=not earlier), y, earlier, CPU, progress)
             return
         if earlier:
             validate_data(self, X, reset=False, skip_check_array=True)
         with running(tree, X) as backend:
-            self._fit_bags(template, tree, X, y, earlier, backend)
+            self._fit_bags(template, tree, X, y, earlier, backend, progress)
 
     def _fit_bags(
-        self, template: Any, tree: Any, X: Any, y: Any, earlier: list[Any], backend: Backend
+        self,
+        template: Any,
+        tree: Any,
+        X: Any,
+        y: Any,
+        earlier: list[Any],
+        backend: Backend,
+        progress: Progress,
     ) -> None:
         numbers = members_to_add(len(earlier), self.n_estimators)
         if tree is not None:
@@ -230,24 +239,30 @@ class EasyEnsembleClassifier(Scored, EasyEnsemblePrivates, ClassifierMixin, ense
         bags = [Bag(plan, one) for one in member_seeds(seed, numbers).tolist()]
         if self.correct_prior and needs_scale(template):
             seeds = member_seeds(seed ^ 1, range(N_FOLDS)).tolist()
-            bags += [
+            bags[:0] = [
                 Bag(rest, one, held) for (rest, held), one in zip(folds(plan, seed), seeds, strict=False)
             ]
+        self.estimator_, outcomes = _pipeline(Bag(plan, seed), clone(template)), Outcomes(bags, progress)
+
+        @functools.cache
+        def calibration() -> Any:
+            if held := [bag.held for bag in bags if bag.held is not None]:
+                return calibrate(np.concatenate(outcomes.scores()), positions[np.concatenate(held)], plan)
+            return prior_shift(plan) if self.correct_prior else None
+
+        def keep(easy: EasyEnsembleClassifier, n_new: int) -> None:
+            easy.estimators_ = earlier + [_pipeline(*pair) for pair in outcomes.members(n_new)]
+            easy._calibration = calibration()
+
+        progress.expect(len(numbers), "member", keep)
         if tree is None:
-            fitted = fit_any(template, X, positions, bags, self.n_jobs, self.verbose)
+            fit_any(template, X, positions, outcomes, self.n_jobs)
         else:
             training = learn_rows(
                 examples._replace(classes=[np.arange(len(classes))]), tree.categorical_features
             )
-            fitted = fit_trees(template, tree, training, bags, recent_thread_count(self.n_jobs))
-        self.estimator_ = _pipeline(Bag(plan, seed), clone(template))
-        self.estimators_ = earlier + [
-            _pipeline(bag, member) for bag, member in zip(bags[: len(numbers)], fitted, strict=False)
-        ]
-        self._calibration = prior_shift(plan) if self.correct_prior else None
-        if held := [bag.held for bag in bags if bag.held is not None]:
-            scores = np.concatenate(fitted[len(numbers) :])
-            self._calibration = calibrate(scores, positions[np.concatenate(held)], plan)
+            fit_trees(template, tree, training, outcomes, recent_thread_count(self.n_jobs))
+        keep(self, progress.n_done if progress.has_stopped else len(numbers))
 
     def _choose_member(self, X: Any, is_warm: bool) -> tuple[Any, Any]:
         """What each member is a copy of, and its learner if it boosts trees."""

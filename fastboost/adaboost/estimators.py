@@ -48,6 +48,7 @@ class AdaBoostClassifier(AdaBoost, ensemble.AdaBoostClassifier):
         categorical_features: Any = "from_dtype",
         n_jobs: int | None = None,
         device: str = "auto",
+        verbose: int = 0,
     ) -> None:
         store_parameters(self, locals())
 
@@ -134,6 +135,7 @@ class AdaBoostRegressor(AdaBoost, ensemble.AdaBoostRegressor):
         categorical_features: Any = "from_dtype",
         n_jobs: int | None = None,
         device: str = "auto",
+        verbose: int = 0,
     ) -> None:
         store_parameters(self, locals())
 

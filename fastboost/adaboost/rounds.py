@@ -1,11 +1,12 @@
 """AdaBoost's rounds: of trees on rows that are ranked once, or of any learner."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from sklearn.base import clone
 
-from fastboost_kernels.stagewise import Reweighting, Verdicts
+from fastboost_kernels.stagewise import Reweighting, RoundWatch, Verdicts
 
 from ..boosting.stages import stage_rules
 from ..devices import CPU, to_host
@@ -18,26 +19,30 @@ from .votes import class_numbers, finite_predictions
 
 
 def boost_trees(
-    tree: Any, training: Training, reweighting: Reweighting, seeds: np.ndarray, n_threads: int
+    tree: Any,
+    training: Training,
+    reweighting: Reweighting,
+    seeds: np.ndarray,
+    n_threads: int,
+    watch: RoundWatch | None,
 ) -> tuple[Trees, Verdicts]:
     (schema, classes, rows), rules = training, stage_rules(tree, training)
     if tree.class_weight is not None:
         reweighting = reweighting._replace(class_factors=_class_factors(training, tree.class_weight))
     adaboost = training.backend.kernels("ranks.adaboost").adaboost
     with naming_infinite_columns(schema):
-        packed, verdicts = adaboost(rows, schema.n_levels, rules, reweighting, seeds, n_threads)
+        packed, verdicts = adaboost(rows, schema.n_levels, rules, reweighting, seeds, n_threads, watch)
     return Trees(schema, classes, packed), verdicts
 
 
 def boost_any(
     template: Any, X: Any, y: np.ndarray, weight: Any, classes: Any, reweighting: Reweighting, seeds: Any
-) -> tuple[list[Any], Verdicts]:
-    """`y` is float64: targets, or positions in `classes`. `weight` is positive, or None."""
+) -> Iterator[tuple[Any, tuple[float, float]]]:
+    """Each learner, with its error and say. `y` is float64: targets, or positions in `classes`."""
     labels = None if classes is None else classes.take(y.astype(np.intp))
     reweighter = CPU.kernels("reweighting").Reweighter(y, weight, reweighting)
-    learners, verdicts = [], []
     for seed in seeds.tolist():
-        learners.append(learner := clone(template))
+        learner = clone(template)
         seed_everything(learner, seed)
         if classes is not None:
             learner.fit(X, labels, sample_weight=reweighter.weight.copy())
@@ -48,10 +53,7 @@ def boost_any(
             drawn = np.random.default_rng(seed).permutation(drawn)
             learner.fit(take_rows(X, drawn), y[drawn])
             predicted = finite_predictions(learner, X)
-        verdicts.append(reweighter.update(predicted))
-        if 0 in verdicts[-1]:
-            break
-    return learners, Verdicts(*np.array(verdicts).T)
+        yield learner, reweighter.update(predicted)
 
 
 def _class_factors(training: Training, class_weight: Any) -> np.ndarray:

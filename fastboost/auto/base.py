@@ -18,9 +18,10 @@ from ..combining.meta_features import side_by_side
 from ..combining.pooling import mean_of
 from ..combining.scoring import as_targets, scorer_of
 from ..devices import CPU, backend_of, device_for
-from ..fitting import drafted, draw_seed, store_parameters
+from ..fitting import draw_seed, store_parameters
 from ..inputs.schema import Schema, record_columns
 from ..inputs.targets import read_labels, read_targets, read_weights
+from ..progress.tasks import Progress, Reporting, reported
 from ..sklearn_adapter import take_rows
 from ..threads import share_of, sharing
 from ..trees.training import require_one_output
@@ -29,9 +30,9 @@ from .caveats import caveats
 from .clock import Clock
 from .features import Features, Layout, indexable_table
 from .learners import Task, sampling_order
-from .portfolio import first_layer, second_layer
+from .portfolio import MOST_STACKS, first_layer, second_layer
 from .rows import draw_lots, folds_of, plan, read_groups, stack_folds
-from .search import Problem, Search
+from .search import TASKS_A_MEMBER, Problem, Search
 from .stack import stack_layout, stack_matrix
 
 _FIRST_LAYER_END, _SECOND_LAYER_END = 0.86, 0.96  # shares of the time limit
@@ -64,7 +65,7 @@ class Layer(NamedTuple):
         return answers
 
 
-class AutoEnsemble(BaseEstimator):
+class AutoEnsemble(Reporting, BaseEstimator):
     if TYPE_CHECKING:
 
         def __getattr__(self, name: str) -> Any: ...
@@ -78,6 +79,7 @@ class AutoEnsemble(BaseEstimator):
         n_jobs: int | None = None,
         random_state: Any = None,
         device: str = "auto",
+        verbose: int = 0,
     ) -> None:
         store_parameters(self, locals())
 
@@ -102,9 +104,9 @@ class AutoEnsemble(BaseEstimator):
         self._check_parameters()
         clock = Clock(self.time_limit)
         # BLAS's idle threads would spin on the kernels' cores, and its sums depend on how many there are.
-        with drafted(self) as draft:
+        with reported(self, X, y, sample_weight) as (draft, progress):
             with threadpool_limits(1, "blas"), warnings.catch_warnings(), sharing(share_of(self.n_jobs)):
-                messages = draft._fit(X, y, sample_weight, groups, clock)
+                messages = draft._fit(X, y, sample_weight, groups, clock, progress)
             for message in messages:
                 warnings.warn(message, UserWarning, stacklevel=2)
         return self
@@ -155,7 +157,7 @@ class AutoEnsemble(BaseEstimator):
             raise ValueError(f"scoring must be one name, a callable or None. Got {self.scoring!r} instead.")
         check_scoring(self, self.scoring)  # tells a metric from a scorer
 
-    def _fit(self, X: Any, y: Any, weight: Any, groups: Any, clock: Clock) -> list[str]:
+    def _fit(self, X: Any, y: Any, weight: Any, groups: Any, clock: Clock, progress: Progress) -> list[str]:
         """Returns what the user should be warned of."""
         device = device_for(self.device, X)
         backend_of(device)  # refuses a GPU that cannot be used
@@ -188,7 +190,9 @@ class AutoEnsemble(BaseEstimator):
         weight = None if weight is None else weight / weight.mean()
         problem = Problem(matrix, y[rows], classes, weight, lots, folds, self.scoring, self.n_jobs)
         portfolio = first_layer(task, problem.y, not clock.cut_compiling_short)
-        search = Search(problem, portfolio, clock, _FIRST_LAYER_END * clock.limit)
+        n_members = len(portfolio) + MOST_STACKS
+        progress.expect(TASKS_A_MEMBER * n_members, "fit", seconds=max(clock.left, 1e-3))
+        search = Search(problem, portfolio, clock, _FIRST_LAYER_END * clock.limit, progress)
         searched = clock.elapsed
         tested, predictions = search.out_of_fold(search.chosen, search.n_folds)
         self._first, self._leaderboard = Layer.of(search), leaderboard.rows_of(search, 1)
@@ -198,9 +202,9 @@ class AutoEnsemble(BaseEstimator):
             _PASSES_IN_A_STACK * (clock.elapsed - searched) + _SCORINGS_IN_A_STACK * search.scoring_seconds
         )
         has_time = clock.elapsed + least < _SECOND_LAYER_END * clock.limit
-        may_stack = has_time and len(tested) >= _FEWEST_STACKED_ROWS
+        may_stack = has_time and not progress.has_stopped and len(tested) >= _FEWEST_STACKED_ROWS
         if may_stack and (folds := stack_folds(self.cv, groups is not None, problem, tested)):
-            self._stack(problem, tested, folds, predictions, task, clock)
+            self._stack(problem, tested, folds, predictions, task, clock, progress)
         return list(caveats(self._features, search, problem, clock))
 
     def _stack(
@@ -211,6 +215,7 @@ class AutoEnsemble(BaseEstimator):
         predictions: list[Any],
         task: Task,
         clock: Clock,
+        progress: Progress,
     ) -> None:
         n_members = len(predictions)
         problem = first._replace(
@@ -222,7 +227,7 @@ class AutoEnsemble(BaseEstimator):
         )
         task = task._replace(layout=stack_layout(n_members, task.n_classes, task.layout))
         portfolio = second_layer(task, n_members, len(rows))
-        search = Search(problem, portfolio, clock, _SECOND_LAYER_END * clock.limit)
+        search = Search(problem, portfolio, clock, _SECOND_LAYER_END * clock.limit, progress)
         self._second, self._leaderboard = Layer.of(search), self._leaderboard + leaderboard.rows_of(search, 2)
 
     def _read_y(self, y: Any, n_rows: int) -> np.ndarray:

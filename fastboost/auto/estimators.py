@@ -29,6 +29,8 @@ _SHARED_DOCUMENTATION = """
         Seeds the folds and the members.
     device : "auto", "cpu", "cuda" or like "cuda:1", default="auto"
         Where boosters, forests and neighbours run. Preprocessing and linear models are on the CPU.
+    verbose : int, default=0
+        Above 0, show a bar with the time left.
 
     Attributes
     ----------

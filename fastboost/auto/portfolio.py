@@ -17,6 +17,7 @@ from .views import AddSlants, Bumps, Emphasise, Normalise, OneHot, PickTerms, St
 
 _MOST_ROUNDS = 5000
 _ROWS_FOR_EACH_MEMBER, _FEWEST_MEMBERS = 15, 4  # a choice among many on few rows is a choice by luck
+MOST_STACKS = 3  # in `second_layer`
 _FEWEST_ROWS_FOR_BOOSTED_STACK = 3000
 _ROWS_BEYOND_LINEAR = 50_000  # from here on, trees have the better claim to the time
 _ROWS_FOR_LARGER_LEAVES = 150_000  # else a regression forest has a leaf for each row of each tree

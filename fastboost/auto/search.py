@@ -13,12 +13,14 @@ from ..combining.folds import Fold, predicted_rows
 from ..combining.pooling import mean_of
 from ..combining.scoring import scorer_of
 from ..combining.selection import select_members
+from ..progress.tasks import Progress
 from .clock import Clock
 from .learners import BoostedLearner, Learner, SampledLearner
 
 # Shares of the layer's time. Only the race meets costs that are not known, so most time is left after it.
 _RACE, _SELECTION = 0.42, 0.03
 TURN = 0.08
+TASKS_A_MEMBER = 3  # at most: the first fold, the others and the refit
 _MARGIN = 1.2  # on a measured cost
 _GROWTH = 4  # a member that the race cut short is owed this many turns for its refit
 _PICKS = 25
@@ -65,7 +67,10 @@ class Trial:
 class Search:
     """Ends before `clock` shows `end` seconds. The portfolio's first member must cost next to nothing."""
 
-    def __init__(self, problem: Problem, portfolio: dict[str, Learner], clock: Clock, end: float) -> None:
+    def __init__(
+        self, problem: Problem, portfolio: dict[str, Learner], clock: Clock, end: float, progress: Progress
+    ) -> None:
+        self._progress = progress
         self._problem, self._clock, self._end, self._start = problem, clock, end, clock.working
         self.trials: list[Trial] = []
         self.n_folds, self.scoring_seconds = 1, 0.0  # of the longest scoring
@@ -100,31 +105,36 @@ class Search:
 
     @property
     def _left(self) -> float:
-        return self._end - self._clock.elapsed
+        return 0.0 if self._progress.has_stopped else self._end - self._clock.elapsed
 
     @property
     def _budget(self) -> float:
         return self._end - self._clock.compiling - self._start
 
     def _race(self, portfolio: dict[str, Learner]) -> None:
-        clock, fold = self._clock, self._problem.folds[0]
         for name, learner in portfolio.items():
-            if self.trials and clock.working - self._start > _RACE * self._budget:
+            is_over = self._clock.working - self._start > _RACE * self._budget
+            if self.trials and (is_over or self._progress.has_stopped):
                 return
-            while True:
-                trial, turn = Trial(name, learner), TURN * self._budget
-                started, compiling = clock.working, clock.compiling
-                with clock.attempt():
-                    [outcome] = self._fit(trial, [fold], turn, None)
-                    trial.model = outcome.model
-                    trial.record([outcome])
-                    self._score(trial)
-                trial.cost = trial.seconds = clock.working - started
-                lost_turn_to_compiler = trial.was_cut_short and clock.compiling - compiling > turn / 2
-                if not lost_turn_to_compiler or self._left < (1 - _RACE) * self._budget:
-                    break
-            if trial.predictions:
-                self.trials.append(trial)
+            with self._progress.task():
+                self._try(name, learner)
+
+    def _try(self, name: str, learner: Learner) -> None:
+        clock, fold = self._clock, self._problem.folds[0]
+        while True:
+            trial, turn = Trial(name, learner), TURN * self._budget
+            started, compiling = clock.working, clock.compiling
+            with clock.attempt():
+                [outcome] = self._fit(trial, [fold], turn, None)
+                trial.model = outcome.model
+                trial.record([outcome])
+                self._score(trial)
+            trial.cost = trial.seconds = clock.working - started
+            lost_turn_to_compiler = trial.was_cut_short and clock.compiling - compiling > turn / 2
+            if not lost_turn_to_compiler or self._left < (1 - _RACE) * self._budget:
+                break
+        if trial.predictions:
+            self.trials.append(trial)
 
     def _cross_validate(self) -> None:
         """As many folds as the chosen can afford, and the same for as many others as time then allows."""
@@ -138,8 +148,11 @@ class Search:
             return
         others = sorted((trial for trial in self.trials if not trial.weight), key=lambda trial: trial.loss)
         for trial in chosen + others:
+            if self._progress.has_stopped:
+                break
             if trial.weight or self._left - reserve > _MARGIN * trial.cost * (n_folds + 1):
-                self._continue(trial, folds[1:n_folds], self._left - reserve / 2)
+                with self._progress.task():
+                    self._continue(trial, folds[1:n_folds], self._left - reserve / 2)
         if all(len(trial.predictions) == n_folds for trial in chosen):
             self.n_folds = n_folds
             self._select()
@@ -180,7 +193,7 @@ class Search:
     def _refit(self) -> None:
         """On all rows. Those that were cut short come last, and share out the time to grow further."""
         queue = sorted(self.chosen, key=lambda trial: trial.was_cut_short)
-        while queue:
+        while queue and not self._progress.has_stopped:
             trial, seconds, size = queue.pop(0), self._left, None
             least = _MARGIN * trial.cost * self._row_ratio
             if trial.was_cut_short:
@@ -193,7 +206,7 @@ class Search:
                 size = self._full_size(trial)
             if seconds < least:
                 continue
-            with self._clock.attempt():
+            with self._progress.task(), self._clock.attempt():
                 model = self._fit(trial, [(None, None)], seconds, size)[0].model
                 if model.is_complete_ or model.size_ >= 0.8 * np.mean(trial.sizes or 0):
                     trial.model, trial.is_refitted = model, True

@@ -12,24 +12,26 @@ from sklearn.utils.parallel import Parallel, delayed
 from ..answering import Scored
 from ..combining.pooling import mean_of
 from ..devices import CPU, Backend, returned_like, running, to_host
-from ..fitting import drafted, forget, member_seeds, store_parameters
+from ..fitting import forget, member_seeds, store_parameters
 from ..inputs.targets import read_labels, read_targets, read_weights
 from ..member_devices import inherit_device, placed_member
+from ..progress.parallel import arriving
+from ..progress.tasks import Progress, Reporting, reported
 from ..sklearn_adapter import check_parameters, routed
 from ..threads import recent_thread_count
 from ..trees.bags import Sampling, count_draws
 from ..trees.base import raise_not_fitted
 from ..trees.members import Origin, Recipe, drawn_rows, members_to_add
-from ..trees.model import join_trees
+from ..trees.model import Trees, join_trees
 from ..trees.out_of_bag import OUT_OF_BAG_ATTRIBUTES, absent_rows, score_out_of_bag
 from ..trees.outputs import squeezed
-from ..trees.training import learn_rows, read_examples
+from ..trees.training import grow_members, learn_rows, read_examples
 from .members import Lists, Members, features_of
 from .of_any import answers, fit_member, is_frame, on_own_rows, read_for_members
-from .of_trees import as_our_tree, grow_bagged
+from .of_trees import as_our_tree, plan_bagged
 
 
-class Bagging(Scored):
+class Bagging(Scored, Reporting):
     """Subclasses supply `_member_values(member, X, parameters)`, which is (n_samples, n_values)."""
 
     _default_kind: ClassVar[type]
@@ -90,8 +92,8 @@ class Bagging(Scored):
                 "bootstrap=True, got False: weights only decide which rows are drawn."
             )
             warnings.warn(message, UserWarning, stacklevel=2)
-        with drafted(self) as draft:
-            draft._fit(X, y, sample_weight, parameters)
+        with reported(self, X, y, sample_weight) as (draft, progress):
+            draft._fit(X, y, sample_weight, parameters, progress)
         return self
 
     @property
@@ -157,7 +159,7 @@ class Bagging(Scored):
     def _read(self, X: Any) -> Any:
         return read_for_members(self, X, self._keeps_frames, reset=False)
 
-    def _fit(self, X: Any, y: Any, weight: Any, parameters: dict[str, Any]) -> None:
+    def _fit(self, X: Any, y: Any, weight: Any, parameters: dict[str, Any], progress: Progress) -> None:
         earlier = vars(self).get("_members") if self.warm_start else None
         self.estimator_ = self._get_estimator()
         tree = as_our_tree(self.estimator_)
@@ -170,13 +172,13 @@ class Bagging(Scored):
             self._keeps_frames = is_frame(X) and not self.bootstrap_features  # a frame's names cannot repeat
         is_same_task = isinstance(tree, ClassifierMixin) == isinstance(self, ClassifierMixin)
         if tree is None or not is_same_task or parameters:
-            self._fit_each(tree or self.estimator_, X, y, weight, earlier, parameters)
+            self._fit_each(tree or self.estimator_, X, y, weight, earlier, parameters, progress)
         elif earlier is None or earlier.trees():
             inherit_device(tree, self.device)
             with running(tree, X) as backend:
-                self._fit_trees(tree, X, y, weight, earlier, backend)
+                self._fit_trees(tree, X, y, weight, earlier, backend, progress)
         elif tree.monotonic_cst is None and isinstance(tree.categorical_features, str):
-            self._fit_each(tree, X, y, weight, earlier, {})
+            self._fit_each(tree, X, y, weight, earlier, {}, progress)
         else:  # fitted one by one, a tree would take these to speak of its own columns
             raise ValueError(
                 "Trees with monotonic_cst or categorical_features cannot be added to members that were "
@@ -184,7 +186,14 @@ class Bagging(Scored):
             )
 
     def _fit_trees(
-        self, tree: Any, X: Any, y: Any, weight: Any, earlier: Members | None, backend: Backend
+        self,
+        tree: Any,
+        X: Any,
+        y: Any,
+        weight: Any,
+        earlier: Members | None,
+        backend: Backend,
+        progress: Progress,
     ) -> None:
         trees = earlier.trees() if earlier else None
         examples = read_examples(self, X, y, weight, backend, trees)
@@ -196,16 +205,27 @@ class Bagging(Scored):
         origins, n_threads = earlier.origins() if earlier else [], recent_thread_count(self.n_jobs)
         shape, weight = examples.source.shape, to_host(examples.weight)
         if new := self._draw(type(tree), dict(vars(tree)), shape, weight, len(origins)):
-            grown = grow_bagged(tree, examples, training, new, n_threads)
-            grown = join_trees([trees, grown]) if trees else grown
-            self._members = Members(self.n_features_in_, origins + new, grown)
+
+            def adopt(bag: Bagging, grown: Trees) -> None:
+                all_trees = join_trees([trees, grown]) if trees else grown
+                bag._members = Members(shape[1], origins + new[: grown.packed.n_trees], all_trees)
+
+            rules, bags = plan_bagged(tree, examples, training, new)
+            adopt(self, grown := grow_members(training, rules, bags, n_threads, progress, adopt))
             if self.oob_score:
                 table = training.rows.table
-                absent = absent_rows(new, table.shape[0], n_threads)
+                absent = absent_rows(self._members.origins(), table.shape[0], n_threads)
                 self._score(examples.y, *grown.predictors[backend].out_of_bag(table, absent, n_threads))
 
     def _fit_each(
-        self, template: Any, X: Any, y: Any, weight: Any, earlier: Members | None, parameters: dict[str, Any]
+        self,
+        template: Any,
+        X: Any,
+        y: Any,
+        weight: Any,
+        earlier: Members | None,
+        parameters: dict[str, Any],
+        progress: Progress,
     ) -> None:
         template = placed_member(self, template, X)
         X = read_for_members(self, X, self._keeps_frames, reset=earlier is None)
@@ -222,13 +242,24 @@ class Bagging(Scored):
                 if n_rows != X.shape[1]:
                     raise ValueError(f"A precomputed matrix must be square, but X has shape {X.shape}.")
                 new = [on_own_rows(template, origin) for origin in new]
-            tasks = (delayed(fit_member)(template, origin, X, y, has_classes, parameters) for origin in new)
-            fitted = Parallel(self.n_jobs, verbose=self.verbose)(tasks)
             estimators, features = earlier.lists() if earlier else ([], [])
-            lists = Lists(estimators + fitted, features + features_of(new, X.shape[1]))
-            self._members = Members(X.shape[1], origins + new, None, lists)
+            fitted: list[Any] = []
+
+            def keep(bag: Bagging, n_new: int) -> None:
+                lists = Lists(estimators + fitted, features + features_of(new[:n_new], X.shape[1]))
+                bag._members = Members(X.shape[1], origins + new[:n_new], None, lists)
+
+            progress.expect(len(new), "member", keep)
+            jobs = (
+                delayed(fit_member)(template, origin, X, y, has_classes, parameters, link)
+                for origin, link in zip(new, progress.links([template] * len(new)), strict=True)
+            )
+            with arriving(Parallel, jobs, progress, self.n_jobs) as members:
+                for _ in progress.tasks(len(new)):
+                    fitted.append(next(members))
+            keep(self, len(fitted))
             if self.oob_score:
-                self._score_each(X, y.reshape(n_rows, -1).T, new)
+                self._score_each(X, y.reshape(n_rows, -1).T, new[: len(fitted)])
 
     def _draw(
         self, kind: type, parameters: dict[str, Any], shape: Any, weight: Any, n_fitted: int

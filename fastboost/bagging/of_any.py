@@ -18,6 +18,7 @@ from sklearn.utils.validation import validate_data
 from ..combining.members import both_sides, spread
 from ..combining.pooling import one_hot
 from ..member_devices import for_members
+from ..progress.tasks import linked
 from ..sklearn_adapter import seed_everything, take_columns, take_parameters, take_rows, takes_sample_weight
 from ..trees.members import Origin
 
@@ -56,15 +57,16 @@ def on_own_rows(template: Any, origin: Origin) -> Origin:
 
 
 def fit_member(
-    template: Any, origin: Origin, X: Any, y: np.ndarray, has_classes: bool, parameters: Any
+    template: Any, origin: Origin, X: Any, y: np.ndarray, has_classes: bool, parameters: Any, link: Any
 ) -> Any:
     (rows, counts), member = _drawn(template, origin), clone(template)
     seed_everything(member, origin.seed)
     if has_classes and np.ptp(y[rows]) == 0:  # which most classifiers refuse
-        member, parameters = DummyClassifier(), {}
+        member, parameters, link = DummyClassifier(), {}, None
     elif counts is not None:
         parameters = {**parameters, "sample_weight": counts}
-    member.fit(_part(X, rows, origin.columns), y[rows], **take_parameters(X, parameters, rows))
+    with linked(link, member):
+        member.fit(_part(X, rows, origin.columns), y[rows], **take_parameters(X, parameters, rows))
     return member
 
 

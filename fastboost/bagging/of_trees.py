@@ -5,15 +5,14 @@ from typing import Any
 import numpy as np
 from sklearn import tree
 
-from fastboost_kernels.growing import Bags, Search
+from fastboost_kernels.growing import Bags, Search, TreeRules
 
 from ..devices import to_host
 from ..sklearn_adapter import check_parameters
 from ..trees import decision_trees
 from ..trees.members import Origin
-from ..trees.model import Trees
 from ..trees.rules import tree_rules
-from ..trees.training import Examples, Training, class_weighted, grow_trees
+from ..trees.training import Examples, Training, class_weighted
 
 _NAMES = "DecisionTreeClassifier", "DecisionTreeRegressor", "ExtraTreeClassifier", "ExtraTreeRegressor"
 _OUR_KIND = {
@@ -34,9 +33,9 @@ def as_our_tree(estimator: Any) -> Any:
     return ours
 
 
-def grow_bagged(
-    template: Any, examples: Examples, training: Training, origins: list[Origin], n_threads: int
-) -> Trees:
+def plan_bagged(
+    template: Any, examples: Examples, training: Training, origins: list[Origin]
+) -> tuple[TreeRules, Bags]:
     """`origins` are those of one fit."""
     sampling, first_columns = origins[0].recipe.sampling, origins[0].columns
     assert sampling
@@ -50,7 +49,7 @@ def grow_bagged(
     template.n_features_in_ = training.schema.n_columns
     search = Search.RANDOM if template.splitter == "random" else Search.COARSE
     rules = tree_rules(template, training, search, None if columns is None else columns.shape[1])
-    return grow_trees(training, rules, bags, n_threads)
+    return rules, bags
 
 
 def _class_factors(class_weight: Any, examples: Examples, training: Training) -> Any:

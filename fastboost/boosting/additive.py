@@ -11,6 +11,7 @@ from fastboost_kernels.prediction import Link
 from ..answering import Scored
 from ..devices import to_host
 from ..explaining import Explained, TreeSum
+from ..progress.tasks import Reporting
 from ..trees.base import raise_not_fitted
 from ..trees.outputs import as_logarithms, labels_at, squeezed
 from .model import Finish
@@ -18,7 +19,7 @@ from .objectives import Objective
 from .stages import BoostedTrees
 
 
-class Additive(Explained, Scored):
+class Additive(Explained, Scored, Reporting):
     """A fit sets `_objective`, and `_sum` to a `BoostedTrees`, a `LinearPath` or `Learners`."""
 
     _objective: Objective

@@ -6,12 +6,13 @@ from typing import Any, Self
 import numpy as np
 
 from fastboost_kernels.boosting import Rows
-from fastboost_kernels.stagewise import StageBooster, Stages
+from fastboost_kernels.stagewise import Stages
 
 from ..devices import Backend, in_kind, running
-from ..fitting import drafted, draw_seed, forget
+from ..fitting import draw_seed, forget
 from ..inputs.sampling import hold_out, subset, weighted_rows, with_float_targets
 from ..inputs.schema import Schema
+from ..progress.tasks import Progress, reported
 from ..sklearn_adapter import check_parameters
 from ..threads import recent_thread_count
 from ..trees.decision_trees import DecisionTreeRegressor
@@ -22,7 +23,7 @@ from . import loop, objectives
 from .additive import Additive
 from .initial import InitialModel, constant_estimator
 from .monitor import Locals
-from .progress import History, Progress
+from .progress import Bookkeeper, History
 from .stages import BoostedTrees, open_booster, stage_rules
 
 _TREE_PARAMETERS = (
@@ -70,10 +71,10 @@ class ClassicBoosting(Additive):
         if self.criterion != "deprecated":
             message = "The parameter `criterion` is deprecated and will be removed. It has no effect."
             warnings.warn(message, FutureWarning, stacklevel=2)
-        with running(self, X) as backend, drafted(self) as draft:
+        with running(self, X) as backend, reported(self, X, y, sample_weight) as (draft, progress):
             if not self.warm_start:
                 forget(draft, "_sum")
-            draft._fit(X, y, sample_weight, monitor, backend)
+            draft._fit(X, y, sample_weight, monitor, backend, progress)
         return self
 
     def apply(self, X: Any) -> np.ndarray:
@@ -109,7 +110,7 @@ class ClassicBoosting(Additive):
         tags.input_tags.allow_nan = True
         return tags
 
-    def _fit(self, X: Any, y: Any, weight: Any, monitor: Any, backend: Backend) -> None:
+    def _fit(self, X: Any, y: Any, weight: Any, monitor: Any, backend: Backend, progress: Progress) -> None:
         n_threads = recent_thread_count(self.n_jobs)
         if not hasattr(self, "_sum"):
             self._seed, self._history = draw_seed(self.random_state), History()
@@ -136,25 +137,32 @@ class ClassicBoosting(Additive):
             first_round=rounds.start,
         )
         patience = self.n_iter_no_change and int(self.n_iter_no_change)
-        progress = Progress(self._history, loss, rounds, has_bags, patience, float(self.tol), self.verbose)
-        self._sum, n_taken = earlier, 0
+        tol = float(self.tol)
+        books = Bookkeeper(self._history, loss, rounds, has_bags, patience, tol, self.verbose, progress.say)
+        self._sum = earlier
+        so_far, n_taken = earlier, 0
 
-        def take_rounds(booster: StageBooster) -> None:
-            nonlocal n_taken
-            self._sum = self._sum.extended(booster.grown[n_taken:], progress.n_rounds, rate, tree)
-            n_taken = len(booster.grown)
-            self._take_history(progress.history)
+        def keep(estimator: ClassicBoosting, *_: int) -> None:
+            nonlocal so_far, n_taken
+            if n_taken < len(booster.grown):
+                so_far = so_far.extended(booster.grown[n_taken:], books.n_rounds, rate, tree)
+                n_taken = len(booster.grown)
+            estimator._sum = so_far
+            estimator._take_history(
+                books.history if estimator is self else books.history.first(books.n_rounds)
+            )
 
         def ask_monitor(number: int) -> bool:
-            take_rounds(booster)
+            keep(self)
             return monitor(number, self, local_values)
 
         if monitor is not None:
-            progress.monitor, local_values = ask_monitor, Locals(self, X, stages)
+            books.monitor, local_values = ask_monitor, Locals(self, X, stages)
+        progress.expect(len(rounds), "round", keep)
         with open_booster(stages, schema, n_threads) as booster:
-            loop.boost(booster, rounds, [], progress, None, 0)
+            loop.boost(booster, rounds, [], books, None, progress)
             if monitor is None:
-                take_rounds(booster)
+                keep(self)
 
     def _read(self, X: Any, y: Any, weight: Any, backend: Backend) -> tuple[Schema, Rows, Rows]:
         """The training rows, and the same followed by any validation rows."""

@@ -11,7 +11,7 @@ CLASSIC = ROUNDS | {
         'estimator, "zero" or None',
         "A copy of it is fitted, and the trees start from its predictions. None is the best constant.",
     ),
-    "verbose": ("int", "1 reports on ever fewer rounds, and more on every round."),
+    "verbose": ("int", "Above 0, a bar and a table: of ever fewer rounds at 1, and else of every round."),
     "warm_start": ("bool", "Add rounds to the fitted model, up to `n_estimators` in all."),
     "validation_fraction": ("float", "The share of rows that `n_iter_no_change` holds out."),
     "n_iter_no_change": (

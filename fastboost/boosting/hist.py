@@ -17,7 +17,7 @@ from fastboost_kernels.tables import Table
 from ..answering import Scored
 from ..devices import Backend, running
 from ..explaining import Explained, TreeSum
-from ..fitting import drafted, draw_seed, forget
+from ..fitting import draw_seed, forget
 from ..inputs.constraints import read_interactions, read_monotonic
 from ..inputs.sampling import hold_out, subset, weighted_rows, with_float_targets
 from ..inputs.schema import Schema, categorical_mask, record_columns
@@ -25,6 +25,7 @@ from ..inputs.source import Source, open_source
 from ..inputs.sparse import stored_like
 from ..inputs.targets import read_weights
 from ..inspection import gain_importances
+from ..progress.tasks import Progress, Reporting, reported
 from ..sklearn_adapter import check_parameters
 from ..threads import count_threads
 from . import loop, objectives
@@ -35,7 +36,7 @@ from .supervision import supervise
 _AUTO_STOPPING_ROWS = 10_000
 
 
-class HistBoosting(Explained, Scored):
+class HistBoosting(Explained, Scored, Reporting):
     """Subclasses supply `_read_y`, `_weigh`, `_objective` and `_restore_y`, and the parameters."""
 
     _model: Model
@@ -86,10 +87,10 @@ class HistBoosting(Explained, Scored):
                 "X_val and y_val are passed to fit while at the same time early_stopping is False."
             )
         started = time.perf_counter()
-        with running(self, X) as backend, drafted(self) as draft:
+        with running(self, X) as backend, reported(self, X, y, sample_weight) as (draft, progress):
             if not self.warm_start:
                 forget(draft, "_model")
-            draft._fit((X, y, sample_weight), (X_val, y_val, sample_weight_val), backend)
+            draft._fit((X, y, sample_weight), (X_val, y_val, sample_weight_val), backend, progress)
         if self.verbose:
             print(f"Fit {loop.describe(self._model.forest)}, in {time.perf_counter() - started:.3f} s")
         return self
@@ -130,7 +131,11 @@ class HistBoosting(Explained, Scored):
         yield from self._model.staged(self, X, self._link if link is None else link, finish)
 
     def _fit(
-        self, data: tuple[Any, Any, Any], validation_data: tuple[Any, Any, Any], backend: Backend
+        self,
+        data: tuple[Any, Any, Any],
+        validation_data: tuple[Any, Any, Any],
+        backend: Backend,
+        progress: Progress,
     ) -> None:
         n_threads, warm = count_threads(self.n_jobs), hasattr(self, "_model")
         if not warm:
@@ -160,18 +165,23 @@ class HistBoosting(Explained, Scored):
             track_loss=stopping is not None and stopping.judge is None,
         )
         forests, rounds = [model.forest], range(model.n_rounds, self.max_iter)
+
+        def keep(estimator: HistBoosting, *_: int) -> None:
+            estimator._model = Model(schema, model.baseline, concatenate(forests))
+            if stopping:
+                estimator.train_score_ = np.array(stopping.training_scores)
+                estimator.validation_score_ = np.array(stopping.validation_scores)
+
+        progress.expect(len(rounds), "round", keep)
         try:
             with contextlib.closing(backend.kernels("booster").Booster(job, n_threads)) as booster:
-                loop.boost(booster, rounds, forests, stopping, give_gradients, self.verbose)
+                loop.boost(booster, rounds, forests, stopping, give_gradients, progress, self.verbose >= 2)
         except FloatingPointError as error:
             raise ValueError(
                 f"Boosting overflowed ({error}). Scale y or sample_weight down, lower learning_rate, "
                 "or raise l2_regularization."
             ) from error
-        self._model = Model(schema, model.baseline, concatenate(forests))
-        if stopping:
-            self.train_score_ = np.array(stopping.training_scores)
-            self.validation_score_ = np.array(stopping.validation_scores)
+        keep(self)
 
     def _read(
         self, data: tuple[Any, Any, Any], validation_data: tuple[Any, Any, Any], backend: Backend

@@ -64,7 +64,7 @@ class HistGradientBoostingClassifier(
     tol : float, default=1e-7
         A smaller gain in score is no improvement.
     verbose : int, default=0
-        1 prints a summary, 2 also a line for each round.
+        1 shows a bar with the time left and prints a summary, 2 also a line for each round.
     random_state : int, RandomState or None, default=None
         Seeds the validation split, `subsample` and `max_features`.
     class_weight : dict by label, "balanced" or None, default=None

@@ -1,5 +1,6 @@
 """LogitBoost and L2Boost: boosting in which every learner is a least-squares fit, and is added as it is."""
 
+from collections.abc import Iterator
 from typing import Any, Self
 
 import numpy as np
@@ -12,10 +13,11 @@ from fastboost_kernels.stagewise import Stages
 from ..bagging.of_any import is_frame, read_for_members
 from ..bagging.of_trees import as_our_tree
 from ..devices import CPU, Backend, running, to_host
-from ..fitting import drafted, draw_seed, store_parameters
+from ..fitting import draw_seed, store_parameters
 from ..inputs.sampling import weighted_rows, with_float_targets
 from ..inputs.targets import read_labels, read_targets, read_weights
 from ..member_devices import inherit_device, placed_member
+from ..progress.tasks import Progress, reported
 from ..sklearn_adapter import check_parameters, least_squares_privates
 from ..threads import recent_thread_count
 from ..trees.decision_trees import DecisionTreeRegressor
@@ -65,6 +67,8 @@ def _least_share(rows: Rows) -> float:
 class LeastSquaresBoosting(Additive):
     """Subclasses supply `_default_leaves`, `_max_response`, `_new_objective`, and the parameters."""
 
+    _sum: Any
+
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit the model. If this fails or is interrupted, the estimator is left as it was.
 
@@ -82,8 +86,8 @@ class LeastSquaresBoosting(Additive):
         self
         """
         check_parameters(self)
-        with drafted(self) as draft:
-            draft._fit(X, y, sample_weight)
+        with reported(self, X, y, sample_weight) as (draft, progress):
+            draft._fit(X, y, sample_weight, progress)
         return self
 
     def __sklearn_tags__(self) -> Any:
@@ -100,7 +104,7 @@ class LeastSquaresBoosting(Additive):
             return DecisionTreeRegressor(max_leaf_nodes=self._default_leaves)
         return self.estimator
 
-    def _fit(self, X: Any, y: Any, weight: Any) -> None:
+    def _fit(self, X: Any, y: Any, weight: Any, progress: Progress) -> None:
         self.estimator_ = learner = self._learner()
         if isinstance(learner, ClassifierMixin):
             raise ValueError(f"estimator must be a regressor, but {type(learner).__name__} is a classifier.")
@@ -115,17 +119,18 @@ class LeastSquaresBoosting(Additive):
         if isinstance(learner, str):
             require_cpu(self, X)
             schema, rows, baseline = self._read(X, y, weight, self.categorical_features, CPU)
-            self._sum: Any = LinearPath(
-                schema, rows, baseline[0], int(self.n_estimators), float(self.learning_rate)
-            )
+            path = LinearPath(schema, baseline[0], float(self.learning_rate))
+            self._add_rounds(path, path.rounds(rows), progress)
         elif tree is not None and tree.criterion == "squared_error":
             inherit_device(tree, self.device)
             with running(tree, X) as backend:
-                self._fit_trees(tree, X, y, weight, backend)
+                self._fit_trees(tree, X, y, weight, backend, progress)
         else:
-            self._fit_each(placed_member(self, learner if tree is None else tree, X), X, y, weight)
+            self._fit_each(placed_member(self, learner if tree is None else tree, X), X, y, weight, progress)
 
-    def _fit_trees(self, tree: Any, X: Any, y: Any, weight: Any, backend: Backend) -> None:
+    def _fit_trees(
+        self, tree: Any, X: Any, y: Any, weight: Any, backend: Backend, progress: Progress
+    ) -> None:
         schema, rows, baseline = self._read(X, y, weight, tree.categorical_features, backend)
         if self.estimator is None:
             self.estimator_.min_weight_fraction_leaf = tree.min_weight_fraction_leaf = _least_share(rows)
@@ -142,13 +147,17 @@ class LeastSquaresBoosting(Additive):
             seed=draw_seed(self.random_state),
             track_loss=False,
         )
-        with open_booster(stages, schema, recent_thread_count(self.n_jobs)) as booster:
-            loop.boost(booster, range(self.n_estimators), [], None, None, 0)
-            self._sum = BoostedTrees(schema, baseline).extended(
-                booster.grown, int(self.n_estimators), rate, tree
-            )
 
-    def _fit_each(self, learner: Any, X: Any, y: Any, weight: Any) -> None:
+        def keep(estimator: LeastSquaresBoosting, *_: int) -> None:
+            n_rounds = sum(batch.n_trees for batch in booster.grown) // len(baseline)
+            estimator._sum = BoostedTrees(schema, baseline).extended(booster.grown, n_rounds, rate, tree)
+
+        progress.expect(self.n_estimators, "round", keep)
+        with open_booster(stages, schema, recent_thread_count(self.n_jobs)) as booster:
+            loop.boost(booster, range(self.n_estimators), [], None, None, progress)
+            keep(self)
+
+    def _fit_each(self, learner: Any, X: Any, y: Any, weight: Any, progress: Progress) -> None:
         keeps_frames, X = is_frame(X), read_for_members(self, X, True, reset=True)
         n_rows, classes = X.shape[0], []
         if is_classifier(self):
@@ -158,10 +167,22 @@ class LeastSquaresBoosting(Additive):
             y = read_targets(y, n_rows, CPU, "y")
         weight = at_usable_scale(read_weights(weight, n_rows, CPU, "sample_weight"))
         rows = with_float_targets(weighted_rows(None, y, weight, CPU))
-        self._sum = Learners(self._start(classes, rows), float(self.learning_rate), keeps_frames)
-        self._sum.boost(
-            learner, X, rows, int(self.n_estimators), self._max_response, draw_seed(self.random_state)
-        )
+        learners = Learners(self._start(classes, rows), float(self.learning_rate), keeps_frames)
+        seed = draw_seed(self.random_state)
+        rounds = learners.rounds(learner, X, rows, int(self.n_estimators), self._max_response, seed)
+        self._add_rounds(learners, rounds, progress)
+
+    def _add_rounds(self, empty: Any, rounds: Iterator[Any], progress: Progress) -> None:
+        """`empty` is a `LinearPath` or `Learners`, and `rounds` come from it."""
+        done: list[Any] = []
+
+        def keep(estimator: LeastSquaresBoosting, *_: int) -> None:
+            estimator._sum = empty.with_rounds(done)
+
+        progress.expect(self.n_estimators, "round", keep)
+        for _ in progress.tasks(self.n_estimators):
+            done.append(next(rounds))
+        keep(self)
 
     def _read(
         self, X: Any, y: Any, weight: Any, categorical_features: Any, backend: Backend
@@ -198,6 +219,7 @@ class LogitBoostClassifier(
         categorical_features: Any = "from_dtype",
         n_jobs: int | None = None,
         device: str = "auto",
+        verbose: int = 0,
     ) -> None:
         store_parameters(self, locals())
 
@@ -233,6 +255,7 @@ class L2BoostRegressor(
         categorical_features: Any = "from_dtype",
         n_jobs: int | None = None,
         device: str = "auto",
+        verbose: int = 0,
     ) -> None:
         store_parameters(self, locals())
 

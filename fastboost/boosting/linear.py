@@ -4,6 +4,7 @@ Residuals are never formed. Their products with the columns fall by a column of 
 so X is read again only when a new column enters the model.
 """
 
+import copy
 from collections.abc import Iterator
 from typing import Any
 
@@ -22,6 +23,7 @@ from .stages import member_table
 
 _COLUMNS_A_PASS = 32  # a pass is bound by memory, so the likeliest next columns come nearly free
 _MOST_CACHED = 2**24  # values of the Gram matrix, unless X has more
+_Line = tuple[int, float, float, float]  # a column, its mean, its slope, and that per standard deviation
 
 
 class _DenseColumns:
@@ -82,24 +84,34 @@ class _SparseColumns:
 class LinearPath:
     """Round r adds `rate * slopes[r] * (x[columns[r]] - means[r])` to the baseline."""
 
-    def __init__(self, schema: Schema, rows: Rows, baseline: float, n_rounds: int, rate: float) -> None:
+    def __init__(self, schema: Schema, baseline: float, rate: float) -> None:
         if not schema.all_numeric:
             raise ValueError("estimator='linear' takes no categorical columns. One-hot encode them.")
         if rate >= 2:
             raise ValueError(f"estimator='linear' diverges unless learning_rate is below 2. Got {rate}.")
+        self._schema, self._baseline, self._rate = schema, baseline, rate
+
+    def rounds(self, rows: Rows) -> Iterator[_Line]:
         X = _matrix(rows.table) if rows.index is None else _matrix(rows.table)[rows.index]
         weight = np.ones(rows.n_rows) if rows.weight is None else rows.weight / rows.weight.max()
         design = (_SparseColumns if rows.table.is_sparse else _DenseColumns)(X, weight / weight.sum())
-        residuals = rows.y[0] - baseline
+        residuals = rows.y[0] - self._baseline
         unit = _power_of_two(abs(residuals).max())
-        columns, correlations, norm = _pursue(
-            design, residuals * unit, n_rounds, rate, max(X.size, _MOST_CACHED)
-        )
-        self._schema, self._baseline, self._rate, self.n_rounds = schema, baseline, rate, n_rounds
-        self._columns, self._means, self._gains = columns, design.mean[columns], correlations**2
-        self._slopes = correlations * norm[columns] * (design.scale[columns] / unit)
-        self.coef = np.bincount(columns, rate * self._slopes, schema.n_columns)
-        self.intercept = float(baseline - rate * self._slopes @ self._means)
+        for column, correlation, norm in _pursue(
+            design, residuals * unit, self._rate, max(X.size, _MOST_CACHED)
+        ):
+            yield column, design.mean[column], correlation * norm * (design.scale[column] / unit), correlation
+
+    def with_rounds(self, lines: list[_Line]) -> "LinearPath":
+        path = copy.copy(self)
+        path._take(lines)
+        return path
+
+    def _take(self, lines: list[_Line]) -> None:
+        self._columns, self._means, self._slopes, correlations = map(np.array, zip(*lines, strict=True))
+        self.n_rounds, self._gains = len(lines), correlations**2
+        self.coef = np.bincount(self._columns, self._rate * self._slopes, self._schema.n_columns)
+        self.intercept = float(self._baseline - self._rate * self._slopes @ self._means)
         if not np.isfinite(self.intercept):
             raise ValueError("Boosting overflowed. Bring X and y to closer scales.")
 
@@ -140,15 +152,14 @@ def require_cpu(estimator: Any, X: Any) -> None:
 
 
 def _pursue(
-    design: Any, residuals: np.ndarray, n_rounds: int, rate: float, most_cached: int
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each round's column and its slope per standard deviation, and what standardises each column."""
+    design: Any, residuals: np.ndarray, rate: float, most_cached: int
+) -> Iterator[tuple[int, float, float]]:
+    """Each round's column, its slope per standard deviation, and what standardises it."""
     varies = design.variance > 0
     norm = np.divide(1, np.sqrt(design.variance), out=np.zeros(len(varies)), where=varies)
     slopes = design.covariances(residuals) * norm
     gram: dict[int, np.ndarray] = {}
-    columns, taken = np.zeros(n_rounds, np.intp), np.zeros(n_rounds)
-    for number in range(n_rounds):
+    while True:
         sizes = abs(slopes)
         best = int(sizes.argmax())
         if best not in gram:
@@ -158,9 +169,8 @@ def _pursue(
             n_new = min(design.n_at_once, len(norm) - len(gram))
             new = np.sort((-sizes).argsort(kind="stable")[:n_new]) if n_new > 1 else np.array([best])
             gram.update(zip(new.tolist(), design.gram(new) * norm * norm[new, None], strict=True))
-        columns[number], taken[number] = best, slopes[best]
-        slopes -= rate * taken[number] * gram[best]
-    return columns, taken, norm
+        yield best, slopes[best], norm[best]
+        slopes -= rate * slopes[best] * gram[best]
 
 
 def _matrix(table: Table) -> Any:

@@ -10,6 +10,8 @@ import numpy as np
 from fastboost_kernels.boosting import Booster
 from fastboost_kernels.forest import LEAF, Forest
 
+from ..progress.tasks import Progress
+
 # The (training, validation) scores now, given the trees so far. Higher is better.
 Judge = Callable[[Booster, list[Forest]], Sequence[float]]
 DEFAULT_TOL = 1e-7
@@ -80,13 +82,14 @@ def boost(
     forests: list[Forest],
     stopping: Watcher | None,
     give_gradients: Callable[[Booster], None] | None,
-    verbose: int,
+    progress: Progress,
+    prints_rounds: bool = False,
 ) -> None:
     """Append the rounds' trees to `forests`, in batches as long as nothing needs to come between them.
 
     `booster` is a `Booster` or a `StageBooster`.
     """
-    one_by_one = give_gradients or verbose >= 2 or (stopping and stopping.judge)
+    one_by_one = give_gradients or progress.is_followed or (stopping and stopping.judge)
     if stopping:
         stopping.start(
             stopping.judge(booster, forests) if stopping.judge else [-loss for loss in booster.loss()]
@@ -97,22 +100,23 @@ def boost(
         n_rounds = 1 if one_by_one else rounds.stop - done
         if stopping:
             n_rounds = min(n_rounds, max(stopping.rounds_left(), 1))
-        if give_gradients:
-            give_gradients(booster)
-        forest, losses = booster.boost(n_rounds)
-        if not np.isfinite(forest.value).all():
-            raise FloatingPointError("a leaf's value is not finite")
-        forests.append(forest)
-        done += n_rounds
-        if stopping:
-            for scores in [stopping.judge(booster, forests)] if stopping.judge else (-losses).tolist():
-                stopping.record(scores)
-        if verbose >= 2:
+        with progress.task():
+            if give_gradients:
+                give_gradients(booster)
+            forest, losses = booster.boost(n_rounds)
+            if not np.isfinite(forest.value).all():
+                raise FloatingPointError("a leaf's value is not finite")
+            forests.append(forest)
+            done += n_rounds
+            if stopping:
+                for scores in [stopping.judge(booster, forests)] if stopping.judge else (-losses).tolist():
+                    stopping.record(scores)
+        if prints_rounds:
             score = f", score {stopping.watched[-1]:.5f}" if stopping else ""
-            print(
+            progress.say(
                 f"[{done}/{rounds.stop}] {describe(forest)}{score}, in {time.perf_counter() - started:.3f} s"
             )
-        if stopping and not stopping.rounds_left():
+        if progress.has_stopped or (stopping and not stopping.rounds_left()):
             return
 
 

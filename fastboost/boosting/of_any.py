@@ -1,5 +1,6 @@
 """Boosted regressors of any kind, fitted and asked one by one."""
 
+import copy
 from collections import deque
 from collections.abc import Iterator
 from typing import Any
@@ -33,16 +34,24 @@ class Learners:
     def n_rounds(self) -> int:
         return len(self._rounds)
 
-    def boost(self, template: Any, X: Any, rows: Rows, n_rounds: int, max_response: float, seed: int) -> None:
-        """L2Boost or, with a `max_response`, LogitBoost."""
+    def rounds(
+        self, template: Any, X: Any, rows: Rows, n_rounds: int, max_response: float, seed: int
+    ) -> Iterator[list[Any]]:
+        """Each round's learners: L2Boost's or, with a `max_response`, LogitBoost's."""
         X = X if rows.index is None else take_rows(X, rows.index)
         raw, n_outputs = np.tile(self._baseline, (rows.n_rows, 1)), len(self._baseline)
         for seeds in member_seeds(seed, range(n_rounds * n_outputs)).reshape(n_rounds, -1).tolist():
             tasks = zip(_working_targets(rows, raw, max_response), seeds, strict=True)
-            self._rounds.append([_fit_learner(template, X, *task, seed) for task, seed in tasks])
-            raw += self._step(self._rounds[-1], X)
+            learners = [_fit_learner(template, X, *task, seed) for task, seed in tasks]
+            raw += self._step(learners, X)
             if not np.isfinite(raw).all():
                 raise ValueError("Boosting overflowed, or a learner predicted NaN. Lower learning_rate.")
+            yield learners
+
+    def with_rounds(self, rounds: list[list[Any]]) -> "Learners":
+        fitted = copy.copy(self)
+        fitted._rounds = rounds.copy()
+        return fitted
 
     def predict(self, estimator: Any, X: Any, link: Link, finish: Finish) -> Any:
         (raw,) = deque(self._scores(estimator, X), maxlen=1)

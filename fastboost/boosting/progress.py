@@ -29,7 +29,7 @@ class History:
         return History(training, out_of_bag, improvement, self.validation.copy(), self.has_bags)
 
 
-class Progress:
+class Bookkeeper:
     """A `loop.Watcher`. `monitor` is given a round's number, and says whether to stop."""
 
     judge: Judge | None = None
@@ -43,13 +43,14 @@ class Progress:
         patience: int | None,
         tol: float,
         verbose: int,
+        say: Callable[[str], None],
     ) -> None:
         self.history = earlier.first(rounds.start)
         self.monitor: Callable[[int], bool] | None = None
         self.history.has_bags |= has_bags
         self._rounds, self._has_bags, self._patience, self._tol = rounds, has_bags, patience, tol
         self._kind, self._verbose, self._has_stopped = loss.kind, verbose, False
-        self.n_rounds = rounds.start
+        self.n_rounds, self._say = rounds.start, say
 
     @property
     def watched(self) -> list[float]:
@@ -65,7 +66,7 @@ class Progress:
             self._tol *= min(1.0, self.watched[0])  # or a target in small units would never seem to improve
         if self._verbose:
             titles = ["Train Loss", *["OOB Improve"] * self._has_bags, "Remaining Time"]
-            print(f"{'Iter':>10} " + "".join(f"{title:>16} " for title in titles))
+            self._say(f"{'Iter':>10} " + "".join(f"{title:>16} " for title in titles))
         self._started = time.perf_counter()
 
     def record(self, scores: Sequence[float]) -> None:
@@ -89,7 +90,7 @@ class Progress:
     def rounds_left(self) -> int:
         if self._has_stopped:
             return 0
-        if self._verbose or self.monitor is not None:
+        if self.monitor is not None:
             return 1
         return _ROUNDS_BETWEEN_LOOKS if self._patience else len(self._rounds)
 
@@ -106,6 +107,6 @@ class Progress:
         seconds = (time.perf_counter() - self._started) * (self._rounds.stop - self.n_rounds) / n_done
         figures = [self.history.training[-1], *self.history.improvement[-1:] * self._has_bags]
         remaining = f"{seconds / 60:.2f}m" if seconds > 60 else f"{seconds:.2f}s"
-        print(
+        self._say(
             f"{self.n_rounds:>10} " + "".join(f"{figure:>16.4f} " for figure in figures) + f"{remaining:>16}"
         )

@@ -14,8 +14,9 @@ from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, get_ro
 from sklearn.utils.validation import check_is_fitted
 
 from ..devices import CPU
-from ..fitting import drafted, forget
+from ..fitting import forget
 from ..inputs.targets import per_row, read_labels, read_targets, read_weights
+from ..progress.tasks import Progress, Reporting, reported
 from ..sklearn_adapter import (
     check_parameters,
     checked_members,
@@ -44,7 +45,7 @@ class Training(NamedTuple):
         return read_weights(self.parameters.get("sample_weight"), len(self.y), CPU, "sample_weight")
 
 
-class Combiner:
+class Combiner(Reporting):
     """An entry of `estimators_` is a fitted member or, where fold models are kept, a list of them."""
 
     estimators: list[tuple[str, Any]]
@@ -66,10 +67,10 @@ class Combiner:
             `sample_weight`, for every member; `groups`, of rows that a split must keep together; and, under
             metadata routing, whatever the members request.
         """
-        with drafted(self) as draft:
-            check_parameters(draft)
+        check_parameters(self)
+        with reported(self, X, y, fit_params.get("sample_weight")) as (draft, progress):
             forget(draft, "oof_predictions_", "weights_", "feature_names_in_")
-            draft._fit(draft._read(X, y, fit_params))
+            draft._fit(draft._read(X, y, fit_params), progress)
         return self
 
     @property
@@ -140,17 +141,22 @@ class Combiner:
     def _folds(self, training: Training) -> list[Fold]:
         return split_rows(self.cv, training.X, training.y, training.groups, is_classifier(self))
 
-    def _cross_fit(self, training: Training, **options: Any) -> tuple[list[CrossFit], np.ndarray]:
+    def _cross_fit(
+        self, training: Training, progress: Progress, n_later_fits: int = 0, **options: Any
+    ) -> tuple[list[CrossFit], np.ndarray]:
         """The members' results and the rows that they predict. Fitted members predict all, as they are."""
         X, y, members = training.X, training.y, training.members
         if self._is_prefit:
+            progress.expect(n_later_fits, "fit", stops=False)
             fits = [
                 CrossFit(self._ask(one.name, one.estimator, X, one.method, one.classes), [], one.estimator, 0)
                 for one in members
             ]
             return fits, np.arange(len(y))
         folds = self._folds(training)
-        fits = cross_fit(members, X, y, folds, n_jobs=self.n_jobs, **options)
+        n_fits = len(members) * (len(folds) + options.get("refit", 0))
+        progress.expect(n_fits + n_later_fits, "fit", stops=False)
+        fits = cross_fit(members, X, y, folds, n_jobs=self.n_jobs, progress=progress, **options)
         return fits, predicted_rows(folds, len(y))
 
     def _adopt(self, members: Sequence[Member], entries: list[Any]) -> None:

@@ -43,7 +43,7 @@ _ENTRIES = {
         "int or None",
         "Cores for fastboost's members, where None is all; joblib's jobs for others, where None is one.",
     ),
-    "verbose": ("int or bool", "Report on the fits."),
+    "verbose": ("int or bool", "Above 0, show a bar with the time left."),
     "estimators_": ("list", "The fitted members in use. With `refit=False`, each is a list of fold models."),
     "named_estimators_": ("Bunch", 'The same by name, with "drop" for those not in use.'),
     "final_estimator_": ("estimator", "The fitted final estimator."),

@@ -16,7 +16,8 @@ from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils import get_tags, indexable
 
 from ..fitting import draw_seed, member_seeds
-from ..sklearn_adapter import reporting_time, take_columns, take_parameters, take_rows
+from ..progress.tasks import Progress, linked
+from ..sklearn_adapter import take_columns, take_parameters, take_rows, timed_message
 from .classes import fit_classes
 from .folds import Fold
 from .jobs import run_jobs, runs_on_our_kernels
@@ -41,6 +42,7 @@ class Job(NamedTuple):
     test: np.ndarray | None = None
     keeps_model: bool = True
     occasion: str = "in fit"
+    link: Any = None  # to the callbacks of the ensemble's fit
 
 
 class Outcome(NamedTuple):
@@ -66,7 +68,7 @@ def cross_fit(
     refit: bool = False,
     keep_folds: bool = False,
     time_limit: float = math.inf,
-    verbose: int = 0,
+    progress: Progress | None = None,
 ) -> list[CrossFit]:
     """One result for each member. Raises TimeoutError if a fit would start after `time_limit` seconds."""
     groups = [
@@ -75,7 +77,7 @@ def cross_fit(
         for member in members
     ]
     results = []
-    done = fit_jobs(groups, X, y, n_jobs, time_limit, verbose)
+    done = fit_jobs(groups, X, y, n_jobs, time_limit, progress)
     for member in members:
         outcomes = done.pop(0)
         seconds = sum(outcome.seconds for outcome in outcomes)
@@ -87,9 +89,12 @@ def cross_fit(
     return results
 
 
-def fit_members(members: Sequence[Member], X: Any, y: np.ndarray, n_jobs: int | None = None) -> list[Any]:
+def fit_members(
+    members: Sequence[Member], X: Any, y: np.ndarray, n_jobs: int | None, progress: Progress
+) -> list[Any]:
     """Each on all rows."""
-    return [outcome.model for (outcome,) in fit_jobs([[Job(member)] for member in members], X, y, n_jobs)]
+    done = fit_jobs([[Job(member)] for member in members], X, y, n_jobs, progress=progress)
+    return [outcome.model for (outcome,) in done]
 
 
 def fit_jobs(
@@ -98,7 +103,7 @@ def fit_jobs(
     y: np.ndarray,
     n_jobs: int | None = None,
     time_limit: float = math.inf,
-    verbose: int = 0,
+    progress: Progress | None = None,
 ) -> list[list[Outcome]]:
     """The jobs of a group are of one kind of estimator, and take about equally long."""
     are_ours = [runs_on_our_kernels(jobs[0].member.estimator, X) for jobs in groups]
@@ -111,7 +116,17 @@ def fit_jobs(
     n_cells = X.nnz if hasattr(type(X), "nnz") else math.prod(getattr(X, "shape", (len(y),)))
     work = functools.partial(_fit, deadline=time.time() + time_limit)
     most_at_once = max(_MOST_CELLS_AT_ONCE // max(n_cells, 1), 1)
-    return run_jobs(work, seeded, are_ours, n_jobs, most_at_once, verbose, data=(X, y))
+    followed = progress or Progress()
+
+    def with_links(wave: list[tuple[Job, int]]) -> list[tuple[Job, int]]:
+        links = followed.links([job.member.estimator for job, _ in wave])
+        return [(job._replace(link=link), seed) for (job, seed), link in zip(wave, links, strict=True)]
+
+    done = run_jobs(work, seeded, are_ours, n_jobs, most_at_once, (X, y), followed, with_links)
+    for (job, *_), (outcome, *_) in zip(groups, done, strict=True):
+        if job.train is None and job.member.announcement:
+            followed.say(timed_message(*job.member.announcement, outcome.seconds))
+    return done
 
 
 def _unseeded(estimator: Any) -> list[Any]:
@@ -143,10 +158,13 @@ def _fit(seeded: tuple[Job, int], X: Any, y: np.ndarray, deadline: float) -> Out
     member = job.member
     if started > deadline:
         raise TimeoutError(f"Time ran out before member {member.name!r} was fitted {job.occasion}.")
-    with blamed(member.name, job.occasion), _seeded_clone(member.estimator, seed) as model:
+    with (
+        blamed(member.name, job.occasion),
+        _seeded_clone(member.estimator, seed) as model,
+        linked(job.link, model),
+    ):
         if job.train is None:
-            with reporting_time(member.announcement):
-                fitted = fit_classes(model, X, y, member.classes, member.parameters)
+            fitted = fit_classes(model, X, y, member.classes, member.parameters)
         else:
             fitted = _fit_rows(model, member, X, y, job.train)
         predictions = None

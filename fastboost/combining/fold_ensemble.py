@@ -7,6 +7,7 @@ from sklearn.base import BaseEstimator, MetaEstimatorMixin, RegressorMixin
 from sklearn.utils import Tags, get_tags
 
 from ..fitting import store_parameters
+from ..progress.tasks import Progress
 from ..sklearn_adapter import combining_privates
 from .base import Combiner, Election, Training
 from .docstrings import documented
@@ -42,8 +43,8 @@ class FoldEnsemble(Combiner, MetaEstimatorMixin, BaseEstimator):
             raise ValueError(f"The estimator {type(self.estimator).__name__} should be a {kind}.")
         return self._given_members()
 
-    def _fit(self, training: Training) -> None:
-        (fit,), _ = self._cross_fit(training, keep_folds=True)
+    def _fit(self, training: Training, progress: Progress) -> None:
+        (fit,), _ = self._cross_fit(training, progress, keep_folds=True)
         self.estimators_, self.oof_predictions_ = fit.fold_models, fit.predictions
         self._adopt_feature_names()
 
@@ -61,6 +62,7 @@ class FoldEnsembleClassifier(Election, FoldEnsemble):
         voting: str = "soft",
         reject_label: Any = None,
         n_jobs: int | None = None,
+        verbose: int = 0,
     ) -> None:
         store_parameters(self, locals())
 
@@ -77,7 +79,7 @@ class FoldEnsembleClassifier(Election, FoldEnsemble):
 class FoldEnsembleRegressor(RegressorMixin, FoldEnsemble):
     """The mean of a regressor fitted to each fold."""
 
-    def __init__(self, estimator: Any, *, cv: Any = 10, n_jobs: int | None = None) -> None:
+    def __init__(self, estimator: Any, *, cv: Any = 10, n_jobs: int | None = None, verbose: int = 0) -> None:
         store_parameters(self, locals())
 
     def predict(self, X: Any) -> np.ndarray:

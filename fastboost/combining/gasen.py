@@ -20,8 +20,9 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from threadpoolctl import ThreadpoolController
 
 from ..devices import CPU
-from ..fitting import drafted, draw_seed, member_seeds, store_parameters
+from ..fitting import draw_seed, member_seeds, store_parameters
 from ..inputs.targets import read_labels, read_targets, read_weights
+from ..progress.tasks import Progress, Reporting, reported
 from ..sklearn_adapter import count_rows, seed_everything
 from ..threads import share_of, sharing
 from ..trees.training import require_one_output
@@ -49,6 +50,8 @@ _SECTIONS = """
         None is every core for fastboost's members, and one job for others.
     random_state : int, RandomState or None, default=None
         Seeds the samples, the members and the evolution.
+    verbose : int, default=0
+        Above 0, show a bar with the time left.
 
     Attributes
     ----------
@@ -105,7 +108,7 @@ def _small_networks() -> Iterator[None]:
         yield
 
 
-class _GASEN(MetaEstimatorMixin, BaseEstimator):
+class _GASEN(Reporting, MetaEstimatorMixin, BaseEstimator):
     estimator: Any
     n_estimators: int
     n_generations: int
@@ -122,6 +125,7 @@ class _GASEN(MetaEstimatorMixin, BaseEstimator):
         n_generations: int = 100,
         n_jobs: int | None = None,
         random_state: Any = None,
+        verbose: int = 0,
     ) -> None:
         store_parameters(self, locals())
 
@@ -148,10 +152,10 @@ class _GASEN(MetaEstimatorMixin, BaseEstimator):
         if get_tags(self._template()).estimator_type not in (kind, None):
             raise ValueError(f"estimator must be a {kind}, but it is {self.estimator!r}.")
         with (
-            drafted(self) as draft,
+            reported(self, X, y, fit_params.get("sample_weight")) as (draft, progress),
             _small_networks() if self.estimator is None else contextlib.nullcontext(),
         ):
-            draft._fit(X, y, **fit_params)
+            draft._fit(X, y, progress, **fit_params)
         return self
 
     def __sklearn_tags__(self) -> Any:
@@ -176,7 +180,9 @@ class _GASEN(MetaEstimatorMixin, BaseEstimator):
             validate_data(self, X, reset=reset, skip_check_array=True)
         return X
 
-    def _fit(self, X: Any, y: Any, sample_weight: Any = None, **parameters: Any) -> None:
+    def _fit(
+        self, X: Any, y: Any, progress: Progress, /, sample_weight: Any = None, **parameters: Any
+    ) -> None:
         X = self._read(X, reset=True)
         n_rows, classes = count_rows(X), None
         if isinstance(self, ClassifierMixin):
@@ -199,11 +205,15 @@ class _GASEN(MetaEstimatorMixin, BaseEstimator):
             if are_unequal:  # within the bag, or a heavy row would be in every one and never judge
                 rows = np.sort(rng.choice(rows, len(rows), p=weight[rows] / weight[rows].sum()))
             jobs.append(Job(member, rows, judges[masks[-1]] if masks[-1].any() else None))
-        (outcomes,) = fit_jobs([jobs], X, y, self.n_jobs)
+        progress.expect(len(jobs), "member")
+        (outcomes,) = fit_jobs([jobs], X, y, self.n_jobs, progress=progress)
+        outcomes = [outcome for outcome in outcomes if outcome is not None]  # a stop leaves the first
         targets = as_targets(y[judges], classes).reshape(len(judges), -1)
         predictions = [one.predictions for one in outcomes]
-        self.weights_ = self._weigh(predictions, targets, weight[judges], np.array(masks), rng)
-        self.support_ = (self.weights_ > 1 / len(jobs)) | (self.weights_ == self.weights_.max())
+        self.weights_ = self._weigh(
+            predictions, targets, weight[judges], np.array(masks[: len(outcomes)]), rng
+        )
+        self.support_ = (self.weights_ > 1 / len(outcomes)) | (self.weights_ == self.weights_.max())
         self.estimators_ = [outcomes[number].model for number in np.flatnonzero(self.support_)]
 
     def _weigh(

@@ -8,6 +8,7 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.metrics import get_scorer
 
 from ..fitting import store_parameters
+from ..progress.tasks import Progress
 from ..sklearn_adapter import NamedMembers, combining_privates
 from .base import Combiner, Training, kept
 from .docstrings import documented
@@ -31,13 +32,16 @@ class GreedyEnsemble(Combiner, NamedMembers):
         n_rounds: int = 50,
         refit: bool = True,
         n_jobs: int | None = None,
+        verbose: int = 0,
     ) -> None:
         store_parameters(self, locals())
 
-    def _fit(self, training: Training) -> None:
+    def _fit(self, training: Training, progress: Progress) -> None:
         scoring, weight = self.scoring, training.weight()
         get_scorer(scoring)  # refuses an unknown name before any fit
-        fits, rows = self._cross_fit(training, keep_folds=not self.refit)
+        fits, rows = self._cross_fit(
+            training, progress, len(training.members) * self.refit, keep_folds=not self.refit
+        )
         predictions, classes = [fit.predictions for fit in fits], training.classes
         for member, one in zip(training.members, predictions, strict=True):
             if not np.isfinite(one[rows]).all():
@@ -54,7 +58,7 @@ class GreedyEnsemble(Combiner, NamedMembers):
         )
         picked = list(compress(training.members, self.weights_))
         if self.refit:
-            self._adopt(picked, fit_members(picked, training.X, training.y, self.n_jobs))
+            self._adopt(picked, fit_members(picked, training.X, training.y, self.n_jobs, progress))
         else:
             self._adopt(picked, [kept(fit) for fit in compress(fits, self.weights_)])
 

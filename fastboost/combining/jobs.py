@@ -13,6 +13,8 @@ from sklearn.utils import parallel
 from fastboost_kernels.cpu.team import ALARMS, heeding
 
 from ..devices import device_for, get_config, set_config
+from ..progress.parallel import arriving
+from ..progress.tasks import Progress
 from ..threads import Share, share_of, sharing
 
 Place = tuple[int, int]  # a group, and a job in it
@@ -39,15 +41,19 @@ def run_jobs(
     are_threaded: Sequence[bool],
     n_jobs: int | None,
     most_threads_at_once: int,
-    verbose: int = 0,
     data: Sequence[Any] = (),
+    progress: Progress | None = None,
+    with_links: Callable[[list[Any]], list[Any]] = list,
 ) -> list[list[Any]]:
     """`work(job, *data)` of each job, grouped as the jobs are. The jobs of a group take about equally long.
 
     Threaded jobs run side by side in full waves, and those that a group has left over split the cores among
     them: a lone job has all. Other jobs are joblib's `n_jobs` to run. A cluster is sent `data` once.
+
+    Each job is a task of `progress`. `with_links` is given a wave's jobs in their tasks' order, and gives
+    what `work` takes in their place. The jobs that a callback's stop leaves out give None.
     """
-    backend = get_active_backend(prefer="threads")[0]
+    backend, progress = get_active_backend(prefer="threads")[0], progress or Progress()
     is_local = getattr(backend, "uses_threads", False)
     width = backend.effective_n_jobs(min(share_of(n_jobs).default, most_threads_at_once))
     even: list[Place] = []
@@ -65,20 +71,24 @@ def run_jobs(
     results: list[list[Any]] = [[None] * len(jobs) for jobs in groups]
     configs = get_config(), sklearn.get_config()
     for places, n_workers, prefer in [*waves, (others, joblib.effective_n_jobs(n_jobs), None)]:
-        if places:
+        if places and not progress.has_stopped:
             share = share_of(n_jobs, min(n_workers, len(places)))
             # scikit-learn's wrapper rebuilds the warning filters in each job, which threads share.
             library = joblib if prefer else parallel
             alarms = (*ALARMS.get(), abandoned := threading.Event())
             settings = share, configs, alarms if prefer else ()
-            tasks = (library.delayed(_within)(settings, work, groups[i][j], *data) for i, j in places)
+            wave = with_links([groups[i][j] for i, j in places])
+            tasks = (library.delayed(_within)(settings, work, job, *data) for job in wave)
             try:
-                with warnings.catch_warnings():  # members' own changes to the filters may overlap
-                    done = library.Parallel(n_workers, prefer=prefer, verbose=verbose)(tasks)
+                with (
+                    warnings.catch_warnings(),  # members' own changes to the filters may overlap
+                    arriving(library.Parallel, tasks, progress, n_workers, prefer) as done,
+                ):
+                    for at in progress.tasks(len(places)):
+                        group, position = places[at]
+                        results[group][position] = next(done)
             finally:
                 abandoned.set()  # after an error or Ctrl-C, joblib leaves its threads running
-            for (i, j), result in zip(places, done, strict=True):
-                results[i][j] = result
     return results
 
 

@@ -17,6 +17,7 @@ from sklearn.utils.validation import check_is_fitted
 from ..devices import to_host
 from ..fitting import drafted, store_parameters
 from ..inputs.targets import per_row
+from ..progress.tasks import Progress, linked
 from ..sklearn_adapter import (
     StackingPrivates,
     checked_members,
@@ -90,22 +91,25 @@ class Stacking(Combiner, StackingPrivates, TransformerMixin):
         check_takes_weights("final_estimator", final, training.parameters)
         return weighing_numbers(final, training.classes)
 
-    def _fit(self, training: Training) -> None:
+    def _fit(self, training: Training, progress: Progress) -> None:
         final = self._checked_final(training)
         self.stack_method_ = [self._method_of(member) for member in training.members]
         members = list(map(self._questioned, training.members, self.stack_method_))
         self._questions = [(member.method, member.classes) for member in members]
         fits, self._rows = self._cross_fit(
             training._replace(members=members),
+            progress,
+            n_later_fits=1,
             refit=self.refit,
             keep_folds=not self.refit,
-            verbose=self.verbose,
         )
         self._adopt(members, [kept(fit) for fit in fits])
         columns = self._columns(fit.predictions for fit in fits)
         self._widths, self.oof_predictions_ = [one.shape[1] for one in columns], np.hstack(columns)
         self._digest_of_y = joblib.hash(training.y)
-        self._fit_final(final, training)
+        (link,) = progress.links([final])
+        with progress.task(), linked(link, final):
+            self._fit_final(final, training)
 
     def _method_of(self, member: Member) -> str:
         wanted = _METHODS if self.stack_method in ("auto", "logit") else (self.stack_method,)

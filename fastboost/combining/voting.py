@@ -13,6 +13,7 @@ from sklearn.utils.metaestimators import available_if
 from ..devices import CPU
 from ..fitting import store_parameters
 from ..inputs.targets import per_row, read_weights
+from ..progress.tasks import Progress
 from ..sklearn_adapter import combining_privates
 from .base import Combiner, Election, Training
 from .docstrings import documented
@@ -29,7 +30,7 @@ class Voting(Combiner):
     verbose: Any
     _method = "predict"
 
-    def _fit(self, training: Training) -> None:
+    def _fit(self, training: Training, progress: Progress) -> None:
         members = [one._replace(method=self._method) for one in training.members]
         if self.verbose:
             places = {
@@ -41,9 +42,10 @@ class Voting(Combiner):
             ]
         if not isinstance(self.weights, str):
             self._weights()  # refuses bad ones before any fit
-            self._adopt(members, fit_members(members, training.X, training.y, self.n_jobs))
+            progress.expect(len(members), "fit", stops=False)
+            self._adopt(members, fit_members(members, training.X, training.y, self.n_jobs, progress))
             return
-        fits, rows = self._cross_fit(training._replace(members=members), refit=True)
+        fits, rows = self._cross_fit(training._replace(members=members), progress, refit=True)
         predictions, n_classes = [fit.predictions for fit in fits], len(getattr(self, "classes_", ()))
         self.oof_predictions_ = side_by_side(predictions, self._method, n_classes)
         self.weights_ = _validation_weights((one[rows] for one in predictions), training, rows, self._method)

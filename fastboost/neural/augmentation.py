@@ -15,7 +15,8 @@ from sklearn.utils.validation import check_is_fitted
 from torch import Tensor, nn
 
 from ..combining.members import answer, is_frozen
-from ..fitting import drafted, draw_seed, forget
+from ..fitting import draw_seed, forget
+from ..progress.tasks import Reporting, linked, reported
 from ..threads import share_of, sharing
 from .passes import OUTPUTS, Passes, Run, TrainedPasses, name_columns, stacked
 from .running import Feed, as_tensor, check_counts, check_option, host, in_mode, reseed, seeded
@@ -25,7 +26,7 @@ _CPU = torch.device("cpu")
 
 
 @dataclass(eq=False, repr=False)
-class AugmentedPredictor(TrainedPasses):
+class AugmentedPredictor(Reporting, TrainedPasses):
     """The mean or vote of a model over transformed inputs. A model that is trained needs no `fit`.
 
     Parameters
@@ -71,11 +72,17 @@ class AugmentedPredictor(TrainedPasses):
 
     def fit(self, X: Any, y: Any = None, **fit_params: Any) -> Self:
         """Fit a clone of an estimator to X as it is. For a module, only learn y's sorted labels."""
-        with drafted(self) as draft, sharing(share_of(self.n_jobs)):
+        with (
+            reported(self, X, y, fit_params.get("sample_weight")) as (draft, progress),
+            sharing(share_of(self.n_jobs)),
+        ):
             forget(draft, "model_", "classes_")
             if not isinstance(self.model, nn.Module):
                 rows = X if self.image_shape is None else host(draft._read(X, reset=True))
-                draft.model_ = clone(self.model).fit(rows, host(y), **fit_params)
+                progress.expect(1, "fit")
+                model, (link,) = clone(self.model), progress.links([self.model])
+                with progress.task(), linked(link, model):
+                    draft.model_ = model.fit(rows, host(y), **fit_params)
             if isinstance(self.model, nn.Module) or is_frozen(self.model):
                 draft._learn_labels(X, y, self._name_columns)
             else:

@@ -14,7 +14,8 @@ from sklearn.utils.validation import check_is_fitted
 from torch import Tensor, nn
 
 from ..boosting.hist_classifier import HistGradientBoostingClassifier
-from ..fitting import drafted, draw_seed
+from ..fitting import draw_seed
+from ..progress.tasks import Progress, Reporting, linked, reported
 from ..sklearn_adapter import seed_everything
 from ..threads import share_of, sharing
 from .running import (
@@ -42,7 +43,7 @@ def _classifier_has(method: str) -> Callable[[Any], bool]:
 
 
 @dataclass(eq=False, repr=False)
-class FeatureFusionClassifier(ClassifierMixin, BaseEstimator):
+class FeatureFusionClassifier(Reporting, ClassifierMixin, BaseEstimator):
     """Fits a classifier to named layers' activations, pooled and side by side. No network is trained.
 
     Parameters
@@ -62,6 +63,8 @@ class FeatureFusionClassifier(ClassifierMixin, BaseEstimator):
         The cores of a fastboost classifier, and PyTorch's threads while predicting. None leaves each its own.
     random_state : int, RandomState or None, default=None
         If given, seeds the classifier.
+    verbose : int, default=0
+        Above 0, show a bar with the time left.
 
     Attributes
     ----------
@@ -79,6 +82,7 @@ class FeatureFusionClassifier(ClassifierMixin, BaseEstimator):
     batch_size: int = 256
     n_jobs: int | None = None
     random_state: Any = None
+    verbose: int = 0
 
     def fit(self, X: Any, y: Any, **fit_params: Any) -> Self:
         """Fit the classifier, which also gets `fit_params`. If this fails, nothing changes."""
@@ -90,10 +94,17 @@ class FeatureFusionClassifier(ClassifierMixin, BaseEstimator):
         names, classifier = _layer_names(modules, self.layers), clone(self._template())
         if self.random_state is not None:
             seed_everything(classifier, draw_seed(self.random_state) % 2**32)
-        with drafted(self) as draft, sharing(share_of(self.n_jobs)):
+        with (
+            reported(self, X, y, fit_params.get("sample_weight")) as (draft, progress),
+            sharing(share_of(self.n_jobs)),
+        ):
             draft.modules_ = [copied(module).eval() for module in modules]
             draft._taps = [_Tap(*pair, self.pooling) for pair in zip(draft.modules_, names, strict=True)]
-            classifier.fit(draft._fused(read_rows(draft, X, reset=True), None), host(y), **fit_params)
+            progress.expect(len(modules) + 1, "step", stops=False)
+            features = draft._fused(read_rows(draft, X, reset=True), None, progress)
+            (link,) = progress.links([classifier])
+            with progress.task(), linked(link, classifier):
+                classifier.fit(features, host(y), **fit_params)
             draft.estimator_, draft.classes_ = classifier, classifier.classes_
         return self
 
@@ -133,8 +144,9 @@ class FeatureFusionClassifier(ClassifierMixin, BaseEstimator):
         with sharing(share_of(self.n_jobs)):
             return in_batches(lambda rows: [ask(self._fused(rows, self.n_jobs))], X, size)[0]
 
-    def _fused(self: Any, rows: Any, n_jobs: int | None) -> np.ndarray:
-        parts = [tap.activations(rows, self.batch_size, n_jobs) for tap in self._taps]
+    def _fused(self: Any, rows: Any, n_jobs: int | None, progress: Progress | None = None) -> np.ndarray:
+        numbers = (progress or Progress()).tasks(len(self._taps))
+        parts = [self._taps[number].activations(rows, self.batch_size, n_jobs) for number in numbers]
         return np.hstack(parts) if len(parts) > 1 else parts[0]
 
 

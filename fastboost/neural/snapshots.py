@@ -3,7 +3,7 @@
 import contextlib
 import math
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import KW_ONLY, dataclass
 from numbers import Real
 from typing import Any, Self
@@ -18,8 +18,9 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from ..devices import CPU
-from ..fitting import drafted, member_seeds
+from ..fitting import member_seeds
 from ..inputs.targets import read_targets
+from ..progress.tasks import Progress, Reporting, reported
 from ..threads import count_threads
 from .passes import Passes, Run, for_each_head, label_columns, name_columns, stacked
 from .running import Feed, check_counts, check_module, check_option, copied, copies, heads_of, host, seeded
@@ -52,6 +53,8 @@ _SECTIONS = """
     n_jobs : int or None, default=None
         PyTorch's threads while predicting. None leaves its own setting, which training always follows.
     random_state : int, RandomState or None, default=None
+    verbose : int, default=0
+        Above 0, show a bar with the time left.
 
     Attributes
     ----------
@@ -64,7 +67,7 @@ _SECTIONS = """
 
 
 @dataclass(eq=False, repr=False)
-class _SnapshotEnsemble(Passes):
+class _SnapshotEnsemble(Reporting, Passes):
     module: nn.Module | Callable[[], nn.Module] | None = None
     _: KW_ONLY
     n_snapshots: int = 5
@@ -78,6 +81,7 @@ class _SnapshotEnsemble(Passes):
     predict_batch_size: int = 256
     n_jobs: int | None = None
     random_state: Any = None
+    verbose: int = 0
 
     def fit(self, X: Any, y: Any) -> Self:
         """Train, and keep the snapshots. If this fails or is interrupted, the estimator is left as it was.
@@ -101,11 +105,11 @@ class _SnapshotEnsemble(Passes):
                 f"n_snapshots={self.n_snapshots} needs as many epochs, not n_epochs={self.n_epochs}."
             )
         count_threads(self.n_jobs)
-        with drafted(self) as draft, torch.inference_mode(False):
-            draft._fit(draft._read(X, reset=True), y)
+        with reported(self, X, y) as (draft, progress), torch.inference_mode(False):
+            draft._fit(draft._read(X, reset=True), y, progress)
         return self
 
-    def _fit(self, X: Any, y: Any) -> None:
+    def _fit(self, X: Any, y: Any, progress: Progress) -> None:
         n_rows, (building, training) = X.shape[0], member_seeds(self.random_state, range(2)).tolist()
         columns, n_outputs = self._read_targets(y, n_rows)
         with seeded(building, torch.get_default_device()):
@@ -125,13 +129,28 @@ class _SnapshotEnsemble(Passes):
             heads = forward(rows)  # auxiliary ones may appear in training
             return sum(map(self._loss, heads, for_each_head([one[rows] for one in targets], len(heads))))
 
+        def snapshot() -> nn.Module:
+            kept = copied(module).eval()
+            return kept.to(dtype) if dtype != feed.dtype else kept
+
+        def keep(ensemble: _SnapshotEnsemble, n_epochs: int) -> None:
+            """A run that ends between two snapshots ends with one more."""
+            ensemble.snapshots_ = snapshots + ([] if n_epochs in plan.kept else [snapshot()])
+            ensemble.loss_curve_, ensemble.learning_rates_ = curve.copy(), plan.rates[:n_epochs]
+
+        snapshots: list[nn.Module] = []
+        curve: list[float] = []
         with seeded(training, feed.device):
             module.eval()
             targets = self._targets_of(forward(slice(2)), columns)
             optimizer = (self.optimizer or torch.optim.Adam)(module.parameters(), lr=self.learning_rate)
-            snapshots, self.loss_curve_ = train(module, optimizer, loss_of, n_rows, plan)
-        self.snapshots_ = [one.to(dtype) if dtype != feed.dtype else one for one in snapshots]
-        self.learning_rates_ = plan.rates
+            epochs = train(module, optimizer, loss_of, n_rows, plan)
+            progress.expect(self.n_epochs, "epoch", keep)
+            for _ in _undisturbing(progress.tasks(self.n_epochs), feed.device):
+                curve.append(next(epochs))
+                if len(curve) in plan.kept:
+                    snapshots.append(snapshot())
+        keep(self, len(curve))
 
     def _new_module(self, X: Any, n_outputs: int) -> nn.Module:
         self._input_scaler = StandardScaler() if self.module is None else None
@@ -180,6 +199,17 @@ class _SnapshotEnsemble(Passes):
     def _targets_of(self, heads: tuple[Tensor, ...], columns: Any) -> list[np.ndarray]:
         """For each head, class numbers, or floats in its own shape."""
         raise NotImplementedError
+
+
+def _undisturbing(tasks: Iterable[int], device: torch.device) -> Iterator[int]:
+    """The random numbers that a callback draws between tasks are not taken from the training's."""
+    tasks = iter(tasks)
+    while True:
+        with seeded(0, device):
+            number = next(tasks, None)
+        if number is None:
+            return
+        yield number
 
 
 def _table(rows: Any) -> np.ndarray:

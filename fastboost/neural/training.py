@@ -1,15 +1,13 @@
-"""One training run that keeps copies of its network along the way."""
+"""One training run, and when copies of its network are to be kept."""
 
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor, nn
-
-from .running import copied
 
 SCHEDULES = "cyclic", "cosine", "constant"
 
@@ -35,9 +33,8 @@ def train(
     loss_of: Callable[[np.ndarray], Tensor],
     n_rows: int,
     plan: Plan,
-) -> tuple[list[nn.Module], list[float]]:
-    """The snapshots, and each epoch's mean loss. `loss_of` takes a batch's row numbers."""
-    snapshots, curve = [], []
+) -> Iterator[float]:
+    """Yields each epoch's mean loss at its end. `loss_of` takes a batch's row numbers."""
     multiples = [group["lr"] / plan.rates[0, 0] for group in optimizer.param_groups]
     module.train()
 
@@ -55,14 +52,9 @@ def train(
             for group, multiple in zip(optimizer.param_groups, multiples, strict=True):
                 group["lr"] = float(multiple * rate)
             total += optimizer.step(functools.partial(evaluate, rows)) * len(rows)
-        curve.append(float(total) / n_rows)
-        if not math.isfinite(curve[-1]):
-            raise ValueError(
-                f"The loss was {curve[-1]} in epoch {epoch}. Lower learning_rate, or scale the data."
-            )
-        if epoch in plan.kept:
-            snapshots.append(copied(module).eval())
-    return snapshots, curve
+        if not math.isfinite(mean := float(total) / n_rows):
+            raise ValueError(f"The loss was {mean} in epoch {epoch}. Lower learning_rate, or scale the data.")
+        yield mean
 
 
 def tabular_network(n_inputs: int, n_outputs: int) -> nn.Module:

@@ -8,11 +8,11 @@ from sklearn.exceptions import NotFittedError
 from ..answering import Scored
 from ..devices import running
 from ..explaining import Explained, TreeSum
-from ..fitting import drafted
+from ..progress.tasks import Reporting, reported
 from ..sklearn_adapter import check_parameters
 
 
-class TreeModel(Explained, Scored):
+class TreeModel(Explained, Scored, Reporting):
     """Subclasses supply `_fit`, which may leave a draft in any state, and `_fitted_trees`."""
 
     if TYPE_CHECKING:
@@ -36,8 +36,8 @@ class TreeModel(Explained, Scored):
         self
         """
         check_parameters(self)
-        with running(self, X) as backend, drafted(self) as draft:
-            draft._fit(X, y, sample_weight, backend)
+        with running(self, X) as backend, reported(self, X, y, sample_weight) as (draft, progress):
+            draft._fit(X, y, sample_weight, backend, progress)
         return self
 
     @property

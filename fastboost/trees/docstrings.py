@@ -26,7 +26,7 @@ _PARAMETERS = {
     ),
     "n_jobs": ("int or None", "Threads; None is every core that may be used. It never changes the result."),
     "random_state": ("int, RandomState or None", "Seeds every draw."),
-    "verbose": ("int", "Above 0, report on the fit."),
+    "verbose": ("int", "Above 0, show a bar with the time left."),
     "warm_start": ("bool", "Add members to the fitted model, up to `n_estimators` in all."),
     "class_weight": (
         'dict by label, list of dicts, "balanced" or None',

@@ -6,10 +6,11 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from fastboost_kernels.growing import Bags, Search
+from fastboost_kernels.growing import Bags, Search, TreeRules
 
 from ..devices import Backend, to_host
 from ..fitting import draw_seed, forget, member_seeds
+from ..progress.tasks import Progress
 from ..threads import recent_thread_count
 from .bags import Sampling, count_draws
 from .base import TreeModel, raise_not_fitted
@@ -29,7 +30,7 @@ from .training import (
     Training,
     balancing_weights,
     class_weighted,
-    grow_trees,
+    grow_members,
     learn_rows,
     read_examples,
 )
@@ -95,7 +96,7 @@ class ForestModel(TreeModel):
     def _fitted_trees(self) -> Trees:
         return self._fitted_members().trees()
 
-    def _fit(self, X: Any, y: Any, sample_weight: Any, backend: Backend) -> None:
+    def _fit(self, X: Any, y: Any, sample_weight: Any, backend: Backend, progress: Progress) -> None:
         self._check_out_of_bag_options()
         started, n_threads = time.perf_counter(), recent_thread_count(self.n_jobs)
         is_warm = self.warm_start and vars(self).get("_members")
@@ -110,12 +111,17 @@ class ForestModel(TreeModel):
         training = learn_rows(examples, self.categorical_features, earlier)
         if new := members_to_add(len(origins), self.n_estimators):
             forget(self, *OUT_OF_BAG_ATTRIBUTES)
-            trees, new_origins = self._grow(training, examples, new, n_threads)
-            self._members = Members(join_trees([earlier, trees]) if earlier else trees, origins + new_origins)
+            rules, bags, new_origins = self._plan(training, examples, new)
+
+            def adopt(forest: ForestModel, trees: Trees) -> None:
+                all_origins = origins + new_origins[: trees.packed.n_trees]
+                forest._members = Members(join_trees([earlier, trees]) if earlier else trees, all_origins)
+
+            adopt(self, grow_members(training, rules, bags, n_threads, progress, adopt))
         self._look_out_of_bag(training, examples, n_threads)
         if self.verbose:
             n_nodes = len(self._members.trees().packed.nodes)
-            print(
+            progress.say(
                 f"Fit {len(self)} trees of {n_nodes} nodes in all, in {time.perf_counter() - started:.3f} s"
             )
 
@@ -144,9 +150,9 @@ class ForestModel(TreeModel):
     def _balances_bags(self) -> bool:
         return self.bootstrap and self.class_weight == "balanced_subsample"
 
-    def _grow(
-        self, training: Training, examples: Examples, new: range, n_threads: int
-    ) -> tuple[Trees, list[Origin]]:
+    def _plan(
+        self, training: Training, examples: Examples, new: range
+    ) -> tuple[TreeRules, Bags, list[Origin]]:
         n_rows, seeds = examples.y.shape[1], member_seeds(self.random_state, new)
         if self.bootstrap:
             n_draws = count_draws(self.max_samples, n_rows, weight := to_host(examples.weight))
@@ -169,7 +175,7 @@ class ForestModel(TreeModel):
         parameters = {name: getattr(self, name) for name in self.estimator_params if name != "random_state"}
         y_checksum = checksum(examples.y) if self.bootstrap and not self.oob_pruning else None
         recipe = Recipe(self._member_kind, parameters, sampling, y_checksum)
-        return grow_trees(training, rules, bags, n_threads), [Origin(recipe, seed) for seed in seeds.tolist()]
+        return rules, bags, [Origin(recipe, seed) for seed in seeds.tolist()]
 
     def _look_out_of_bag(self, training: Training, examples: Examples, n_threads: int) -> None:
         scores = self.oob_score and not hasattr(self, "oob_score_")

@@ -10,6 +10,7 @@ from fastboost_kernels.growing import Bags, Search
 
 from ..devices import CPU, Backend
 from ..fitting import draw_seed
+from ..progress.tasks import Progress
 from ..threads import recent_thread_count
 from .base import TreeModel, raise_not_fitted
 from .members import adopt
@@ -57,7 +58,7 @@ class SingleTree(TreeModel):
     def _fitted_trees(self) -> Trees:
         return vars(self).get("_trees") or raise_not_fitted(self)
 
-    def _fit(self, X: Any, y: Any, sample_weight: Any, backend: Backend) -> None:
+    def _fit(self, X: Any, y: Any, sample_weight: Any, backend: Backend, _: Progress) -> None:
         examples = read_examples(self, X, y, sample_weight, backend, warns_of_column=False)
         training = learn_rows(class_weighted(examples, self.class_weight), self.categorical_features)
         rules = tree_rules(self, training, Search.RANDOM if self.splitter == "random" else Search.EXACT)

@@ -2,14 +2,14 @@
 
 import contextlib
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.base import ClassifierMixin
 
 from fastboost_kernels.boosting import MAX_ROWS, Rows
-from fastboost_kernels.growing import Bags, InfiniteValueError, TreeRules
+from fastboost_kernels.growing import Bags, InfiniteValueError, TreeRules, Watch
 from fastboost_kernels.packed import MAX_COLUMNS
 
 from ..devices import Backend, holder_of, to_host
@@ -24,6 +24,8 @@ from ..inputs.targets import (
     read_weights,
     weigh_classes,
 )
+from ..progress.growth import Growth, Stopped
+from ..progress.tasks import Progress
 from .model import Trees
 
 
@@ -141,10 +143,33 @@ def naming_infinite_columns(schema: Schema) -> Iterator[None]:
         raise ValueError(f"Input X contains infinity, in column {name!r}. Clip it, or make it NaN.") from None
 
 
-def grow_trees(training: Training, rules: TreeRules, bags: Bags, n_threads: int) -> Trees:
+def grow_trees(
+    training: Training, rules: TreeRules, bags: Bags, n_threads: int, watch: Watch | None = None
+) -> Trees:
     schema, new_grower = training.schema, training.backend.kernels("ranks.grower").Grower
     with (
         naming_infinite_columns(schema),
         contextlib.closing(new_grower(training.rows, schema.n_levels, n_threads)) as grower,
     ):
-        return Trees(schema, training.classes, grower.grow(rules, bags))
+        return Trees(schema, training.classes, grower.grow(rules, bags, watch))
+
+
+def grow_members(
+    training: Training,
+    rules: TreeRules,
+    bags: Bags,
+    n_threads: int,
+    progress: Progress,
+    adopt: Callable[[Any, Trees], None],
+) -> Trees:
+    """Each tree is a task, and a callback may stop at any. `adopt` gives an estimator the trees so far."""
+    growth = Growth(progress)
+
+    def so_far() -> Trees:
+        return Trees(training.schema, training.classes, growth.reported_trees())
+
+    progress.expect(len(bags.seeds), "tree", lambda estimator, _: adopt(estimator, so_far()))
+    try:
+        return grow_trees(training, rules, bags, n_threads, growth if progress.is_followed else None)
+    except Stopped:
+        return so_far()

@@ -46,6 +46,10 @@ class Bags(NamedTuple):
     columns: np.ndarray | None = None  # int32 (n_trees, n_chosen): a tree's columns, which may repeat
 
 
+# Is given each batch's first number and its trees, in any order, on the calling thread. It may raise.
+Watch = Callable[[int, PackedForest], None]
+
+
 class Grower(Protocol):
     """A back end's `Grower(rows, n_levels, n_threads)` ranks the rows once for all of a call's trees.
 
@@ -54,7 +58,7 @@ class Grower(Protocol):
     value in X raises `InfiniteValueError`.
     """
 
-    def grow(self, rules: TreeRules, bags: Bags) -> PackedForest: ...
+    def grow(self, rules: TreeRules, bags: Bags, watch: Watch | None = None) -> PackedForest: ...
 
     def close(self) -> None: ...
 

@@ -1,5 +1,6 @@
 """What classic boosting and AdaBoost may ask of a back end. Their trees grow on value ranks."""
 
+from collections.abc import Callable
 from enum import IntEnum
 from typing import Any, NamedTuple, Protocol
 
@@ -128,6 +129,10 @@ class Reweighter(Protocol):
         """From a learner's finite float64 predictions of all the rows: its error and its say."""
 
 
+# Is given each round's number, tree, error and say, on the calling thread. It may raise.
+RoundWatch = Callable[[int, PackedForest, float, float], None]
+
+
 class AdaBoost(Protocol):
     """A back end's `adaboost`: a tree for each seed until one is perfect or useless.
 
@@ -144,4 +149,5 @@ class AdaBoost(Protocol):
         reweighting: Reweighting,
         seeds: np.ndarray,
         n_threads: int,
+        watch: RoundWatch | None = None,
     ) -> tuple[PackedForest, Verdicts]: ...

@@ -131,7 +131,7 @@ def test_a_configured_back_end_gets_every_fit():
     ],
 )
 def test_results_follow_numpys_seed_whatever_the_order_of_the_fits(estimator, monkeypatch):
-    def backwards(work, groups, *_, data):
+    def backwards(work, groups, are_threaded, n_jobs, most_at_once, data, *_):
         return [[work(job, *data) for job in jobs[::-1]][::-1] for jobs in groups]
 
     def predictions():

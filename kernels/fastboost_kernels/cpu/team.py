@@ -36,7 +36,7 @@ class Team:
         self.stop = np.zeros(1, np.int64)
         self._threads: list[threading.Thread] = []
         self._tasks: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
-        self._outcomes: SimpleQueue[BaseException | None] = SimpleQueue()
+        self._outcomes: SimpleQueue[BaseException | Callable[[], Any] | None] = SimpleQueue()
 
     def together(self, task: Callable[[int], Any], n_tasks: int) -> None:
         """Run task(0) to task(n_tasks - 1) at once, while this thread waits and so can take a Ctrl-C."""
@@ -75,6 +75,13 @@ class Team:
         size = max(-(-n_items // n_pieces), 1)
         return self.each(lambda start: task(start, min(start + size, n_items)), range(0, n_items, size))
 
+    def hand_over(self, errand: Callable[..., Any], *arguments: Any) -> None:
+        """Have the calling thread run it. A task does not wait for that, and an error in it ends them all."""
+        if threading.current_thread() in self._threads:
+            self._outcomes.put(lambda: errand(*arguments))
+        elif not self.stop[0]:
+            errand(*arguments)
+
     def close(self) -> None:
         self.stop[0] = 1
         threads, self._threads = self._threads, []
@@ -94,9 +101,12 @@ class Team:
         while True:
             heed_alarms()
             try:
-                return self._outcomes.get(timeout=_SECONDS_UNHEEDING if ALARMS.get() else None)
+                outcome = self._outcomes.get(timeout=_SECONDS_UNHEEDING if ALARMS.get() else None)
             except Empty:
                 continue
+            if outcome is None or isinstance(outcome, BaseException):
+                return outcome
+            outcome()
 
     def _serve(self) -> None:
         while task := self._tasks.get():

@@ -6,7 +6,7 @@ from ...boosting import Rows
 from ...growing import TreeRules
 from ...packed import PackedForest, join_packed
 from ...records import Record, Step, record
-from ...stagewise import Reweighting, Verdicts
+from ...stagewise import Reweighting, RoundWatch, Verdicts
 from ..arithmetic import draw, to_fixed
 from ..compiler import helper, kernel
 from ..memory import fill_bytes, pointer_to
@@ -101,6 +101,7 @@ def adaboost(
     reweighting: Reweighting,
     seeds: np.ndarray,
     n_threads: int,
+    watch: RoundWatch | None = None,
 ) -> tuple[PackedForest, Verdicts]:
     """See `stagewise.AdaBoost`."""
     with Team(n_threads) as team:
@@ -117,7 +118,8 @@ def adaboost(
         workers = make_crew(
             task, ranked, 1 + count_helpers(task, 1, n_threads, len(seeds)), never_regrows=True
         )
-        workers[0].tree.is_whole, size = not rules.n_classes, min(trees_at_once(workers[0]), len(seeds))
+        workers[0].tree.is_whole = not rules.n_classes
+        size = 1 if watch else min(trees_at_once(workers[0]), len(seeds))
         batch, verdicts, forests = make_batch(workers[0], rules, size), np.empty((len(seeds), 2)), []
         run_rounds.compile()
 
@@ -126,6 +128,8 @@ def adaboost(
                 rounds.verdicts = verdicts[first:]
                 goes_on = run_rounds(workers[0], rounds, seeds[first:], min(size, len(seeds) - first), batch)
                 forests.append(emptied(batch, rules))
+                if watch and forests[-1].n_trees:
+                    team.hand_over(watch, first, forests[-1], *verdicts[first].tolist())
                 if not goes_on:
                     break
 

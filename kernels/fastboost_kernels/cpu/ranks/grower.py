@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ...boosting import Rows
-from ...growing import Bags, TreeRules
+from ...growing import Bags, TreeRules, Watch
 from ...packed import PackedForest, join_packed, without_unused_targets
 from ...tree_plan import check_draws, most_leaves, whole_limit, whole_total
 from ..team import Team
@@ -31,7 +31,7 @@ class Grower:
     def __init__(self, rows: Rows, n_levels: np.ndarray, n_threads: int) -> None:
         self._rows, self._n_levels, self._team = rows, n_levels, Team(n_threads)
 
-    def grow(self, rules: TreeRules, bags: Bags) -> PackedForest:
+    def grow(self, rules: TreeRules, bags: Bags, watch: Watch | None = None) -> PackedForest:
         check_draws(bags)
         team, n_trees = self._team, len(bags.seeds)
         ranked = rank_rows(self._rows, self._n_levels, rules, self._team)
@@ -44,7 +44,10 @@ class Grower:
         grow_batch.compile()
 
         def lead(worker: Worker) -> None:
-            forests.update(_grow_batches(worker, rules, bags, firsts, size, weigh, ranked.targets))
+            for first, forest in _grow_batches(worker, rules, bags, firsts, size, weigh, ranked.targets):
+                forests[first] = forest
+                if watch:
+                    team.hand_over(watch, first, forest)
 
         if n_threads == 1 or shares_each_tree(n_trees, n_threads):
             workers = make_crew(task, ranked, n_threads)

@@ -6,7 +6,7 @@ import numpy as np
 from ...boosting import Rows
 from ...growing import TreeRules
 from ...packed import PackedForest, join_packed
-from ...stagewise import Reweighting, Verdicts
+from ...stagewise import Reweighting, RoundWatch, Verdicts
 from ..launch import current_gpu
 from ..reweighting import Reweighter
 from .batches import add_steps, describe_trees, grow_batch
@@ -22,6 +22,7 @@ def adaboost(
     reweighting: Reweighting,
     seeds: np.ndarray,
     n_threads: int,
+    watch: RoundWatch | None = None,
 ) -> tuple[PackedForest, Verdicts]:
     """See `stagewise.AdaBoost`."""
     gpu, ranked, draws_rows = current_gpu(), rank_rows(rows, n_levels, rules, n_threads), not rules.n_classes
@@ -38,6 +39,8 @@ def adaboost(
         predicted.fill(0)
         add_steps(gpu, task, 1, predicted)
         verdicts.append(reweighter.update(predicted))
+        if watch:
+            watch(len(forests) - 1, forests[-1], *verdicts[-1])
         if not reweighter.goes_on or (reweighting.stop is not None and reweighting.stop[0]):
             break
     return join_packed(forests), Verdicts(*np.array(verdicts).T.copy())

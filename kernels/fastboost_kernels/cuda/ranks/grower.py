@@ -6,7 +6,7 @@ import cupy
 import numpy as np
 
 from ...boosting import Rows
-from ...growing import Bags, TreeRules
+from ...growing import Bags, TreeRules, Watch
 from ...packed import PackedForest, join_packed, without_unused_targets
 from ...rules import weight_units
 from ...tree_plan import check_draws, whole_limit, whole_total
@@ -25,7 +25,7 @@ class Grower:
         self._gpu, self._n_levels, self._n_threads = current_gpu(), n_levels, n_threads
         self._rows = upload_rows(rows, n_threads)
 
-    def grow(self, rules: TreeRules, bags: Bags) -> PackedForest:
+    def grow(self, rules: TreeRules, bags: Bags, watch: Watch | None = None) -> PackedForest:
         check_draws(bags)
         ranked, n_trees = rank_rows(self._rows, self._n_levels, rules, self._n_threads), len(bags.seeds)
         n_columns = len(self._n_levels) if bags.columns is None else bags.columns.shape[1]
@@ -45,6 +45,8 @@ class Grower:
                 columns=columns,
             )
             forests.append(grow_batch(self._gpu, task, rules, self._n_threads, targets)[0])
+            if watch:
+                watch(int(trees[0]), forests[-1])
         return without_unused_targets(join_packed(forests))
 
     def close(self) -> None:

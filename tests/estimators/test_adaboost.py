@@ -166,7 +166,7 @@ def test_estimator_checks(estimator, check):
 @pytest.mark.parametrize("kind", KINDS)
 def test_signature_and_attributes_extend_scikit_learns(kind):
     replaced = getattr(ensemble, kind.__name__)
-    added = {"n_jobs": None, "device": "auto", "categorical_features": "from_dtype"}
+    added = {"n_jobs": None, "device": "auto", "verbose": 0, "categorical_features": "from_dtype"}
     assert issubclass(kind, replaced)
     assert kind().get_params() == replaced().get_params() | added
     assert all(f"\n{name} : " in inspect.getdoc(kind) for name in kind().get_params())

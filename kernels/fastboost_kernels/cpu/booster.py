@@ -7,6 +7,7 @@ import numpy as np
 
 from ..bins import GrownNode
 from ..boosting import Job, LossKind, Rounds, join_rounds
+from ..records import dtype_of
 from ..rules import rules_of, total_weights
 from .binning import bin_dense
 from .export import to_forest
@@ -25,6 +26,8 @@ _BATCH_NODES = 2**18
 
 
 class Booster:
+    _is_brief = False  # of a batch of rounds
+
     def __init__(self, job: Job, n_threads: int, grid: tuple[Any, ...] | None = None) -> None:
         """`grid` has the fields of a `Grid`; by default the best is estimated."""
         self._job, self._team, self._next_round = job, Team(n_threads), job.first_round
@@ -65,7 +68,9 @@ class Booster:
             raise RuntimeError("the booster was closed or interrupted")
         results = [None] * len(self.workers)
         self._team.together(
-            lambda number: results.__setitem__(number, task(self.workers[number])), len(results)
+            lambda number: results.__setitem__(number, task(self.workers[number])),
+            len(results),
+            self._is_brief,
         )
         return results
 
@@ -78,7 +83,7 @@ class Booster:
 
     def _run_batch(self, n_rounds: int) -> Rounds:
         n_outputs, max_leaves = self._job.loss.n_outputs, self._rules.max_leaves
-        nodes = np.zeros(n_rounds * n_outputs * 2 * max_leaves, GrownNode)
+        nodes = np.zeros(n_rounds * n_outputs * 2 * max_leaves, dtype_of(GrownNode))
         words = np.empty(n_rounds * n_outputs * max_leaves * self._rules.n_words, np.int64)
         tree_sizes, losses = np.full(n_rounds * n_outputs, 2 * max_leaves), np.full((n_rounds, 2), np.nan)
         out = Output(nodes=nodes, words=words, losses=losses)

@@ -11,7 +11,7 @@ from .predict_blocks import SHORT_CALL, check_width
 from .reading import read_column
 from .shapley import MOST_ROWS, Fork, Trees, Walk, explain, measure
 from .simd import LANES
-from .team import Team
+from .team import BRIEF, Team
 
 _MOST_SCRATCH = 2**23  # numbers in a thread's products and sums, past which its blocks of rows are smaller
 
@@ -66,17 +66,15 @@ class Explainer:
         """Add the values to `out`: float64 (n_rows, n_columns, n_outputs), in C order."""
         check_width(table, self._n_columns)
         n_rows, trees = table.shape[0], self._trees
-        is_short = self._vector_nanoseconds * -(-n_rows // LANES) < SHORT_CALL
+        nanoseconds = self._vector_nanoseconds * -(-n_rows // LANES)
+        n_threads = 1 if nanoseconds < SHORT_CALL else n_threads
         roomy = _MOST_SCRATCH // (self._depth * (trees.width + 1) * trees.most_points)
-        stride = _whole_vectors(max(min(MOST_ROWS, roomy, -(-n_rows // (1 if is_short else n_threads))), 1))
+        stride = _whole_vectors(max(min(MOST_ROWS, roomy, -(-n_rows // n_threads)), 1))
         explain.compile()
         with Team(n_threads) as team:
             shared = {"table": table.view, "out": out, "next_row": np.zeros(1, np.int64), "stop": team.stop}
             walks = [self._walk(stride, shared) for _ in range(min(n_threads, -(-n_rows // stride)))]
-            if is_short:
-                explain(walks[0])
-            else:
-                team.together(lambda number: explain(walks[number]), len(walks))
+            team.together(lambda number: explain(walks[number]), len(walks), nanoseconds < BRIEF)
 
     def _walk(self, stride: int, shared: dict[str, object]) -> Walk:
         trees, depth = self._trees, self._depth

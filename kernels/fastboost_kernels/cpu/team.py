@@ -38,22 +38,30 @@ class Team:
         self._tasks: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
         self._outcomes: SimpleQueue[BaseException | Callable[[], Any] | None] = SimpleQueue()
 
-    def together(self, task: Callable[[int], Any], n_tasks: int) -> None:
-        """Run task(0) to task(n_tasks - 1) at once, while this thread waits and so can take a Ctrl-C."""
+    def together(self, task: Callable[[int], Any], n_tasks: int, is_brief: bool = False) -> None:
+        """Run task(0) to task(n_tasks - 1) at once, while this thread waits and so can take a Ctrl-C.
+
+        If they are brief, it runs the first itself, which spares the start of a thread.
+        """
+        others = range(is_brief, n_tasks)
         try:
-            while len(self._threads) < n_tasks:
+            while len(self._threads) < len(others):
                 self._threads.append(threading.Thread(target=self._serve, name="fastboost", daemon=True))
                 self._threads[-1].start()
-            for number in range(n_tasks):
+            for number in others:
                 self._tasks.put(lambda number=number: task(number))  # type: ignore[misc]
-            for _ in range(n_tasks):
+            if is_brief:
+                _heeded(task, 0)
+            for _ in others:
                 if error := self._next_outcome():
                     raise error
         except BaseException:
             self.close()
             raise
 
-    def each(self, task: Callable[[Any], Any], items: Sequence[Any], threaded: bool = True) -> list[Any]:
+    def each(
+        self, task: Callable[[Any], Any], items: Sequence[Any], threaded: bool = True, is_brief: bool = False
+    ) -> list[Any]:
         """`task` of each item, in order. Ctrl-C is noticed between items, so keep them short."""
         n_threads = min(self.n_threads, len(items))
         if n_threads <= 1 or not threaded:
@@ -65,7 +73,7 @@ class Team:
                 if not self.stop[0]:
                     results[position] = task(items[position])
 
-        self.together(drain, n_threads)
+        self.together(drain, n_threads, is_brief)
         return results
 
     def each_range(self, task: Callable[[int, int], Any], n_items: int, nanoseconds_each: float) -> list[Any]:
@@ -73,7 +81,8 @@ class Team:
         total = n_items * nanoseconds_each
         n_pieces = int(max(min(total / _SHORTEST_PIECE, 2 * self.n_threads), total / _LONGEST_PIECE, 1))
         size = max(-(-n_items // n_pieces), 1)
-        return self.each(lambda start: task(start, min(start + size, n_items)), range(0, n_items, size))
+        starts, is_brief = range(0, n_items, size), total < BRIEF
+        return self.each(lambda start: task(start, min(start + size, n_items)), starts, is_brief=is_brief)
 
     def hand_over(self, errand: Callable[..., Any], *arguments: Any) -> None:
         """Have the calling thread run it. A task does not wait for that, and an error in it ends them all."""
@@ -114,7 +123,7 @@ class Team:
             try:
                 task()
             except BaseException as error:
-                outcome = error
+                outcome, self.stop[0] = error, 1
             del task  # an idle thread must not keep its arrays alive
             self._outcomes.put(outcome)
 
@@ -126,4 +135,4 @@ def _heeded(task: Callable[[Any], Any], item: Any) -> Any:
 
 _SECONDS_UNHEEDING = 0.05
 _SHORTEST_PIECE = 150e3  # nanoseconds: a few times the cost of waking a thread
-_LONGEST_PIECE = 30e6
+_LONGEST_PIECE = BRIEF = 30e6

@@ -20,6 +20,7 @@ from .combining.selection import select_members
 from .combining.stacking import StackingClassifier, StackingRegressor
 from .combining.voting import VotingClassifier, VotingRegressor
 from .devices import get_config, set_config
+from .model_files import load, save
 from .neighbors.supervised import KNeighborsClassifier, KNeighborsRegressor
 from .neighbors.unsupervised import NearestNeighbors
 from .swap.patching import patch_sklearn, unpatch_sklearn
@@ -77,7 +78,9 @@ __all__ = [
     "backend",
     "diagnostics",
     "get_config",
+    "load",
     "patch_sklearn",
+    "save",
     "select_members",
     "set_config",
     "show_versions",

@@ -31,6 +31,7 @@ from sklearn.utils._param_validation import (
 from sklearn.utils._sparse import _align_api_if_sparse
 from sklearn.utils._user_interface import _message_with_time
 from sklearn.utils.metadata_routing import (
+    MetadataRequest,
     _raise_for_params,
     _raise_for_unsupported_routing,
     _routing_enabled,
@@ -67,6 +68,8 @@ _LINKS = {
     links.LogitLink: Link.LOGISTIC,
     links.MultinomialLogit: Link.SOFTMAX,
 }
+# What an estimator holds for its callbacks while it, or one that holds it, is being fitted.
+FIT_IN_PROGRESS = "_parent_callback_ctx", "_callback_fit_ctx", "_skl_callbacks_to_teardown"
 _PLAIN_TYPES = {type(None), bool, int, float, str}
 
 
@@ -468,6 +471,19 @@ class StackingPrivates:
     @property
     def _n_feature_outs(self) -> list[int]:
         return self._widths
+
+
+def request_fields(request: Any) -> dict[str, Any]:
+    """What `set_fit_request` and its like recorded. The owner is only ever named, in messages."""
+    owner = request.owner if isinstance(request.owner, str) else type(request.owner).__name__
+    return {"owner": owner, "requests": request._serialize()}
+
+
+def request_of(owner: str, requests: dict[str, dict[str, Any]]) -> Any:
+    request = MetadataRequest(owner)
+    for method, aliases in requests.items():
+        vars(request)[method]._requests = dict(aliases)
+    return request
 
 
 def count_rows(X: Any) -> int:

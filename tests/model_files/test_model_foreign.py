@@ -1,0 +1,191 @@
+"""Other libraries' objects and a program's own: what needs trust, and what is refused when saving."""
+
+import collections
+import functools
+import subprocess
+import sys
+import threading
+
+import numpy as np
+import pytest
+import specimens
+from scipy import stats
+from sklearn import ensemble
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.compose import make_column_transformer
+from sklearn.feature_selection import SelectFromModel
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GridSearchCV, KFold, RandomizedSearchCV
+from sklearn.multiclass import OneVsRestClassifier
+from sklearn.naive_bayes import GaussianNB
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.svm import SVC
+from specimens import FRAME, LABELS, NUMBERS, TARGET, assert_same_answers, reopened
+
+import fastboost as fb
+from fastboost.model_files import UnsavableError, UntrustedTypesError
+
+_FOREST = fb.RandomForestClassifier(3, random_state=0)
+woken = []
+
+
+def squared_error(y, raw):
+    return raw - y, np.ones_like(y)
+
+
+class Shifted(fb.DecisionTreeRegressor):
+    def predict(self, X):
+        return super().predict(X) + 1
+
+
+class Restless(GaussianNB):
+    def __setstate__(self, state):
+        woken.append(self)
+        super().__setstate__(state)
+
+
+def _trusting_all(model, folder):
+    with pytest.raises(UntrustedTypesError) as caught:
+        reopened(model, folder)
+    assert not any("fastboost" in name for name in caught.value.types)
+    return reopened(model, folder, trusted=caught.value.types)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        fb.StackingClassifier([("ours", _FOREST), ("theirs", GaussianNB())], cv=2),
+        fb.BaggingClassifier(SVC(), 2),
+        OneVsRestClassifier(
+            fb.VotingClassifier([("ours", _FOREST), ("theirs", GaussianNB())], voting="soft")
+        ),
+        make_pipeline(StandardScaler().set_output(transform="pandas"), SelectFromModel(_FOREST), _FOREST),
+    ],
+)
+def test_what_skops_trusts_needs_no_more(model, tmp_path):
+    assert_same_answers(reopened(model.fit(NUMBERS, LABELS), tmp_path), model, NUMBERS)
+
+
+def test_keys_inside_a_foreign_object_keep_their_types(tmp_path):
+    weights = {False: 2, True: 1}
+    assert reopened(SVC(class_weight=weights), tmp_path).class_weight == weights
+
+
+def test_a_pipeline_on_a_frame(tmp_path):
+    columns = make_column_transformer((OneHotEncoder(), ["colour", "shop"]), remainder="passthrough")
+    model = make_pipeline(columns, fb.HistGradientBoostingRegressor(max_iter=3)).fit(FRAME, TARGET)
+    assert_same_answers(reopened(model, tmp_path), model, FRAME)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        GridSearchCV(make_pipeline(_FOREST), {"randomforestclassifier__max_depth": [1, None]}, cv=KFold(2)),
+        RandomizedSearchCV(_FOREST, {"max_depth": stats.randint(1, 4)}, n_iter=2, cv=2, scoring="accuracy"),
+        CalibratedClassifierCV(_FOREST, cv=2),
+        fb.VotingClassifier([("theirs", ensemble.RandomForestClassifier(2)), ("line", LogisticRegression())]),
+    ],
+)
+def test_what_skops_distrusts_is_named_and_can_be_trusted(model, tmp_path):
+    assert_same_answers(_trusting_all(model.fit(NUMBERS, LABELS), tmp_path), model, NUMBERS)
+
+
+def test_nothing_is_built_until_everything_is_trusted(tmp_path):
+    fb.save([Restless(), Shifted()], path := tmp_path / "model")
+    woken.clear()
+    with pytest.raises(UntrustedTypesError, match=r"trusted=.*Shifted") as caught:
+        fb.load(path, trusted=[Restless])
+    assert caught.value.types == [f"{__name__}.Shifted"] and not woken
+    assert fb.load(path, trusted=[Restless, f"{__name__}.Shifted"])[:1] == woken
+    with pytest.raises(TypeError, match="trusted must be a list"):
+        fb.load(path, trusted=True)
+
+
+def test_a_subclass_and_a_named_function(tmp_path):
+    for model, own in (
+        (Shifted(), Shifted),
+        (fb.HistGradientBoostingRegressor(squared_error, max_iter=3), squared_error),
+    ):
+        loaded = reopened(model.fit(FRAME, TARGET), tmp_path, trusted=[own])
+        assert type(loaded) is type(model)
+        assert_same_answers(loaded, model, FRAME)
+
+
+def test_ours_are_checked_inside_foreign_objects_and_subclasses(tmp_path):
+    tree = Shifted().fit(NUMBERS, TARGET)
+    tree._trees.packed.nodes["link"][0] = 0
+    with pytest.raises(UnsavableError, match="children must follow"):
+        fb.save(SelectFromModel(tree), tmp_path / "model")
+
+
+def _local_class():
+    class Local(fb.DecisionTreeRegressor): ...
+
+    return Local()
+
+
+def _holding(**attributes):
+    model = fb.DecisionTreeRegressor()
+    vars(model).update(attributes)
+    return model
+
+
+def _holding_itself():
+    model = _holding()
+    model.parent = [model]
+    return model
+
+
+@pytest.mark.parametrize(
+    ("model", "message"),
+    [
+        (
+            fb.HistGradientBoostingRegressor(loss=lambda y, raw: (raw - y, y)),
+            r"model\.loss cannot be saved.*lambda",
+        ),
+        (fb.BaggingRegressor(fb.KNeighborsRegressor(weights=lambda d: d)), r"model\.estimator\.weights"),
+        (SelectFromModel(_FOREST, importance_getter=lambda model: 0), "lambda"),
+        (_holding(score_of=functools.partial(lambda a, b: a, 1)), "lambda"),
+        (fb.FoldEnsembleRegressor(_FOREST, cv=KFold().split(NUMBERS)), r"model\.cv.*generator"),
+        (_local_class(), "Local"),
+        (_holding(lock=threading.Lock()), r"model\.lock"),
+        (_holding(latest=collections.deque([1])), "deque"),
+        (_holding(predict=None), "hide methods"),
+        (_holding(table=np.zeros(2, "f8,O")), "dtype"),
+        (_holding_itself(), "holds itself"),
+    ],
+)
+def test_what_could_not_be_restored_is_refused_and_the_earlier_file_stays(model, message, tmp_path):
+    (path := tmp_path / "model").write_bytes(b"earlier")
+    with pytest.raises(UnsavableError, match=message):
+        fb.save(model, path)
+    assert path.read_bytes() == b"earlier" and list(tmp_path.iterdir()) == [path]
+
+
+_PROGRAM = """
+import sys
+import fastboost, numpy as np
+from sklearn.ensemble import RandomForestRegressor
+from sklearn.feature_selection import SelectFromModel
+
+class Mine(RandomForestRegressor):
+    def predict(self, X):
+        return -super().predict(X)
+
+X, path = np.arange(40.0).reshape(20, 2), sys.argv[1]
+if RandomForestRegressor is fastboost.RandomForestRegressor:
+    models = Mine(3).fit(X, X[:, 0]), SelectFromModel(RandomForestRegressor(3)).fit(X, X[:, 0]).estimator_
+    fastboost.save((models, SelectFromModel(models[1]), [model.predict(X) for model in models]), path)
+models, holder, expected = fastboost.load(path, trusted=[Mine])
+assert isinstance(models[0], Mine) and holder.estimator is models[1]
+for model, answer in zip(models, expected):
+    assert isinstance(model, fastboost.RandomForestRegressor) and (model.predict(X) == answer).all()
+"""
+
+
+def test_a_patched_programs_file_opens_patched_or_not(tmp_path):
+    specimens.fitted("RandomForestRegressor")  # compiles once for both
+    (script := tmp_path / "program.py").write_text(_PROGRAM)
+    for launcher in ["-m", "fastboost"], []:
+        subprocess.run([sys.executable, *launcher, script, tmp_path / "model"], check=True)

@@ -68,8 +68,13 @@ _LINKS = {
     links.LogitLink: Link.LOGISTIC,
     links.MultinomialLogit: Link.SOFTMAX,
 }
-# What an estimator holds for its callbacks while it, or one that holds it, is being fitted.
-FIT_IN_PROGRESS = "_parent_callback_ctx", "_callback_fit_ctx", "_skl_callbacks_to_teardown"
+# An estimator's callbacks, and what it holds for them while it or its holder is being fitted.
+CALLBACK_ATTRIBUTES = (
+    "_skl_callbacks",
+    "_parent_callback_ctx",
+    "_callback_fit_ctx",
+    "_skl_callbacks_to_teardown",
+)
 _PLAIN_TYPES = {type(None), bool, int, float, str}
 
 

@@ -64,9 +64,7 @@ def dumped(value: Any) -> tuple[bytes, list[Any]]:
     import skops.io
 
     is_ours = str(type(value).__module__).startswith(("fastboost.", "fastboost_kernels."))
-    require(
-        not is_ours or hasattr(value, "on_fit_task_end"), f"A {type(value).__name__} has no place in a file"
-    )
+    require(not is_ours, f"A {type(value).__name__} has no place in a file")
     (scan := _Scan()).dump(value)
     if scan.parts:
         copies = scan.arrays.copy()

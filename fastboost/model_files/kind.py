@@ -6,7 +6,7 @@ import operator
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from ..sklearn_adapter import FIT_IN_PROGRESS
+from ..sklearn_adapter import CALLBACK_ATTRIBUTES
 from .requirements import require
 
 Fields = dict[str, Any]
@@ -62,7 +62,7 @@ def by_name(kind: Any) -> Kind:
 
 
 def by_attributes(kind: Any, check: Any = _unchecked, has_subclasses: bool = False) -> Kind:
-    """All that an object holds, less its cached properties."""
+    """All that an object holds, less its caches and callbacks."""
     return Kind(kind, _attributes_of, _with_attributes, check, has_subclasses)
 
 
@@ -86,7 +86,9 @@ def _is_code(attribute: Any) -> bool:
 
 def _attributes_of(value: Any) -> Fields:
     state, caches = value.__getstate__() or {}, _names_of(value.__class__, _is_cache)
-    return {name: held for name, held in state.items() if name not in caches and name not in FIT_IN_PROGRESS}
+    return {
+        name: held for name, held in state.items() if name not in caches and name not in CALLBACK_ATTRIBUTES
+    }
 
 
 def _with_attributes(kind: Any, fields: Fields) -> Any:

@@ -156,7 +156,7 @@ def answers(model, X, methods=METHODS):
     for method in methods:
         try:
             answer = getattr(model, method)(X) if hasattr(model, method) else None
-        except (TypeError, NotImplementedError):  # it needs more than X, or does not apply to these members
+        except (TypeError, AttributeError):  # it does not apply to these members
             continue
         if answer is not None:
             found[method] = _flat(answer)

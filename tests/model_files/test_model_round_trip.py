@@ -23,6 +23,7 @@ from numpy.testing import assert_array_equal
 from scipy import sparse
 from sklearn import model_selection
 from sklearn.base import BaseEstimator, clone
+from sklearn.callback import ScoringMonitor
 from sklearn.exceptions import NotFittedError
 from specimens import FRAME, LABELS, N_ROWS, NUMBERS, TARGET, assert_same_answers, reopened
 
@@ -192,6 +193,17 @@ def test_metadata_requests_are_kept(tmp_path):
         for model in fb.DecisionTreeRegressor(), sklearn.svm.SVR():
             loaded = clone(reopened(model.set_fit_request(sample_weight="importance"), tmp_path))
             assert loaded.get_metadata_routing().fit.requests["sample_weight"] == "importance"
+
+
+def test_callbacks_are_left_out(tmp_path):
+    model = (
+        specimens.unfitted("RandomForestRegressor")
+        .set_callbacks(ScoringMonitor(scoring="r2"))
+        .fit(FRAME, TARGET)
+    )
+    loaded = reopened(model, tmp_path)
+    assert_same_answers(loaded, model, FRAME)
+    assert vars(model).keys() - vars(loaded).keys() == {"_skl_callbacks"}
 
 
 def restored(value):

@@ -23,6 +23,8 @@ from .devices import get_config, set_config
 from .model_files import load, save
 from .neighbors.supervised import KNeighborsClassifier, KNeighborsRegressor
 from .neighbors.unsupervised import NearestNeighbors
+from .onnx_export.entry import register_with_skl2onnx as _register_with_skl2onnx
+from .onnx_export.entry import to_onnx
 from .swap.patching import patch_sklearn, unpatch_sklearn
 from .trees.decision_trees import (
     DecisionTreeClassifier,
@@ -84,8 +86,11 @@ __all__ = [
     "select_members",
     "set_config",
     "show_versions",
+    "to_onnx",
     "unpatch_sklearn",
 ]
+
+_register_with_skl2onnx()
 
 # These need PyTorch, so they load on first use and are not in __all__.
 _NEURAL = (

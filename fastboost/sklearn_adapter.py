@@ -105,6 +105,11 @@ def monotonic_directions(estimator: Any) -> np.ndarray:
     return _check_monotonic_cst(estimator, estimator.monotonic_cst)
 
 
+def transformer_columns(transformer: Any, name: str) -> list[int]:
+    """The positions of the columns that a fitted `ColumnTransformer` gives to one of its parts."""
+    return transformer._transformer_to_input_indices[name]
+
+
 def take_rows(X: Any, index: np.ndarray) -> Any:
     """Rows of an array, list or DataFrame, in the same kind of container."""
     return _safe_indexing(X, index)

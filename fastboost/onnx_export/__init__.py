@@ -1,0 +1,1 @@
+"""Tree models as ONNX graphs. Only `entry` loads without the onnx extra."""

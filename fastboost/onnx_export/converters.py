@@ -1,0 +1,121 @@
+"""Our tree models as steps of skl2onnx's graphs. Importing this registers them."""
+
+from typing import Any
+
+import numpy as np
+from onnx import helper
+from skl2onnx import _parse, update_registered_converter
+from skl2onnx.common import _topology, data_types
+from sklearn.base import ClassifierMixin
+
+import fastboost
+
+from .columns import INT64, TEXT, Input, read_inputs
+from .families import FAMILIES, Answer, add_model
+from .graph import ML, OPSETS, Graph
+from .layout import column_names
+from .outputs import add_classes, label_tables, output_shapes
+
+_OPTIONS = {
+    "zipmap": [True, False, "columns"],
+    "nocl": [True, False],
+    "output_class_labels": [True, False],
+    "raw_scores": [True, False],
+}
+_declare_opsets = _topology._update_domain_version
+
+
+def _parse_classifier(scope: Any, model: Any, inputs: list[Any], custom_parsers: Any = None) -> list[Any]:
+    if isinstance(model.classes_, list):  # several outputs have no ZipMap
+        return _parse._parse_sklearn_simple_model(scope, model, inputs, custom_parsers)
+    outputs = _parse._parse_sklearn_classifier(scope, model, inputs, custom_parsers)
+    if isinstance(outputs[1].type, data_types.SequenceType):  # a ZipMap has only float32
+        outputs[1].type.element_type.value_type = data_types.FloatTensorType()
+        outputs[1]._parent.inputs[1].set_type(data_types.FloatTensorType())
+    return outputs
+
+
+def _tables(model: Any, options: dict[str, Any]) -> list[np.ndarray]:
+    """skl2onnx's labels are text or int64."""
+    tables = [np.arange(len(table)) if options.get("nocl") else table for table in label_tables(model)]
+    if tables[0].dtype == TEXT:
+        return tables
+    if not all(table.astype(INT64).tolist() == table.tolist() for table in tables):
+        raise ValueError("skl2onnx takes only labels that are text or fit in int64.")
+    return [table.astype(INT64) for table in tables]
+
+
+def _set_shapes(operator: Any) -> None:
+    model, shapes = operator.raw_operator, output_shapes(operator.raw_operator)
+    is_double = isinstance(operator.outputs[-1].type, data_types.DoubleTensorType)
+    kinds = [data_types.DoubleTensorType if is_double else data_types.FloatTensorType]
+    if isinstance(model, ClassifierMixin):
+        is_text = _tables(model, operator.scope_inst.get_options(model, {}))[0].dtype == TEXT
+        kinds.insert(0, data_types.StringTensorType if is_text else data_types.Int64TensorType)
+    for output, kind, shape in zip(operator.outputs, kinds, shapes, strict=True):
+        output.type = kind(shape)
+
+
+def _dtype(variable: Any) -> np.dtype:
+    return helper.tensor_dtype_to_np_dtype(variable.type.to_onnx_type().tensor_type.elem_type)
+
+
+def _inputs(operator: Any) -> list[Input]:
+    """The width of a step's output is not always known."""
+    if len(operator.inputs) == 1 and operator.inputs[0].type.shape[1:] in ([], [None]):
+        widths = [operator.raw_operator.n_features_in_]
+    else:
+        widths = [variable.type.shape[1] for variable in operator.inputs]
+    given = [variable.raw_name for variable in operator.inputs]
+    if given != (names := column_names(operator.raw_operator)) and set(given) == set(names):
+        raise ValueError("The inputs are the columns that the model had in fit, but in another order.")
+    return [Input(one.full_name, _dtype(one), n) for one, n in zip(operator.inputs, widths, strict=True)]
+
+
+def _raw_scores(graph: Graph, model: Any, answer: Answer) -> str:
+    if answer.decisions is None:
+        raise ValueError(f"The decision_function of {type(model).__name__} cannot be exported to ONNX.")
+    return graph.op("Mul", answer.decisions, [-1.0, 1.0]) if len(model.classes_) == 2 else answer.decisions
+
+
+def _convert(scope: Any, operator: Any, container: Any) -> None:
+    model, graph = operator.raw_operator, Graph(scope.get_unique_variable_name)
+    for domain, version in OPSETS.items():
+        if container.target_opset_any_domain(domain) < version:
+            raise ValueError(f"{type(model).__name__} needs a target_opset of at least {OPSETS}.")
+    answer, options = add_model(graph, model), container.get_options(model, {})
+    read_inputs(graph, _inputs(operator), column_names(model))
+    results = [answer.values]
+    if isinstance(model, ClassifierMixin):
+        results = list(add_classes(graph, answer, _tables(model, options)))
+        if options.get("raw_scores") and hasattr(model, "decision_function"):
+            results[1] = _raw_scores(graph, model, answer)
+    pairs = zip(results, operator.outputs, strict=True)
+    for node in graph.nodes_for([graph.cast(name, _dtype(to), to.full_name) for name, to in pairs]):
+        container.check_white_black_list(node.op_type)
+        container.nodes.append(node)
+    container.node_domain_version_pair_sets.update([("", OPSETS[""]), (ML, 1)])
+
+
+def _declare_opsets_with_ours(container: Any, onnx_model: Any, verbose: int = 0) -> bool:
+    """skl2onnx stops at ai.onnx.ml 3. Graphs without a `TreeEnsemble` are left as they are."""
+    has_main = _declare_opsets(container, onnx_model, verbose)
+    kinds = {node.op_type for node in container.nodes}
+    if "TreeEnsemble" in kinds:
+        if kinds & {"TreeEnsembleClassifier", "TreeEnsembleRegressor"}:
+            raise ValueError(
+                "fastboost's trees cannot share an ONNX graph with another library's: ai.onnx.ml 5 has "
+                "dropped the operators that those are written in."
+            )
+        for opset in onnx_model.opset_import:
+            opset.version = OPSETS[ML] if opset.domain == ML else opset.version
+    return has_main
+
+
+_topology._update_domain_version = _declare_opsets_with_ours
+for _kind in vars(fastboost).copy().values():
+    if isinstance(_kind, type) and issubclass(_kind, tuple(FAMILIES)):
+        _own = (
+            {"parser": _parse_classifier, "options": _OPTIONS} if issubclass(_kind, ClassifierMixin) else {}
+        )
+        update_registered_converter(_kind, f"Fastboost{_kind.__name__}", _set_shapes, _convert, **_own)

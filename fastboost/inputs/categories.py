@@ -21,6 +21,7 @@ class Levels:
         self.level_of = level_of
         self.n_levels = max(level_of.values(), default=0) + 1
         self._kinds = {_sort_key(value)[0] for value in level_of}
+        self.has_numbers = "numbers" in self._kinds
         self._latest: tuple[Any, Any] = (None, None)
 
     def __reduce__(self) -> tuple[type, tuple[dict[Any, int]]]:

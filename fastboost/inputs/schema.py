@@ -38,6 +38,11 @@ def categorical_mask(source: Source, categorical_features: Any) -> list[bool]:
     return map_columns(holds_categories, source.names, source.columns())
 
 
+def is_probe(X: Any, n_columns: int) -> bool:
+    """MAPIE learns whether a model is fitted by predicting one row of zeros, even for columns of text."""
+    return type(X) is np.ndarray and X.dtype == np.float64 and X.shape == (1, n_columns) and not X.any()
+
+
 class Schema:
     placement = Placement(is_loaded=True)  # pickles up to 0.2.0 have none of their own
 
@@ -79,6 +84,8 @@ class Schema:
         return np.array([levels.n_levels if levels else 0 for levels in self.levels])
 
     def table(self, X: Any, estimator: Any, backend: Backend) -> Table:
+        if not self.all_numeric and is_probe(X, self.n_columns):
+            X = np.array([[np.nan if levels and not levels.has_numbers else 0.0 for levels in self.levels]])
         if type(X) is not np.ndarray:
             if self.all_numeric and (dense := only_sparse_row(X)) is not None:
                 return self.table(dense, estimator, backend)

@@ -86,10 +86,10 @@ def _levels(graph: Graph, column: str, given: np.dtype, levels: Levels, name: An
             raise ValueError(
                 f"Column {name!r} has the category {value!r}, which its ONNX input of "
                 f"{'text' if dtype == TEXT else given} cannot hold. Categories must be all text or all "
-                "numbers, and in a pipeline must not be joined to columns of another type."
+                "numbers. For a pipeline, pass example rows as X."
             )
     keys = np.array(list(level_of) or ["" if dtype == TEXT else 0], dtype)
-    values = np.array(list(level_of.values()) or [np.nan], np.float64) + FIRST_LEVEL
+    values = np.array([float(FIRST_LEVEL + level) for level in level_of.values()] or [np.nan])
     column = column if dtype == given else graph.cast(column, dtype)
     return graph.op(
         "LabelEncoder", column, keys_tensor=keys, values_tensor=values, default_tensor=np.array([np.nan])

@@ -10,7 +10,7 @@ from sklearn.base import ClassifierMixin
 
 import fastboost
 
-from .columns import INT64, TEXT, Input, read_inputs
+from .columns import FLOAT64, INT64, TEXT, Input, read_inputs
 from .families import FAMILIES, Answer, add_model
 from .graph import ML, OPSETS, Graph
 from .layout import column_names
@@ -45,9 +45,13 @@ def _tables(model: Any, options: dict[str, Any]) -> list[np.ndarray]:
     return [table.astype(INT64) for table in tables]
 
 
-def _set_shapes(operator: Any) -> None:
+def _shapes(operator: Any) -> None:
+    last = operator.outputs[-1]  # if another node reads it, that has settled its type
+    set_shapes(operator, any(_dtype(one) == FLOAT64 for one in (operator.inputs if last.is_leaf else [last])))
+
+
+def set_shapes(operator: Any, is_double: bool = True) -> None:
     model, shapes = operator.raw_operator, output_shapes(operator.raw_operator)
-    is_double = isinstance(operator.outputs[-1].type, data_types.DoubleTensorType)
     kinds = [data_types.DoubleTensorType if is_double else data_types.FloatTensorType]
     if isinstance(model, ClassifierMixin):
         is_text = _tables(model, operator.scope_inst.get_options(model, {}))[0].dtype == TEXT
@@ -60,16 +64,25 @@ def _dtype(variable: Any) -> np.dtype:
     return helper.tensor_dtype_to_np_dtype(variable.type.to_onnx_type().tensor_type.elem_type)
 
 
+def _parts(variable: Any) -> list[Any]:
+    """skl2onnx joins text and numbers as text. These are the columns from before it did."""
+    maker = variable._parent
+    if maker is None or _dtype(variable) != TEXT:
+        return [variable]
+    is_passthrough = maker.type == "SklearnFunctionTransformer" and maker.raw_operator.func is None
+    if is_passthrough or maker.type == "SklearnConcat":
+        return [part for given in maker.inputs for part in _parts(given)]
+    return [variable]
+
+
 def _inputs(operator: Any) -> list[Input]:
-    """The width of a step's output is not always known."""
-    if len(operator.inputs) == 1 and operator.inputs[0].type.shape[1:] in ([], [None]):
-        widths = [operator.raw_operator.n_features_in_]
-    else:
-        widths = [variable.type.shape[1] for variable in operator.inputs]
-    given = [variable.raw_name for variable in operator.inputs]
-    if given != (names := column_names(operator.raw_operator)) and set(given) == set(names):
+    model, parts = operator.raw_operator, [part for given in operator.inputs for part in _parts(given)]
+    given = [part.raw_name for part in parts]
+    if given != (names := column_names(model)) and set(given) == set(names):
         raise ValueError("The inputs are the columns that the model had in fit, but in another order.")
-    return [Input(one.full_name, _dtype(one), n) for one, n in zip(operator.inputs, widths, strict=True)]
+    if len(parts) == 1 and parts[0].type.shape[1:] in ([], [None]):  # a step may not tell its width
+        return [Input(parts[0].full_name, _dtype(parts[0]), model.n_features_in_)]
+    return [Input(part.full_name, _dtype(part), part.type.shape[1]) for part in parts]
 
 
 def _raw_scores(graph: Graph, model: Any, answer: Answer) -> str:
@@ -118,4 +131,4 @@ for _kind in vars(fastboost).copy().values():
         _own = (
             {"parser": _parse_classifier, "options": _OPTIONS} if issubclass(_kind, ClassifierMixin) else {}
         )
-        update_registered_converter(_kind, f"Fastboost{_kind.__name__}", _set_shapes, _convert, **_own)
+        update_registered_converter(_kind, f"Fastboost{_kind.__name__}", _shapes, _convert, **_own)

@@ -67,7 +67,8 @@ class _AfterSkl2onnx:
 
             def execute_and_register(module: ModuleType) -> None:
                 execute(module)
-                _register()
+                if module.__name__ == name:  # an archive's loader serves all its modules
+                    _register()
 
             spec.loader.exec_module = execute_and_register
         return spec

@@ -43,6 +43,13 @@ class Answer(NamedTuple):
 
 def add_model(graph: Graph, model: Any, columns: np.ndarray | None = None) -> Answer:
     """`columns` are those of the graph's X that the model takes. None is all."""
+    add = family_of(model)
+    check_is_fitted(model)
+    return add(graph, model, np.arange(model.n_features_in_) if columns is None else columns)
+
+
+def family_of(model: Any) -> Callable[[Graph, Any, np.ndarray], Answer]:
+    """What adds it to a graph."""
     add = next((add for family, add in FAMILIES.items() if isinstance(model, family)), None)
     if add is None:
         kind = type(model)
@@ -53,8 +60,7 @@ def add_model(graph: Graph, model: Any, columns: np.ndarray | None = None) -> An
     for name in "predict", "predict_proba", "decision_function":
         if not getattr(type(model), name, add).__module__.startswith("fastboost."):
             raise ValueError(f"{type(model).__name__} has a {name} of its own, which ONNX cannot run.")
-    check_is_fitted(model)
-    return add(graph, model, np.arange(model.n_features_in_) if columns is None else columns)
+    return add
 
 
 def _batches(trees: Trees, revise: Revise) -> Iterator[Forest]:
@@ -207,8 +213,6 @@ def _mean_values(graph: Graph, model: Any, members: list[Any], answers: list[Ans
             raise ValueError(f"{type(model).__name__} of {type(member).__name__} cannot be exported to ONNX.")
         if is_classifier(model):
             places = np.eye(model.n_classes_)[member.classes_.astype(np.intp)]
-            if isinstance(member, HistBoosting) and len(places) == 1:  # it has two columns even so
-                places = places.repeat(2, axis=0)
             each[number] = graph.op("MatMul", each[number], places)
     return graph.mean(each)
 

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from ..devices import CPU
+from ..inputs.columns import as_coded, as_list, holds_categories
 from ..inputs.schema import Schema
 from ..inputs.source import open_source
-from .columns import FLOAT64, TEXT, Input
+from .columns import FLOAT64, TEXT, Input, dtype_for
 
 
 def column_names(model: Any) -> list[Any]:
@@ -32,13 +33,16 @@ def plan_inputs(model: Any, X: Any, learned: dict[int, np.dtype], apart: bool = 
     Schema(None if names == list(range(len(names))) else names, [None] * len(names)).check(source, X, model)
     if source.is_numeric_matrix and not apart:
         return [Input("X", source.matrix.dtype, len(names))]
-    dtypes = [
-        column.dtype
-        if isinstance(column, np.ndarray) and column.dtype.kind in "biuf" and learned.get(number) is not TEXT
-        else learned.get(number, FLOAT64)
-        for number, column in enumerate(source.columns())
-    ]
-    return _by_column(names, dtypes)
+    columns = enumerate(source.columns())
+    return _by_column(names, [_dtype_of(column, learned.get(number)) for number, column in columns])
+
+
+def _dtype_of(column: Any, learned: np.dtype | None) -> np.dtype:
+    if isinstance(column, np.ndarray) and column.dtype.kind in "biuf" and learned is not TEXT:
+        return column.dtype
+    if learned is not None:
+        return learned
+    return dtype_for(as_list(as_coded(column).values)) if holds_categories(column) else FLOAT64
 
 
 def _by_column(names: Sequence[Any], dtypes: Sequence[np.dtype]) -> list[Input]:

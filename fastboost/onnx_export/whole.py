@@ -48,8 +48,9 @@ def learned_dtypes(graph: Graph) -> dict[int, np.dtype]:
     """Of the categorical columns."""
     categories: dict[int, dict[Any, int]] = {}
     for _, schema, columns in graph.requests:
-        for at in np.flatnonzero(schema.n_levels):
-            categories.setdefault(int(columns[at]), {}).update(schema.levels[at].level_of)
+        for column, levels in zip(columns.tolist(), schema.levels, strict=True):
+            if levels:
+                categories.setdefault(column, {}).update(levels.level_of)
     return {column: dtype_for(values) for column, values in categories.items()}
 
 

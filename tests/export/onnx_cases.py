@@ -40,7 +40,9 @@ def run(proto, X):
     feed = {}
     for number, given in enumerate(proto.graph.input):
         dtype = onnx.helper.tensor_dtype_to_np_dtype(given.type.tensor_type.elem_type)
-        if len(proto.graph.input) == 1:
+        if given.name in getattr(X, "columns", ()):
+            feed[given.name] = np.array(X[given.name].to_list(), dtype)[:, None]
+        elif len(proto.graph.input) == 1:
             feed[given.name] = np.asarray(X, dtype)
         else:
             column = X[:, number] if isinstance(X, np.ndarray) else X[X.columns[number]].to_list()

@@ -4,6 +4,7 @@ import subprocess
 import sys
 
 import numpy as np
+import onnx
 import pytest
 import skl2onnx
 from onnx_cases import assert_same, classes_of, frame, run, table
@@ -76,6 +77,41 @@ def test_an_imputer_in_float64():
     columns = make_column_transformer((OneHotEncoder(), ["word"]), (numbers, ["b", "a, in $"]))
     pipeline = make_pipeline(columns, clone(BOOSTER)).fit(X, y)
     assert_same(pipeline, X, fb.to_onnx(pipeline))
+
+
+def test_whole_numbers_are_not_rounded_to_float32():
+    X, y = mixed()
+    X["code"] = 2**40 + y
+    columns = make_column_transformer((OneHotEncoder(), ["word"]), (StandardScaler(), ["code"]))
+    pipeline = make_pipeline(columns, clone(BOOSTER)).fit(X, y)
+    proto = fb.to_onnx(pipeline, X)
+    assert proto.graph.input[3].type.tensor_type.elem_type == onnx.TensorProto.INT64
+    assert_same(pipeline, X, proto)
+    with pytest.raises(ValueError, match="sklearn's ExtraTreesRegressor"):
+        fb.to_onnx(make_pipeline(columns, ensemble.ExtraTreesRegressor(1)).fit(X, y))
+
+
+def test_missing_text_stays_missing_in_an_ordinal_encoder():
+    X, signal = frame()
+    columns = make_column_transformer((OrdinalEncoder(), ["word"]), ("passthrough", ["a"]))
+    pipeline = make_pipeline(columns, fb.DecisionTreeRegressor()).fit(X, signal)
+    proto = fb.to_onnx(pipeline)
+    assert [given.name for given in proto.graph.input] == ["a", "word"]
+    assert_same(pipeline, X, proto)
+
+
+def test_categories_that_pass_through_a_column_transformer():
+    X, signal = frame()
+    X.columns = "a b", "label", "a_b", "code"
+    columns = make_column_transformer((StandardScaler(), ["a_b"]), remainder="passthrough")
+    pipeline = make_pipeline(columns.set_output(transform="pandas"), clone(BOOSTER)).fit(X, signal > 0)
+    assert_same(pipeline, X, fb.to_onnx(pipeline, X))
+    with pytest.raises(ValueError, match="pass example rows"):
+        fb.to_onnx(pipeline)
+    X = X.dropna().astype({"code": float})
+    assert_same(
+        pipeline.fit(X, X.code > 0), X, skl2onnx.to_onnx(pipeline, X, options={"zipmap": False}), 1e-6
+    )
 
 
 def test_text_straight_into_the_model():

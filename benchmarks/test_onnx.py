@@ -19,7 +19,7 @@ import fastboost
 from .forests import SCIKIT_LEARN, adapt, make_model, predict
 from .report import OURS
 
-TRAINING_ROWS, TEST_ROWS, N_TREES = 10_000, 10_000, 50
+TRAINING_ROWS, TEST_ROWS, N_TREES = 10_000, 10_000, 30
 FORESTS = [
     (name, "RandomForest", peer) for name in ("protein", "covertype_sample") for peer in (OURS, SCIKIT_LEARN)
 ]

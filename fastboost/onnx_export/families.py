@@ -119,6 +119,7 @@ def _scored(graph: Graph, scores: str, n_classes: int, factor: float = 1.0) -> A
 
 
 def _raw(graph: Graph, model: Model, baseline: np.ndarray, columns: np.ndarray) -> str:
+    graph.require_room(SPLIT_BYTES * (len(model.forest.feature) // 2))
     return graph.op("Add", _sum(graph, model.schema, columns, [model.forest], len(baseline)), baseline)
 
 

@@ -105,4 +105,6 @@ _NEURAL = (
 def __getattr__(name: str) -> typing.Any:
     if name in _NEURAL:
         return getattr(importlib.import_module(".neural", __name__), name)
+    if name == "plot":  # it needs matplotlib
+        return importlib.import_module(".plot", __name__)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -496,6 +496,11 @@ def request_of(owner: str, requests: dict[str, dict[str, Any]]) -> Any:
     return request
 
 
+def stacked_widths(stack: Any) -> list[int]:
+    """How many of the final estimator's columns each member gives, in our stacks and scikit-learn's."""
+    return stack._n_feature_outs
+
+
 def count_rows(X: Any) -> int:
     return _num_samples(X)
 

@@ -250,11 +250,18 @@ class AutoEnsemble(Reporting, BaseEstimator):
             good = (good + np.average(y, weights=weight)) / 2
         scorer_of(self.scoring, y[rows], classes, None if weight is None else np.ones(len(rows)))(good)
 
-    def _predict(self, X: Any) -> np.ndarray:
+    def _encoded(self, X: Any) -> Any:
         check_is_fitted(self)
         table, source = indexable_table(X)
         self._schema.check(source, X, self)
-        matrix, classes = self._features.transform(table), getattr(self, "classes_", None)
+        return self._features.transform(table)
+
+    def _member_answers(self, X: Any) -> list[np.ndarray]:
+        with sharing(share_of(self.n_jobs)):
+            return self._first.answers(self._encoded(X), getattr(self, "classes_", None))
+
+    def _predict(self, X: Any) -> np.ndarray:
+        matrix, classes = self._encoded(X), getattr(self, "classes_", None)
         n_rows, n_values = (
             matrix.shape[0],
             len(self._first.weights) * (1 if classes is None else len(classes)),

@@ -23,7 +23,7 @@ from ..trees.bags import Sampling, count_draws
 from ..trees.base import raise_not_fitted
 from ..trees.members import Origin, Recipe, drawn_rows, members_to_add
 from ..trees.model import Trees, join_trees
-from ..trees.out_of_bag import OUT_OF_BAG_ATTRIBUTES, absent_rows, score_out_of_bag
+from ..trees.out_of_bag import OUT_OF_BAG_ATTRIBUTES, absent_rows, checksum, score_out_of_bag
 from ..trees.outputs import squeezed
 from ..trees.training import grow_members, learn_rows, read_examples
 from .members import Lists, Members, features_of
@@ -204,7 +204,7 @@ class Bagging(Scored, Reporting):
         training = learn_rows(examples, tree.categorical_features, trees)
         origins, n_threads = earlier.origins() if earlier else [], recent_thread_count(self.n_jobs)
         shape, weight = examples.source.shape, to_host(examples.weight)
-        if new := self._draw(type(tree), dict(vars(tree)), shape, weight, len(origins)):
+        if new := self._draw(type(tree), dict(vars(tree)), shape, examples.y, weight, len(origins)):
 
             def adopt(bag: Bagging, grown: Trees) -> None:
                 all_trees = join_trees([trees, grown]) if trees else grown
@@ -214,7 +214,7 @@ class Bagging(Scored, Reporting):
             adopt(self, grown := grow_members(training, rules, bags, n_threads, progress, adopt))
             if self.oob_score:
                 table = training.rows.table
-                absent = absent_rows(self._members.origins(), table.shape[0], n_threads)
+                absent = absent_rows(self._members.origins(), table.shape[0], n_threads, checksum(examples.y))
                 self._score(examples.y, *grown.predictors[backend].out_of_bag(table, absent, n_threads))
 
     def _fit_each(
@@ -237,7 +237,7 @@ class Bagging(Scored, Reporting):
             y = squeezed(read_targets(y, n_rows, CPU, "y").T)
         origins = earlier.origins() if earlier else []
         weight = read_weights(weight, n_rows, CPU, "sample_weight")
-        if new := self._draw(type(template), {}, X.shape, weight, len(origins)):
+        if new := self._draw(type(template), {}, X.shape, y.T, weight, len(origins)):
             if get_tags(template).input_tags.pairwise:
                 if n_rows != X.shape[1]:
                     raise ValueError(f"A precomputed matrix must be square, but X has shape {X.shape}.")
@@ -262,7 +262,7 @@ class Bagging(Scored, Reporting):
                 self._score_each(X, y.reshape(n_rows, -1).T, new[: len(fitted)])
 
     def _draw(
-        self, kind: type, parameters: dict[str, Any], shape: Any, weight: Any, n_fitted: int
+        self, kind: type, parameters: dict[str, Any], shape: Any, y: Any, weight: Any, n_fitted: int
     ) -> list[Origin]:
         """The new members' rows and columns."""
         (n_rows, n_columns), size = shape, self.max_features
@@ -281,13 +281,16 @@ class Bagging(Scored, Reporting):
             chosen = np.random.default_rng([seed, 1]).choice(n_columns, n_chosen, self.bootstrap_features)
             return np.sort(chosen.astype(np.int32))
 
-        recipe = Recipe(kind, parameters, Sampling(n_rows, weight, n_draws, bool(self.bootstrap)))
+        recipe = Recipe(
+            kind, parameters, Sampling(n_rows, weight, n_draws, bool(self.bootstrap)), checksum(y)
+        )
         seeds = member_seeds(self.random_state, members_to_add(n_fitted, self.n_estimators))
         return [Origin(recipe, seed, columns(seed)) for seed in seeds.tolist()]
 
     def _score_each(self, X: Any, y: np.ndarray, origins: list[Origin]) -> None:
         n_rows, parameters = y.shape[1], routed(self, "predict", {})
-        masks = np.unpackbits(absent_rows(origins, n_rows, 1), axis=1, count=n_rows, bitorder="little")
+        absent = absent_rows(origins, n_rows, 1, checksum(y))
+        masks = np.unpackbits(absent, axis=1, count=n_rows, bitorder="little")
         pairs = [pair for pair, mask in zip(self._members.pairs(), masks, strict=True) if mask.any()]
         rows = [np.flatnonzero(mask) for mask in masks if mask.any()]
         sums = np.zeros((n_rows, getattr(self, "n_classes_", len(y))))

@@ -32,7 +32,7 @@ def member_correlation(members: Any, X: Any, y: Any) -> MemberCorrelation:
     Parameters
     ----------
     members : fitted ensemble, or sequence of fitted estimators or of their predictions
-        An ensemble stands for its `estimators_`. Predictions are values shaped as y is, or probabilities or
+        An ensemble stands for its members. Predictions are values shaped as y is, or probabilities or
         one-hot votes with a column for each of y's sorted labels.
     X : array, sparse matrix, DataFrame or None
         None if `members` are predictions.
@@ -83,6 +83,9 @@ def _errors_of_predictions(predictions: np.ndarray, y: Any) -> np.ndarray:
 
 def _errors_within(ensemble: Any, X: Any, y: Any) -> np.ndarray:
     check_is_fitted(ensemble)
+    if hasattr(ensemble, "_member_answers"):  # its members do not take X as it is
+        answers, classes = ensemble._member_answers(X), getattr(ensemble, "classes_", None)
+        return _errors_of_answers(answers, [] if classes is None else [classes.tolist()] * len(answers), y)
     divides_y = type(ensemble).__module__ in ("sklearn.multiclass", "sklearn.multioutput")
     if divides_y or hasattr(ensemble, "staged_predict") or not hasattr(ensemble, "estimators_"):
         raise ValueError(f"{type(ensemble).__name__} does not average estimators_. Pass a list of models.")
@@ -111,6 +114,11 @@ def _errors_of_models(pairs: Any, y: Any, classes: np.ndarray | None) -> np.ndar
             else:
                 answers.append(answer(FrozenEstimator(model), X, "shares", model.classes_))
                 labels.append(model.classes_.tolist())
+    return _errors_of_answers(answers, labels, y)
+
+
+def _errors_of_answers(answers: list[np.ndarray], labels: list[list[Any]], y: Any) -> np.ndarray:
+    """`labels` are those of the columns of each answer that has any."""
     if not labels:
         return _errors_of_predictions(np.array(answers), y) if answers else np.empty(0)
     if len(labels) < len(answers):

@@ -175,6 +175,12 @@ class _SnapshotEnsemble(Reporting, Passes):
             return rows
         return ((_table(rows) - scaler.mean_) / scaler.scale_).reshape(rows.shape)
 
+    def _member_answers(self, X: Any) -> list[np.ndarray]:
+        heads = self._summarised(X, lambda stack: np.stack([self._pool(one[None]) for one in stack], axis=1))
+        if len(heads) > 1:
+            raise ValueError(f"Snapshots are compared on one head, but the module has {len(heads)}.")
+        return list(heads[0].swapaxes(0, 1))
+
     def _rows_at_once(self) -> int:
         return self.predict_batch_size
 

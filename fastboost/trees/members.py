@@ -19,7 +19,7 @@ class Recipe(NamedTuple):
     kind: type
     parameters: dict[str, Any]
     sampling: Sampling | None  # None if the rows are not known
-    y_checksum: int | None = None  # of a forest's y, if each tree learned nothing from its left-out rows
+    y_checksum: int | None = None  # of y, if each tree learned nothing from its left-out rows
 
 
 class Origin(NamedTuple):

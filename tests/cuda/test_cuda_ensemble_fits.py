@@ -19,7 +19,7 @@ from ensemble_cases import (
     data,
 )
 from numpy.testing import assert_array_equal
-from sklearn.base import is_classifier
+from sklearn.base import clone, is_classifier
 
 import fastboost as fb
 from fastboost import devices
@@ -86,3 +86,20 @@ def test_a_monitor_is_shown_host_arrays(cuda):
 def test_a_fit_follows_the_device_of_a_tree(cuda, launched):
     fb.AdaBoostClassifier(Tree(max_depth=1, device="cuda"), n_estimators=1).fit(*data("binary"))
     assert launched
+
+
+@pytest.mark.parametrize(
+    "model", [fb.RandomForestRegressor(3, random_state=0), fb.AdaBoostRegressor(random_state=0)]
+)
+def test_a_callback_stops_at_the_cpus_model(cuda, model):
+    class AfterTwo:
+        def on_fit_task_end(self, estimator, context):
+            return context.task_id == 1
+
+        def setup(self, estimator, context): ...
+
+        teardown = on_fit_task_begin = setup
+
+    X = np.random.default_rng(0).random((60, 3))
+    stopped = clone(model).set_params(device="cuda").set_callbacks(AfterTwo()).fit(X, X[:, 0])
+    assert_array_equal(stopped.predict(X), clone(model).set_params(n_estimators=2).fit(X, X[:, 0]).predict(X))

@@ -18,7 +18,7 @@ def show_versions() -> None:
         "vector width": f"{8 * CPU.kernels('simd').VECTOR_BYTES} bits",
         "threads": count_threads(None),
         "GPU": _gpus(),
-        "cache folder": CPU.kernels("compiler").cache_folder() or "none is writable: set NUMBA_CACHE_DIR",
+        "cache folder": CPU.kernels("cache").writable_folder() or "none is writable: set NUMBA_CACHE_DIR",
     }
     for name, fact in facts.items():
         print(f"{name:>14}: {fact}")

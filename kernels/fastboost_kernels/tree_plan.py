@@ -14,7 +14,7 @@ from .packed import MAX_COLUMNS, Criterion
 #   RUNS    one word: the class above the mass. Rows are in class order, so each class is a run of words
 #   WORDS   the mass, then a word for each weighted target, or for each class of each output
 #   QUADS   a light node's copy of its runs: 16 bits each for four classes, or for three and the count
-PACKED, GINI_QUADS, GINI_RUNS, ENTROPY_RUNS, SQUARED_WORDS, ENTROPY_WORDS, POISSON_WORDS = range(7)
+PACKED, GINI_QUADS, GINI_RUNS, ENTROPY_RUNS, SQUARED_WORDS, ENTROPY_WORDS, POISSON_WORDS = LAYOUTS = range(7)
 
 SUM_BITS = 49  # with rounding, sums stay exact as floats
 FEWEST_PACKED_BITS = 22  # for a target's mean deviation

@@ -38,7 +38,7 @@ def answer_and_cache_hits(folder, after_import="", **variables):
     output = subprocess.check_output(
         [sys.executable, "-B", "-c", script + "print(ask(), ask._compiled.cache_hits)"],
         cwd=folder.parent.parent,
-        env=os.environ | {"NUMBA_CACHE_DIR": ""} | variables,
+        env=os.environ | {"NUMBA_CACHE_DIR": "", "NUMBA_CACHE_LOCATOR_CLASSES": ""} | variables,
     )
     return tuple(map(int, output.split()))
 
@@ -72,6 +72,12 @@ def test_kernels_run_where_no_folder_can_be_written(folder):
     blocked = folder / "__pycache__"
     blocked.touch()  # unlike a folder's permissions, a file in the way stops root too
     assert answer_and_cache_hits(folder, HOME=str(blocked), XDG_CACHE_HOME=str(blocked)) == (1, 0)
+
+
+def test_a_filled_cache_is_read_though_it_cannot_be_written(folder):
+    assert answer_and_cache_hits(folder) == (1, 0)
+    read_only = "import tempfile; tempfile.TemporaryFile = lambda dir: open(dir, 'w')"  # as Numba tries it
+    assert answer_and_cache_hits(folder, read_only) == (1, 1)
 
 
 def test_kernels_run_on_a_full_disk(folder):

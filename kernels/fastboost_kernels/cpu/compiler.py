@@ -1,17 +1,20 @@
 """The two ways to compile a function. Neither compiles anything before it is needed."""
 
+import contextlib
 import ctypes
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, get_type_hints
 
 import numba
+from numba.core.ccallback import CFunc
 
 from ..records import address_of
+from .cache import KernelCache
 from .memory import numba_type
-from .sources import digest_of
 
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False}
+KERNELS: list["Kernel"] = []  # of the modules that have been imported
 
 
 class Kernel:
@@ -25,15 +28,16 @@ class Kernel:
         self._parameters = get_type_hints(function)
         self._result = self._parameters.pop("return")
         self.__doc__ = function.__doc__
+        KERNELS.append(self)
 
     @functools.cached_property
     def _compiled(self) -> Any:
-        self._function.__qualname__ = f"{self._function.__name__}_{digest_of(self._function.__module__)}"
-        signature = numba_type(self._result)(*map(numba_type, self._parameters.values()))
-        try:
-            return numba.cfunc(signature, cache=True, **_OPTIONS)(self._function)
-        except (RuntimeError, OSError):  # no folder for the cache is writable, or the disk is full
-            return numba.cfunc(signature, **_OPTIONS)(self._function)
+        signature = tuple(map(numba_type, self._parameters.values())), numba_type(self._result)
+        compiled: Any = CFunc(self._function, signature, {}, _OPTIONS)
+        with contextlib.suppress(RuntimeError):
+            compiled._cache = KernelCache(self._function)
+        compiled.compile()
+        return compiled
 
     def compile(self) -> None:
         """Call this before handing the kernel to other threads: only the main thread can take a Ctrl-C."""
@@ -56,28 +60,19 @@ class Kernel:
         )
 
 
-def cache_folder() -> str | None:
-    """Where this folder's kernels are cached, or None if nowhere is writable."""
-    try:
-        return numba.njit(cache_folder, cache=True).stats.cache_path
-    except RuntimeError:
-        return None
-
-
 def kernel(function: Callable[..., Any]) -> Any:
     return Kernel(function)
 
 
-def kernel_family(make: Callable[[int], Callable[..., Any]]) -> Callable[[int], Any]:
-    """For a function that returns a kernel's body, in which its argument is then a constant."""
+def kernel_family(constants: Iterable[int]) -> Callable[[Callable[[int], Any]], dict[int, Any]]:
+    """Makes a kernel for each constant, of a function that returns a body in which it is one."""
 
-    @functools.cache
-    def member(constant: int) -> Kernel:
-        function = make(int(constant))
-        function.__name__ = f"{make.__name__}_{int(constant)}"
+    def member(make: Callable[[int], Any], constant: int) -> Kernel:
+        function = make(constant)
+        function.__name__ = f"{make.__name__}_{constant}"
         return Kernel(function)
 
-    return member
+    return lambda make: {constant: member(make, constant) for constant in constants}
 
 
 def helper(function: Callable[..., Any]) -> Any:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ...tree_plan import PACKED
+from ...tree_plan import LAYOUTS, PACKED
 from ..compiler import helper, kernel_family
 from ..memory import copy_items
 from ..shuffles import convert
@@ -62,7 +62,7 @@ def _sum_plane(cuts: Cuts, sample: Sample, number: int, ranks: Ranks) -> None:
         copy_items(cuts.tally + number * length, left, length)
 
 
-@kernel_family
+@kernel_family(LAYOUTS)
 def assess(layout: int) -> Callable[..., int]:
     def body(worker: Worker, sample: Sample, ranks: Ranks) -> int:
         cuts, leaders = worker.cuts, no_leaders()

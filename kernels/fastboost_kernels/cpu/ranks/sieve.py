@@ -10,7 +10,7 @@ import numpy as np
 
 from ...forest import offsets
 from ...records import Pointer
-from ...tree_plan import PACKED
+from ...tree_plan import GINI_RUNS, PACKED, SQUARED_WORDS
 from ..compiler import helper, kernel, kernel_family
 from ..memory import fill_bytes, pointer_to
 from ..shuffles import convert
@@ -79,7 +79,7 @@ def make_sieve(features: np.ndarray) -> Sieve:
     return sieve
 
 
-@kernel_family
+@kernel_family([PACKED, GINI_RUNS, SQUARED_WORDS])
 def sift_block(layout: int) -> Callable[..., int]:
     """Notes the block's greatest gain, and marks the columns that reach the leader's bar."""
 

@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ...tree_plan import PACKED
+from ...tree_plan import LAYOUTS, PACKED
 from ..compiler import helper, kernel_family
 from ..memory import pointer_to
 from ..shuffles import convert
@@ -36,7 +36,7 @@ def random_threshold(low: Lanes, high: Lanes, luck: Lanes) -> Lanes:
     return where((threshold >= low) & (threshold < high), threshold, low)
 
 
-@kernel_family
+@kernel_family(LAYOUTS)
 def search_every_cut(layout: int) -> Callable[..., int]:
     """Lanes hold the rows' ranks as cuts. One past the last row holds some other cut, which does no harm."""
 
@@ -81,7 +81,7 @@ def search_every_cut(layout: int) -> Callable[..., int]:
     return body
 
 
-@kernel_family
+@kernel_family(LAYOUTS)
 def search_random_cuts(layout: int) -> Callable[..., int]:
     """Lanes hold columns. The winner's rows are ranked 0 and 1 about its threshold."""
 

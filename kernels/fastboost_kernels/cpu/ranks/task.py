@@ -124,17 +124,17 @@ def add_scoring(task: Task, least_total: float, most_total: float) -> None:
     search_small = small.search_random_cuts if task.search == Search.RANDOM else small.search_every_cut
     if (task.may_pack or task.may_group) and least_total < whole_limit(task):
         narrow = PACKED if task.may_pack else GINI_QUADS
-        task.set(assess_narrow=assess.assess(narrow), search_small_narrow=search_small(narrow))
+        task.set(assess_narrow=assess.assess[narrow], search_small_narrow=search_small[narrow])
         if task.sieve_address:
-            task.sift_packed = sieve.sift_block(PACKED)
+            task.sift_packed = sieve.sift_block[PACKED]
     is_always_narrow = task.may_group and most_total < QUAD_LIMIT
     if task.may_pack and most_total < whole_limit(task):
         n_bits = 2 * int(most_total).bit_length() + (task.min_leaf_rows > 1) * task.n_rows.bit_length()
         is_always_narrow = n_bits + (0 if task.class_bits else FEWEST_PACKED_BITS) <= 62
     if not is_always_narrow:
-        task.set(assess=assess.assess(task.layout), search_small=search_small(task.layout))
+        task.set(assess=assess.assess[task.layout], search_small=search_small[task.layout])
         if task.sieve_address:
-            task.sift_pairs = sieve.sift_block(task.layout)
+            task.sift_pairs = sieve.sift_block[task.layout]
 
 
 def _add_tallies(task: Task, ranked: Ranked) -> None:

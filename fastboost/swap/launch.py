@@ -41,19 +41,16 @@ def main() -> None:
 
 def _run(target: str, arguments: list[str], names: dict[str, Any]) -> None:
     path = os.path.join(os.getcwd(), target)
+    sys.argv[:] = target, *arguments[target.startswith("-") :]
     if target == "-m":
-        sys.argv[:] = target, *arguments[1:]
         _run_as_main(arguments[0])
     elif target == "-c":
-        sys.argv[:] = target, *arguments[1:]
         _search_first("")
         exec(compile(arguments[0], "<string>", "exec"), names)
     elif pkgutil.get_importer(path):  # a folder or a zip file
-        sys.argv[:] = target, *arguments
         sys.path[: not sys.flags.safe_path] = [path]
         _run_as_main("__main__", alter_argv=False)
     else:
-        sys.argv[:] = target, *arguments
         _search_first(os.path.dirname(os.path.realpath(path)))
         names.update(__file__=path, __cached__=None, __loader__=SourceFileLoader("__main__", path))
         exec(compile(_source(path), path, "exec"), names)

@@ -10,6 +10,7 @@ from collections.abc import Callable
 from types import FrameType, ModuleType
 from typing import Any
 
+import joblib.executor
 from joblib.externals.loky.backend import spawn as loky_spawn
 
 from .classes import HOMES, REPLACED
@@ -52,12 +53,19 @@ def patch_sklearn() -> None:
     for spawn in multiprocessing.spawn, loky_spawn:
         _replace(spawn, "get_preparation_data", _with_patch(spawn.get_preparation_data))
     multiprocessing.set_forkserver_preload([])  # the server would import the main script unpatched
+    _retire_workers()
+    _undo.append(_retire_workers)
 
 
 def unpatch_sklearn() -> None:
     """Give scikit-learn's names their own classes back. Models and imported names stay as they are."""
     while _undo:
         _undo.pop()()
+
+
+def _retire_workers() -> None:
+    """joblib keeps its processes between calls, unless it last started them with other arguments."""
+    joblib.executor._executor_args = {}
 
 
 def _replace(owner: Any, name: str, value: Any) -> None:

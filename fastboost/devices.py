@@ -26,7 +26,13 @@ class DeviceError(RuntimeError, ValueError):
 
 
 def set_config(*, device: str | None = None) -> None:
-    """Set what `device="auto"` means in this process: "cpu", "cuda", "cuda:1", or "auto" for where X is."""
+    """Change fastboost's settings in this process.
+
+    Parameters
+    ----------
+    device : "auto", "cpu", "cuda", like "cuda:1", or None, default=None
+        What an estimator's `device="auto"` means. "auto" is where X is, and None changes nothing.
+    """
     if device is not None:
         check_device_name(device)
         _config["device"] = device

@@ -51,7 +51,7 @@ def read_weights(weight: Any, n_rows: int, backend: Backend, name: str) -> Any:
         raise ValueError(f"{name}.shape == {weight.shape}, expected {(n_rows,)}: one weight for each row.")
     weight = _finite_floats(namespace(weight).broadcast_to(weight, (n_rows,)), backend, name)
     if weight.min() < 0:
-        raise ValueError(f"Negative values in {name}: the smallest is {float(weight.min())}.")
+        raise ValueError(f"Negative values in data passed to `{name}`: the least is {float(weight.min())}.")
     if weight.max() == 0:
         raise ValueError(f"Every weight in {name} is zero. At least one must be positive.")
     return backend.xp.ascontiguousarray(weight)
@@ -87,8 +87,8 @@ def per_row(y: Any, n_rows: int, name: str, warns_of_column: bool = True) -> Any
     if sparse.issparse(y):
         raise ValueError(f"{name} must be dense, not sparse.")
     given, y = y, as_array(y)
-    if y.dtype.kind == "U" and isinstance(given, list | tuple) and y.ndim == 1 and y.tolist() != list(given):
-        y = np.asarray(given, object)  # NumPy has spelled a number or NaN as text
+    if y.dtype.kind == "U" and isinstance(given, list | tuple) and y.ndim == 1 and any(map(is_missing, given)):
+        y = np.asarray(given, object)  # NumPy has spelled NaN as text
     if y.ndim not in (1, 2) or 0 in y.shape[1:]:
         raise ValueError(
             f"{name} should have a value or a row of values for each sample; its shape is {y.shape}."
@@ -99,7 +99,8 @@ def per_row(y: Any, n_rows: int, name: str, warns_of_column: bool = True) -> Any
         )
     if y.shape[1:] == (1,):
         message = (
-            f"A column-vector y was passed when a 1d array was expected. Pass {name} with shape (n_samples,)."
+            "A column-vector y was passed when a 1d array was expected. "
+            f"Please change the shape of {name} to (n_samples, ), for example using ravel()."
         )
         if warns_of_column:
             warnings.warn(message, DataConversionWarning, stacklevel=2)

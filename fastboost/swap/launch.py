@@ -28,7 +28,8 @@ def main() -> None:
     if target.startswith("-") and not (target in ("-m", "-c") and arguments):
         _refuse(_USAGE)
     patch_sklearn()
-    program = sys.modules["__main__"] = ModuleType("__main__")
+    # What a spawned child sends back names the program's classes by the second name.
+    program = sys.modules["__main__"] = sys.modules["__mp_main__"] = ModuleType("__main__")
     vars(program).update(__builtins__=builtins, __annotations__={})
     try:
         _run(target, arguments, vars(program))

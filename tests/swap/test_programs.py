@@ -64,7 +64,7 @@ def outcomes(folder, *arguments, launchers=((), ("-m", "fastboost"))):
     """The output, errors and status under `python`, and under `python -m fastboost`."""
     options = {"cwd": folder, "text": True, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     runs = [subprocess.Popen([sys.executable, *launcher, *arguments], **options) for launcher in launchers]
-    return [(*run.communicate(timeout=300), run.returncode) for run in runs]
+    return [(*run.communicate(timeout=120), run.returncode) for run in runs]
 
 
 def test_child_processes_are_patched(tmp_path):

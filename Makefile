@@ -3,7 +3,7 @@ PYTHON ?= python3
 GPU_PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test docs lint bench gpu
+.PHONY: demo test sklearn-tests docs lint bench gpu
 
 demo: .venv/.installed
 	$(BIN)/python examples/demo.py
@@ -14,6 +14,11 @@ test: .venv/.installed-test
 docs: .venv/.installed-docs
 	$(BIN)/mkdocs build --strict
 	$(BIN)/python -m pytest docs -q $(ARGS)
+
+# scikit-learn's installed tests, on our classes. ARGS="--pyargs sklearn.tree" runs a part.
+sklearn-tests: .venv/.installed-test
+	PYTHONPATH=tests/sklearn_suite OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest -p verdict -q \
+		$(or $(ARGS),--whole --pyargs sklearn.ensemble sklearn.tree sklearn.neighbors)
 
 lint: .venv/.installed-test
 	$(BIN)/ruff check

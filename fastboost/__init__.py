@@ -40,6 +40,15 @@ from .trees.random_forests import (
 )
 from .versions import show_versions
 
+if typing.TYPE_CHECKING:  # for editors
+    from .neural import (  # noqa: F401
+        AugmentedPredictor,
+        DropoutEnsemble,
+        FeatureFusionClassifier,
+        SnapshotEnsembleClassifier,
+        SnapshotEnsembleRegressor,
+    )
+
 __all__ = [
     "AdaBoostClassifier",
     "AdaBoostRegressor",

@@ -1,5 +1,6 @@
 """What the AdaBoost classifier and regressor share."""
 
+import warnings
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, Self
 
@@ -32,6 +33,8 @@ from ..trees.training import Training, learn_rows, read_examples, require_one_ou
 from .learners import Learners
 from .rounds import boost_any, boost_trees
 from .votes import shares_of
+
+_LARGEST_EXPONENT = np.log(np.finfo(np.float64).max)  # a say multiplies a missed row's weight by its `exp`
 
 
 class UselessLearnerError(ValueError):
@@ -231,6 +234,9 @@ class AdaBoost(Scored, Reporting):
         """Records the verdicts, and returns how many learners stay."""
         if np.isinf(verdicts.says).any():
             raise ValueError(f"learning_rate={self.learning_rate} makes a learner's say overflow. Lower it.")
+        if isinstance(self, ClassifierMixin) and verdicts.says.max() > _LARGEST_EXPONENT:
+            message = "Sample weights have reached infinite values, and were capped. Lower the learning rate."
+            warnings.warn(message, UserWarning, stacklevel=2)
         n_useful = len(verdicts.says) - int(verdicts.says[-1] == 0)
         if not n_useful and isinstance(self, ClassifierMixin):
             raise UselessLearnerError(

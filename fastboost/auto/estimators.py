@@ -54,8 +54,10 @@ _SHARED_DOCUMENTATION = """
 
 
 class AutoEnsembleClassifier(ClassifierMixin, AutoEnsemble):
-    __doc__ = f"""The best ensemble of classifiers that can be found for a raw table in a given time.\
-{_SHARED_DOCUMENTATION}    classes_ : ndarray of shape (n_classes,)
+    """The best ensemble of classifiers that can be found for a raw table in a given time."""
+
+    __init__ = AutoEnsemble.__init__
+    __doc__ = f"""{__doc__}{_SHARED_DOCUMENTATION}    classes_ : ndarray of shape (n_classes,)
         The labels, sorted.
     """
 
@@ -74,8 +76,10 @@ class AutoEnsembleClassifier(ClassifierMixin, AutoEnsemble):
 
 
 class AutoEnsembleRegressor(RegressorMixin, AutoEnsemble):
-    __doc__ = f"""The best ensemble of regressors that can be found for a raw table in a given time.\
-{_SHARED_DOCUMENTATION}"""
+    """The best ensemble of regressors that can be found for a raw table in a given time."""
+
+    __init__ = AutoEnsemble.__init__
+    __doc__ = f"""{__doc__}{_SHARED_DOCUMENTATION}"""
 
     def predict(self, X: Any) -> Any:
         """The predictions, (n_samples,)."""

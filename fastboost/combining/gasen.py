@@ -246,9 +246,10 @@ class _GASEN(Reporting, MetaEstimatorMixin, BaseEstimator):
 
 
 class GASENClassifier(ClassifierMixin, _GASEN):
-    __doc__ = (
-        "Bagged classifiers, thinned by evolving weights against their out-of-bag Brier score." + _SECTIONS
-    )
+    """Bagged classifiers, thinned by evolving weights against their out-of-bag Brier score."""
+
+    __doc__ = f"{__doc__}{_SECTIONS}"
+    __init__ = _GASEN.__init__
     _method = "shares"
 
     def predict_proba(self, X: Any) -> np.ndarray:
@@ -261,9 +262,10 @@ class GASENClassifier(ClassifierMixin, _GASEN):
 
 
 class GASENRegressor(RegressorMixin, _GASEN):
-    __doc__ = (
-        "Bagged regressors, thinned by evolving weights against their out-of-bag squared error." + _SECTIONS
-    )
+    """Bagged regressors, thinned by evolving weights against their out-of-bag squared error."""
+
+    __doc__ = f"{__doc__}{_SECTIONS}"
+    __init__ = _GASEN.__init__
     _method = "predict"
 
     def predict(self, X: Any) -> np.ndarray:

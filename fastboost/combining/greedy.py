@@ -71,6 +71,8 @@ class GreedyEnsemble(Combiner, NamedMembers):
 class GreedyEnsembleClassifier(ClassifierMixin, GreedyEnsemble):
     """Forward selection with replacement, on the members' out-of-fold probabilities."""
 
+    __init__ = GreedyEnsemble.__init__  # some editors look no further than the first base
+
     def predict(self, X: Any) -> np.ndarray:
         """The likeliest label of each row, (n_samples,)."""
         return winners(self.predict_proba(X), self.classes_)
@@ -84,6 +86,8 @@ class GreedyEnsembleClassifier(ClassifierMixin, GreedyEnsemble):
 @combining_privates
 class GreedyEnsembleRegressor(RegressorMixin, GreedyEnsemble):
     """Forward selection with replacement, on the members' out-of-fold predictions."""
+
+    __init__ = GreedyEnsemble.__init__
 
     def predict(self, X: Any) -> np.ndarray:
         """The weighted mean of the members, (n_samples,)."""

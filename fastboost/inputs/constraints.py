@@ -31,12 +31,16 @@ def read_interactions(interaction_cst: Any, n_columns: int) -> tuple[np.ndarray 
         return None, {"no_interactions": 1, "pairwise": 2}[interaction_cst]
     groups = np.zeros((len(interaction_cst) + 1, n_columns), bool)
     for members, group in zip(groups, interaction_cst, strict=False):
-        if not np.iterable(group) or not all(
-            isinstance(x, int | np.integer) and 0 <= x < n_columns for x in group
-        ):
+        if not np.iterable(group):
             raise ValueError(
-                "Interaction constraints must be a sequence of tuples or lists of integer indices in "
-                f"[0, {n_columns - 1}], but interaction_cst holds {group!r}."
+                "Interaction constraints must be a sequence of tuples or lists, "
+                f"but interaction_cst holds {group!r}."
+            )
+        if not all(isinstance(x, int | np.integer) and 0 <= x < n_columns for x in group):
+            raise ValueError(
+                "Interaction constraints must consist of integer indices in [0, n_features - 1] = "
+                f"[0, {n_columns - 1}], specifying the position of features, "
+                f"but interaction_cst holds {group!r}."
             )
         members[list(map(int, group))] = True
     groups[-1] = ~groups.any(axis=0)

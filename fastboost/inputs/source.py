@@ -88,14 +88,16 @@ def _is_sparse_about_zero(array: Any) -> bool:
 
 
 def _checked_shape(shape: tuple[int, ...]) -> tuple[int, int]:
-    if len(shape) != 2:
+    if len(shape) > 2:
+        raise ValueError(f"Found array with dim {len(shape)}. Expected 2D array for X, got shape {shape}.")
+    if len(shape) < 2:
         raise ValueError(
             f"Expected 2D array for X, got {len(shape)}D with shape {shape}. Reshape your data: "
             "X.reshape(-1, 1) if it is one feature, X.reshape(1, -1) if it is one sample."
         )
     if 0 in shape:
         what = "feature" if shape[0] else "sample"
-        raise ValueError(f"X has 0 {what}(s) (shape={shape}) while a minimum of 1 is required.")
+        raise ValueError(f"Found array with 0 {what}(s) (shape={shape}) while a minimum of 1 is required.")
     if max(shape) > MAX_ROWS:
         raise ValueError(f"X has shape {shape}, but at most {MAX_ROWS:,} rows or columns are supported.")
     return shape[0], shape[1]

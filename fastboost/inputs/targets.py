@@ -14,6 +14,10 @@ from .columns import as_coded, as_list, as_numbers, is_missing, readable
 from .source import as_array
 
 
+class SparseTargetError(ValueError, TypeError):
+    """scikit-learn's forests raise the first, and its other estimators the second."""
+
+
 def read_targets(y: Any, n_rows: int, backend: Backend, name: str) -> Any:
     """Finite float64, (n_targets, n_rows)."""
     y = per_row(y, n_rows, name)
@@ -85,7 +89,7 @@ def per_row(y: Any, n_rows: int, name: str, warns_of_column: bool = True) -> Any
     if y is None:
         raise ValueError(f"fit requires {name} to be passed, but the target {name} is None.")
     if sparse.issparse(y):
-        raise ValueError(f"{name} must be dense, not sparse.")
+        raise SparseTargetError(f"{name} must be dense: a sparse multilabel-indicator for y is not supported.")
     given, y = y, as_array(y)
     if y.dtype.kind == "U" and isinstance(given, list | tuple) and y.ndim == 1 and any(map(is_missing, given)):
         y = np.asarray(given, object)  # NumPy has spelled NaN as text

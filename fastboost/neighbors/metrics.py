@@ -35,10 +35,14 @@ def effective_metric(estimator: Any, is_sparse: bool) -> tuple[Any, dict[str, An
         else:
             parameters |= {"p": p, "w": w}
         if p < 1 and wants_tree:
-            raise ValueError(f'algorithm="{algorithm}" does not support 0 < p < 1 for the Minkowski metric.')
+            raise ValueError(
+                f'algorithm="{algorithm}" does not support 0 < p < 1 for the Minkowski metric. '
+                'To resolve this problem either set p >= 1 or algorithm="brute".'
+            )
         if p < 1:
             warnings.warn(
-                "Mind that for 0 < p < 1, Minkowski metrics are not distance metrics.", stacklevel=4
+                "Mind that for 0 < p < 1, Minkowski metrics are not distance metrics. "
+                "Continuing the execution with `algorithm='brute'`.", stacklevel=4
             )
         if w is not None and algorithm == "kd_tree":
             raise ValueError(

@@ -106,7 +106,8 @@ class Voting(Scored, Neighbors):
             return np.concatenate([count(slice(at, at + size)) for at in range(0, len(rows), size)])
         except ZeroDivisionError:
             raise ValueError(
-                "All neighbors of some sample is getting zero weights. Change the function given as weights."
+                "All neighbors of some sample is getting zero weights. "
+                "Please modify 'weights' to avoid this case if you are using a user-defined function."
             ) from None
 
 

@@ -225,7 +225,9 @@ def _table(rows: Any) -> np.ndarray:
 
 
 class SnapshotEnsembleClassifier(ClassifierMixin, _SnapshotEnsemble):
-    __doc__ = "The mean probabilities of one run's snapshots. The module returns logits." + _SECTIONS.format(
+    """The mean probabilities of one run's snapshots. The module returns logits."""
+
+    __doc__ = str(__doc__) + _SECTIONS.format(
         loss="cross-entropy. A target holds class\n        numbers; for a lone logit, floats in its shape"
     )
 
@@ -246,7 +248,9 @@ class SnapshotEnsembleClassifier(ClassifierMixin, _SnapshotEnsemble):
 
 
 class SnapshotEnsembleRegressor(RegressorMixin, _SnapshotEnsemble):
-    __doc__ = "The mean predictions of one run's snapshots." + _SECTIONS.format(
+    """The mean predictions of one run's snapshots."""
+
+    __doc__ = str(__doc__) + _SECTIONS.format(
         loss="squared error. A target has its head's\n        shape"
     )
 

@@ -55,4 +55,7 @@ class TreeModel(Explained, Scored, Reporting):
 
 
 def raise_not_fitted(estimator: Any) -> NoReturn:
-    raise NotFittedError(f"This {type(estimator).__name__} instance is not fitted yet. Call 'fit' first.")
+    raise NotFittedError(
+        f"This {type(estimator).__name__} instance is not fitted yet. "
+        "Call 'fit' with appropriate arguments before using this estimator."
+    )

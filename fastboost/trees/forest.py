@@ -127,7 +127,10 @@ class ForestModel(TreeModel):
 
     def _check_out_of_bag_options(self) -> None:
         if not self.bootstrap and self.max_samples is not None:
-            raise ValueError("`max_samples` cannot be set if `bootstrap=False`.")
+            raise ValueError(  # as scikit-learn spells it
+                "`max_sample` cannot be set if `bootstrap=False`. Either switch to `bootstrap=True` or set "
+                f"`max_sample=None`. Got max_samples={self.max_samples}."
+            )
         if not self.bootstrap and (self.oob_score or self.oob_importance or self.oob_pruning):
             raise ValueError("Out of bag estimation only available if bootstrap=True")
         if self.oob_pruning and (self.oob_score or self.oob_importance):

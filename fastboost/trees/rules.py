@@ -70,9 +70,9 @@ def _count_rows(size: Any, n_rows: int) -> int:
 
 def _check_counts(y: np.ndarray) -> None:
     if y.min() < 0:
-        raise ValueError("Some value(s) of y are negative, which Poisson regression does not allow.")
+        raise ValueError("Some value(s) of y are negative which is not allowed for Poisson regression.")
     if y.max() == 0:
-        raise ValueError("Sum of y is not positive, which Poisson regression needs.")
+        raise ValueError("Sum of y is not strictly positive which is necessary for Poisson regression.")
 
 
 def _monotonic(tree: Any, training: Training) -> np.ndarray | None:
@@ -80,4 +80,16 @@ def _monotonic(tree: Any, training: Training) -> np.ndarray | None:
         raise ValueError("Monotonicity constraints are not supported with multiple outputs.")
     if training.classes and len(training.classes[0]) > 2:
         raise ValueError("Monotonicity constraints are not supported with multiclass classification.")
+    if not isinstance(tree.monotonic_cst, dict):
+        _check_directions(np.atleast_1d(tree.monotonic_cst), training.schema.n_columns)
     return read_monotonic(tree, training.schema)
+
+
+def _check_directions(given: np.ndarray, n_columns: int) -> None:
+    """In the words of scikit-learn's trees, which are not those of its boosting."""
+    if len(given) != n_columns:
+        raise ValueError(
+            f"monotonic_cst has shape {len(given)} but the input data X has {n_columns} features."
+        )
+    if not set(given.ravel().tolist()) <= {-1, 0, 1}:
+        raise ValueError(f"monotonic_cst must be None or an array-like of -1, 0 or 1. Got {given}.")

@@ -105,7 +105,8 @@ def class_weighted(examples: Examples, class_weight: Any, balances_weights: bool
     each = class_weight if isinstance(class_weight, list) else [class_weight]
     if len(each) != n_outputs or not all(isinstance(one, dict) for one in each):
         raise ValueError(
-            f"class_weight should be 'balanced' or a list of dicts, one for each of y's {n_outputs} outputs."
+            "The number of elements in class_weight should match number of outputs: "
+            f"pass 'balanced' or a list of dicts, one for each of y's {n_outputs} outputs."
         )
     for by_label, classes, numbers in zip(each, examples.classes, examples.y, strict=True):
         weight = weigh_classes(by_label, classes, numbers, weight, backend)

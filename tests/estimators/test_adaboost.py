@@ -180,6 +180,7 @@ def test_signature_and_attributes_extend_scikit_learns(kind):
 @pytest.mark.parametrize(
     ("n_rounds", "rate"), [(3000, 1.0), (300, 6.0), (50, 1e6), (50, 1e300), (50, 1e-300)]
 )
+@pytest.mark.filterwarnings("ignore:Sample weights have reached infinite values")
 def test_long_fits_and_extreme_rates(kind, n_rounds, rate):
     model = kind(n_estimators=n_rounds, learning_rate=rate, random_state=0).fit(X, target_of(kind))
     staged = model.staged_predict_proba if kind is AdaBoostClassifier else model.staged_predict

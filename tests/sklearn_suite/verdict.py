@@ -1,6 +1,7 @@
 """A pytest plugin that runs scikit-learn's installed tests on our classes: see `make sklearn-tests`.
 
 A test function counts if it touches an instance of one of our classes, and passes if all of its cases do.
+One whose subclass falls back on scikit-learn's engine counts as failed.
 """
 
 import tomllib
@@ -11,15 +12,11 @@ import sklearn
 
 import fastboost
 from fastboost.swap.classes import REPLACED
+from fastboost.swap.subclasses import OnSklearn
 
 LEAST_SHARE = 0.85
-KNOWN = {
-    function: reason
-    for reason, functions in tomllib.loads(
-        Path(__file__).with_name("known_failures.toml").read_text()
-    ).items()
-    for function in functions
-}
+_BY_CAUSE = tomllib.loads(Path(__file__).with_name("known_failures.toml").read_text())
+KNOWN = {function: reason for functions in _BY_CAUSE.values() for function, reason in functions.items()}
 touched = set()
 
 
@@ -32,8 +29,13 @@ def pytest_configure(config):
         touched.add(type(estimator))
         return object.__getattribute__(estimator, name)
 
+    def refusing(kind, *arguments, **options):
+        touched.add(kind)
+        pytest.fail(f"{kind.__name__} would run on scikit-learn's engine.")
+
     for kind in REPLACED:
         kind.__getattribute__ = noting
+    OnSklearn.__new__ = refusing
     fastboost.patch_sklearn()
     if not hasattr(config, "workerinput"):
         config.pluginmanager.register(Verdict(config.getoption("whole")))

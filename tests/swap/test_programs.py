@@ -28,7 +28,7 @@ if __name__ == "__main__":
     for pool in pools:
         with pool:
             [(library, model)] = pool.map(fitted, [Small(3, random_state=0)])
-        print(library, type(model) is Small, (model.feature_importances_ == expected.feature_importances_).all())
+        print(library, type(model) is Small, all(model.feature_importances_ == expected.feature_importances_))
 """
 INSIDE_OTHERS = """
 import numpy as np

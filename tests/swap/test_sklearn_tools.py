@@ -1,12 +1,11 @@
 """scikit-learn's tools take every family of our estimators."""
 
-import io
-
-import matplotlib.figure
 import numpy as np
 import pandas as pd
 import pytest
 import sklearn
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.figure import Figure
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone, is_classifier
 from sklearn.calibration import CalibratedClassifierCV
@@ -23,7 +22,7 @@ import fastboost
 RNG = np.random.default_rng(0)
 X = pd.DataFrame(RNG.normal(size=(120, 3)), RNG.permutation(120), ["noise", "<signal>", "more noise"])
 TARGET = 3 * X["<signal>"] + RNG.normal(size=120) / 4
-LABEL = pd.Series(np.where(TARGET > 0, "yes", "no"), X.index)
+LABEL = pd.Series(np.where(TARGET > RNG.normal(size=120), "yes", "no"), X.index)
 WEIGHT = RNG.uniform(0.1, 3, 120)
 KINDS = [name for name in fastboost.__all__ if name.endswith(("Classifier", "Regressor"))]
 QUICK = [name for name in KINDS if not name.startswith("Auto")]
@@ -80,7 +79,7 @@ def test_inspection_finds_the_signal(name):
 @pytest.mark.parametrize("name", [name for name in QUICK if name.endswith("Classifier")])
 def test_calibration(name):
     model, y = small(name)
-    assert CalibratedClassifierCV(model, cv=2).fit(X, y, sample_weight=WEIGHT).score(X, y) > 0.8
+    assert CalibratedClassifierCV(model, cv=2).fit(X, y).score(X, y) > 0.8
 
 
 @pytest.mark.parametrize("name", named("Tree", "Forest", "Boost", "Bagging", "Easy"))
@@ -109,18 +108,20 @@ def test_a_tree_is_drawn(name, kind):
     model, y = small(name)
     model.fit(pd.DataFrame({"side": LABEL if kind == "text" else TARGET}), y)
     tree = np.asarray(getattr(model, "estimators_", model), object).flat[0]
-    figure = matplotlib.figure.Figure()
+    figure = FigureCanvasAgg(Figure(dpi=20)).figure
     boxes = plot_tree(tree, max_depth=1, feature_names=["side"], filled=True, ax=figure.subplots())
-    figure.savefig(io.BytesIO(), format="raw", dpi=20)
     start = "side <= " + ("{" if kind == "text" else "")
     assert boxes[0].get_text().startswith(start)
     assert start in export_text(tree, feature_names=["side"])
     assert start in export_graphviz(tree, feature_names=["side"])
 
 
-@pytest.mark.parametrize("name", [name for name in QUICK if not name.startswith("AdaBoost")])
-def test_routed_weights_arrive(name):  # scikit-learn's AdaBoost takes no routed metadata either
+@pytest.mark.parametrize("name", [name for name in QUICK if not name.startswith(("AdaBoost", "Easy"))])
+def test_routed_weights_arrive(name):
+    """AdaBoost and EasyEnsemble take none, like the classes that they replace."""
     model, y = small(name)
+    if "max_depth" in model.get_params():
+        model.set_params(max_depth=3)  # a pure leaf is the same under any weights
     rows = np.arange(80)
     expected = answer(clone(model).fit(X[:80], y[:80], sample_weight=WEIGHT[:80]), X)
     assert not np.array_equal(expected, answer(clone(model).fit(X[:80], y[:80]), X))

@@ -17,7 +17,7 @@ docs: .venv/.installed-docs
 
 # scikit-learn's installed tests, on our classes. ARGS="--pyargs sklearn.tree" runs a part.
 sklearn-tests: .venv/.installed-test
-	PYTHONPATH=tests/sklearn_suite OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest -p verdict -q \
+	PYTHONPATH=tests/sklearn_suite:$$PYTHONPATH OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest -p verdict -q \
 		$(or $(ARGS),--whole --pyargs sklearn.ensemble sklearn.tree sklearn.neighbors)
 
 lint: .venv/.installed-test

@@ -269,7 +269,8 @@ class Bagging(Scored, Reporting):
         n_draws = count_draws(self.max_samples, n_rows, weight)
         if n_draws > n_rows and not self.bootstrap:
             raise ValueError(
-                f"Effective max_samples={n_draws} must be <= n_samples={n_rows} without replacement."
+                f"Effective max_samples={n_draws} must be <= n_samples={n_rows} to be able to sample "
+                "without replacement."
             )
         n_chosen = int(size) if isinstance(size, Integral) else max(int(size * n_columns), 1)
         if n_chosen > n_columns:

@@ -89,9 +89,16 @@ def per_row(y: Any, n_rows: int, name: str, warns_of_column: bool = True) -> Any
     if y is None:
         raise ValueError(f"fit requires {name} to be passed, but the target {name} is None.")
     if sparse.issparse(y):
-        raise SparseTargetError(f"{name} must be dense: a sparse multilabel-indicator for y is not supported.")
+        raise SparseTargetError(
+            f"{name} must be dense: a sparse multilabel-indicator for y is not supported."
+        )
     given, y = y, as_array(y)
-    if y.dtype.kind == "U" and isinstance(given, list | tuple) and y.ndim == 1 and any(map(is_missing, given)):
+    if (
+        y.dtype.kind == "U"
+        and isinstance(given, list | tuple)
+        and y.ndim == 1
+        and any(map(is_missing, given))
+    ):
         y = np.asarray(given, object)  # NumPy has spelled NaN as text
     if y.ndim not in (1, 2) or 0 in y.shape[1:]:
         raise ValueError(

@@ -42,7 +42,8 @@ def effective_metric(estimator: Any, is_sparse: bool) -> tuple[Any, dict[str, An
         if p < 1:
             warnings.warn(
                 "Mind that for 0 < p < 1, Minkowski metrics are not distance metrics. "
-                "Continuing the execution with `algorithm='brute'`.", stacklevel=4
+                "Continuing the execution with `algorithm='brute'`.",
+                stacklevel=4,
             )
         if w is not None and algorithm == "kd_tree":
             raise ValueError(

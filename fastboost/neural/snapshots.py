@@ -250,9 +250,7 @@ class SnapshotEnsembleClassifier(ClassifierMixin, _SnapshotEnsemble):
 class SnapshotEnsembleRegressor(RegressorMixin, _SnapshotEnsemble):
     """The mean predictions of one run's snapshots."""
 
-    __doc__ = str(__doc__) + _SECTIONS.format(
-        loss="squared error. A target has its head's\n        shape"
-    )
+    __doc__ = str(__doc__) + _SECTIONS.format(loss="squared error. A target has its head's\n        shape")
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

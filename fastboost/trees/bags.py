@@ -71,7 +71,8 @@ def count_draws(max_samples: Any, n_rows: int, weight: np.ndarray | None) -> int
         what = "number of samples" if weight is None else "total sum of sample weights"
         message = (
             f"Using the fractional value max_samples={max_samples!r} when the {what} is {total} results in a "
-            f"low number ({int(n_draws)}) of bootstrap samples. Pass an integer to say how many."
+            f"low number ({int(n_draws)}) of bootstrap samples. "
+            "We recommend passing `max_samples` as an integer."
         )
         warnings.warn(message, UserWarning, stacklevel=2)
     return int(n_draws)

@@ -59,7 +59,10 @@ def score_out_of_bag(
     """`y` is as in `Examples`. As in scikit-learn, a row that every member saw is predicted as zeros."""
     y, sums, counts = map(to_host, (y, sums, counts))
     if not counts.all():
-        message = f"Some inputs do not have OOB scores. Every member was fitted on them. {_ADVICE}"
+        message = (
+            "Some inputs do not have OOB scores. This probably means too few estimators were used to compute "
+            f"any reliable oob estimates. {_ADVICE}"
+        )
         warnings.warn(message, UserWarning, stacklevel=2)
     values = sums / np.maximum(counts, 1)[:, None]
     if not hasattr(estimator, "classes_"):

@@ -16,7 +16,9 @@ PROJECT = jedi.Project(ROOT, added_sys_path=[ROOT / "kernels"])
 
 
 def typed(text):
-    return jedi.Script(f"import fastboost\nfastboost.{text}", project=PROJECT, environment=jedi.InterpreterEnvironment())
+    return jedi.Script(
+        f"import fastboost\nfastboost.{text}", project=PROJECT, environment=jedi.InterpreterEnvironment()
+    )
 
 
 @pytest.mark.parametrize("package", ["fastboost", "fastboost_kernels"])

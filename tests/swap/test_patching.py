@@ -108,7 +108,8 @@ def test_a_pickle_keeps_the_class_that_fitted_it(ours):
         assert type(clone(opened).fit(X, Y)) is type(theirs)
         model = small(getattr(HOMES[ours], ours.__name__)).fit(X, Y)
         saved = pickle.dumps(model)
-    assert type(opened := pickle.loads(saved)) is ours
+    opened = pickle.loads(saved)
+    assert type(opened) is ours
     assert_array_equal(answers(opened), answers(model))
 
 

@@ -22,7 +22,7 @@ import fastboost
 RNG = np.random.default_rng(0)
 X = pd.DataFrame(RNG.normal(size=(120, 3)), RNG.permutation(120), ["noise", "<signal>", "more noise"])
 TARGET = 3 * X["<signal>"] + RNG.normal(size=120) / 4
-LABEL = pd.Series(np.where(TARGET > RNG.normal(size=120), "yes", "no"), X.index)
+LABEL = pd.Series(np.where(RNG.normal(size=120) < TARGET, "yes", "no"), X.index)
 WEIGHT = RNG.uniform(0.1, 3, 120)
 KINDS = [name for name in fastboost.__all__ if name.endswith(("Classifier", "Regressor"))]
 QUICK = [name for name in KINDS if not name.startswith("Auto")]
@@ -103,7 +103,9 @@ def test_recursion_is_brute_force_on_one_column(name):
 
 
 @pytest.mark.parametrize("kind", ["numbers", "text"])
-@pytest.mark.parametrize("name", [name for name in named("Tree", "Forest", "Boost", "Bag") if "Hist" not in name])
+@pytest.mark.parametrize(
+    "name", [name for name in named("Tree", "Forest", "Boost", "Bag") if "Hist" not in name]
+)
 def test_a_tree_is_drawn(name, kind):
     model, y = small(name)
     model.fit(pd.DataFrame({"side": LABEL if kind == "text" else TARGET}), y)

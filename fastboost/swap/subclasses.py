@@ -25,7 +25,7 @@ def adapt_subclass(kind: Any, /, **options: Any) -> None:
     if is_programs and not kind.__module__.startswith("fastboost.") and "_written_as" not in vars(kind):
         if not issubclass(kind, OnSklearn) and (private := _private_methods_used(kind, ours)):
             warnings.warn(
-                f"{kind.__name__} relies on scikit-learn's private {', '.join(sorted(private))}, "
+                f"{kind.__name__} overrides or calls the private {', '.join(sorted(private))}, "
                 "so it runs on scikit-learn's engine and not on fastboost's.",
                 stacklevel=3,
             )
@@ -44,13 +44,13 @@ def _insert_base(kind: type, base: type, ours: type) -> None:
 
 
 def _private_methods_used(kind: type, ours: type) -> set[str]:
-    """Those of scikit-learn's that `kind` overrides or calls: steps of an engine that ours never runs."""
+    """Those that `kind` defines or calls: steps that our engine never runs, or names that it needs."""
     names: set[str] = set()
     for base in kind.__mro__[: kind.__mro__.index(ours)]:
         for name, value in vars(base).items():
             names |= {name, *(value.__code__.co_names if inspect.isfunction(value) else ())}
     private = {name for name in names - set(dir(BaseEstimator)) if name[0] == "_" and name[-1] != "_"}
-    return {name for name in private if callable(getattr(REPLACED[ours], name, None))}
+    return {name for name in private for one in (ours, REPLACED[ours]) if callable(getattr(one, name, None))}
 
 
 class Portable:

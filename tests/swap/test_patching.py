@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 from sklearn import ensemble, neighbors, tree
-from sklearn.base import clone
+from sklearn.base import ClassifierMixin, clone
 from sklearn.datasets import make_classification
 
 import fastboost
@@ -74,7 +74,9 @@ def imported(monkeypatch):
 
 def small(kind):
     if "estimators" in kind._get_param_names():
-        member = tree.DecisionTreeClassifier if "Classifier" in kind.__name__ else tree.DecisionTreeRegressor
+        member = (
+            tree.DecisionTreeClassifier if issubclass(kind, ClassifierMixin) else tree.DecisionTreeRegressor
+        )
         return kind([("tree", member(max_depth=2))])
     return kind(**dict.fromkeys({"n_estimators", "max_iter"} & set(kind._get_param_names()), 3))
 
@@ -158,9 +160,27 @@ def test_a_subclass_opens_on_the_engine_that_fitted_it(imported, name, fitted_pa
 def test_a_subclass_that_overrides_a_private_step_is_obeyed(imported):
     expected = imported(PRIVATE_SUBCLASS).Stumps(3, random_state=0).fit(X, Y)
     with patched():
-        with pytest.warns(UserWarning, match="Stumps relies on scikit-learn's private _make_estimator"):
+        with pytest.warns(UserWarning, match="Stumps overrides or calls the private _make_estimator"):
             model = imported(PRIVATE_SUBCLASS).Stumps(3, random_state=0).fit(X, Y)
         assert isinstance(model, ensemble.RandomForestClassifier)
         model = pickle.loads(pickle.dumps(model))
     assert [member.get_depth() for member in model] == [1, 1, 1]
     assert np.array_equal(model.predict_proba(X), expected.predict_proba(X))
+
+
+def test_a_subclass_may_name_a_method_as_one_of_ours(imported):
+    source = SUBCLASSES + "class Helped(Cautious):\n    def _fit(self):\n        return 1"
+    with patched(), pytest.warns(UserWarning, match="Helped overrides or calls the private _fit"):
+        assert imported(source).Helped().fit(X, Y).score(X, Y) > 0.7
+
+
+@pytest.mark.parametrize("ours", REPLACED, ids=lambda kind: kind.__name__)
+def test_an_earlier_pickle_of_a_subclass_of_any_family_opens_and_refits(imported, ours):
+    source = f"from {HOMES[ours].__name__} import *\nclass Mine({ours.__name__}): pass"
+    model = small(imported(source).Mine).fit(X, Y)
+    saved = pickle.dumps(model)
+    with patched():
+        imported(source)
+        opened = pickle.loads(saved)
+        assert_array_equal(answers(opened), answers(model))
+        assert answers(opened.fit(X, Y)).shape == answers(model).shape

@@ -41,6 +41,8 @@ def small(name):
         "n_estimators": 8,
         "max_iter": 8,
         "random_state": 0,
+        "min_samples_split": 20,  # a pure leaf is the same under any weights
+        "max_features": 1.0,
         "cv": 2,
         "time_limit": 1,
         "voting": "soft",
@@ -122,8 +124,6 @@ def test_a_tree_is_drawn(name, kind):
 def test_routed_weights_arrive(name):
     """AdaBoost and EasyEnsemble take none, like the classes that they replace."""
     model, y = small(name)
-    if "max_depth" in model.get_params():
-        model.set_params(max_depth=3)  # a pure leaf is the same under any weights
     rows = np.arange(80)
     expected = answer(clone(model).fit(X[:80], y[:80], sample_weight=WEIGHT[:80]), X)
     assert not np.array_equal(expected, answer(clone(model).fit(X[:80], y[:80]), X))

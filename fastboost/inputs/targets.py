@@ -10,6 +10,7 @@ from sklearn.exceptions import DataConversionWarning
 
 from .. import exact
 from ..devices import Backend, namespace
+from ..sklearn_adapter import count_rows
 from .columns import as_coded, as_list, as_numbers, is_missing, readable
 from .source import as_array
 
@@ -50,6 +51,8 @@ def read_weights(weight: Any, n_rows: int, backend: Backend, name: str) -> Any:
     """Finite float64, (n_rows,), none negative and some positive; or None."""
     if weight is None:
         return None
+    if isinstance(weight, np.ndarray) and not weight.ndim:
+        count_rows(weight.astype(np.float64))  # refuses it, as scikit-learn does; a plain number is taken
     weight = as_array(weight)
     if weight.shape not in ((), (n_rows,)):
         raise ValueError(f"{name}.shape == {weight.shape}, expected {(n_rows,)}: one weight for each row.")

@@ -38,6 +38,7 @@ def load(path: str | os.PathLike[str], trusted: Iterable[Any] | None = None) -> 
     Parameters
     ----------
     path : str or path-like
+        The file.
     trusted : list of str, types or functions, default=None
         Other libraries' or your own classes and functions that the file may use, beyond those that skops
         trusts. A name is written "module.Name". Their code may run.

@@ -9,7 +9,15 @@ from scipy import sparse
 from fastboost_kernels.packed import NODE
 
 from .kind import Fields, Kind, made
-from .requirements import require, require_array, require_count, require_starts, require_type, require_within
+from .requirements import (
+    require,
+    require_array,
+    require_count,
+    require_shape,
+    require_starts,
+    require_type,
+    require_within,
+)
 
 _DTYPE = re.compile(r"[<>|]([biufcSU][1-9]\d*|O|[mM]8(\[([1-9]\d{0,8})?[a-zA-Z]+\])?)")
 _GENERATORS = "MT19937", "PCG64", "PCG64DXSM", "Philox", "SFC64"
@@ -52,8 +60,7 @@ def _array(dtype: str, shape: list[int], order: Any, data: Any) -> np.ndarray:
     flat = np.fromiter(data, object, len(data)).astype(kind) if kind.hasobject else data.data.view(kind)
     if kind.kind == "U":
         require_within(flat.view(kind.byteorder + "u4"), "Characters", 0, 0x110000)
-    for length in shape:
-        require_count(length, "A length", 0, flat.size or 2**31)
+    require_shape(shape, flat.size)
     return flat.reshape(shape, order=order)
 
 
@@ -68,13 +75,13 @@ def _scalar_fields(value: Any) -> Fields:
 
 def _sparse(kind: Any) -> Kind:
     def build(shape: tuple[int, int], data: Any, indices: Any, indptr: Any) -> Any:
-        n_lists, n_places = shape if kind.__name__.startswith("csr") else shape[::-1]
+        n_rows, n_columns = shape
         require_array(indices, "indices", [np.int32, np.int64], None)
         require_array(indptr, "indptr", indices.dtype, None)
         require_array(data, "data", data.dtype, len(indices))
         require(data.dtype.kind in "biuf", "A sparse matrix must hold numbers")
-        require_starts(indptr.astype(np.int64), "indptr", n_lists, len(indices))
-        require_within(indices, "indices", 0, n_places)
+        require_starts(indptr.astype(np.int64), "indptr", n_rows, len(indices))
+        require_within(indices, "indices", 0, n_columns)
         return kind((data, indices, indptr), shape)
 
     names = "shape", "data", "indices", "indptr"
@@ -106,8 +113,6 @@ KINDS = {
     "bytes": made(bytes, lambda data: {"data": Block(data)}, lambda data: data.data.tobytes()),
     "csr_array": _sparse(sparse.csr_array),
     "csr_matrix": _sparse(sparse.csr_matrix),
-    "csc_array": _sparse(sparse.csc_array),
-    "csc_matrix": _sparse(sparse.csc_matrix),
     "RandomState": made(np.random.RandomState, lambda rng: {"state": rng.get_state(False)}, _random_state),
     "Generator": made(
         np.random.Generator,

@@ -1,8 +1,11 @@
 """The words that checks of untrusted arrays are written in. Each raises ValueError."""
 
+import math
 from typing import Any
 
 import numpy as np
+
+MOST_UNSTORED = 2**20  # items of a range or an empty array
 
 
 def require(holds: Any, claim: str) -> None:
@@ -46,3 +49,11 @@ def require_starts(starts: Any, name: str, n_pieces: int, total: int, least_size
     require_within(starts, name, 0, total + 1)
     ascends = starts[0] == 0 and starts[-1] == total and (np.diff(starts) >= least_size).all()
     require(ascends, f"{name} must ascend from 0 to {total}")
+
+
+def require_shape(shape: Any, size: int) -> None:
+    """An empty array's other lengths cost nothing in a file, so they are limited."""
+    require_type(shape, "shape", list)
+    for length in shape:
+        require_count(length, "A length", 0, size or MOST_UNSTORED)
+    require(math.prod(filter(None, shape[:64])) <= (size or MOST_UNSTORED), "The lengths are too great")

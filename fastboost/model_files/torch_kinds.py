@@ -7,7 +7,7 @@ from ..neural import views
 from ..neural.fusion import _Tap
 from .arrays import Block
 from .kind import Fields, by_attributes, made
-from .requirements import require, require_count
+from .requirements import require, require_shape
 
 import torch  # isort: skip  # after `neural`, whose error names the extra
 
@@ -29,8 +29,7 @@ def _tensor_fields(tensor: Any) -> Fields:
 def _tensor(dtype: str, shape: list[int], axes: list[int], data: Block, requires_grad: bool) -> Any:
     kind = _dtype(dtype)
     flat = torch.from_numpy(data.data).view(kind) if len(data.data) else torch.empty(0, dtype=kind)
-    for length in shape:
-        require_count(length, "A length", 0, len(flat) or 2**31)
+    require_shape(shape, len(flat))
     order = sorted(range(len(axes)), key=axes.__getitem__)
     return flat.view(shape).permute(order).detach().requires_grad_(requires_grad)
 

@@ -11,7 +11,7 @@ from typing import Any
 from zoneinfo import ZoneInfo
 
 from .kind import Kind, by_arguments, made
-from .requirements import require
+from .requirements import MOST_UNSTORED, require
 
 _DAY, _TIME = "year month day", "hour minute second microsecond tzinfo"
 
@@ -30,8 +30,12 @@ def mapping(kind: type) -> Kind:
 
 
 def _listed(items: Any) -> list[Any]:
-    require(type(items) is list, "items must be a list")  # a range would be small in the file only
+    require(type(items) is list, "items must be a list")
     return items
+
+
+def _check_range(numbers: range) -> None:
+    require(not numbers[MOST_UNSTORED:], f"A range may have at most {MOST_UNSTORED:,} numbers. Use an array")
 
 
 def _as_text(kind: type) -> Kind:
@@ -52,7 +56,7 @@ KINDS = {
     "set": _collection(set),
     "frozenset": _collection(frozenset),
     "OrderedDict": mapping(OrderedDict),
-    "range": by_arguments(range, "start stop step"),
+    "range": by_arguments(range, "start stop step", _check_range),
     "slice": by_arguments(slice, "start stop step"),
     "complex": by_arguments(complex, "real imag"),
     "Fraction": by_arguments(Fraction, "numerator denominator"),

@@ -240,6 +240,17 @@ def test_objects_cannot_multiply_or_nest_without_end(n_held, count, message, tmp
         draft.load(tmp_path / "model")
 
 
+@pytest.mark.parametrize(
+    ("value", "kind", "field", "wrong"),
+    [(range(3), "range", "stop", 2**40), (np.zeros((0, 1, 1)), "array", "shape", [2**20, 2**20, 0])],
+)
+def test_a_value_cannot_be_small_only_in_the_file(value, kind, field, wrong, tmp_path):
+    draft = Draft(value)
+    draft.fields(kind)[field] = wrong
+    with pytest.raises(ModelFileError, match=r"at most|too great"):
+        draft.load(tmp_path / "model")
+
+
 def test_a_generators_position_is_checked(tmp_path):
     draft = Draft(np.random.RandomState(0))
     draft.fields("RandomState")["state"]["dict"][1][1]["dict"][1][1] = 10**9

@@ -87,6 +87,8 @@ class _Writer:
         return written
 
     def _object(self, value: Any) -> dict[str, Any]:
+        if type(value).__module__ == "fastboost.dask.estimators" and value.__sklearn_is_fitted__():
+            value = value.to_local()  # as in a pickle: it opens without Dask
         of: type = type(value)
         if (name := name_of(of)) is None:
             archive, parts = foreign.dumped(value)

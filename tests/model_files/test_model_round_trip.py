@@ -206,6 +206,13 @@ def test_callbacks_are_left_out(tmp_path):
     assert vars(model).keys() - vars(loaded).keys() == {"_skl_callbacks"}
 
 
+def test_a_model_fitted_on_dask_opens_as_the_ordinary_class(tmp_path):
+    model = specimens.fitted("RandomForestRegressor")
+    loaded = reopened(pytest.importorskip("fastboost.dask").RandomForestRegressor.from_local(model), tmp_path)
+    assert type(loaded) is type(model)
+    assert_same_answers(loaded, model, FRAME)
+
+
 def restored(value):
     return reading.model_of([np.array(block) for block in writing.blocks_of(value)], 1, set())
 

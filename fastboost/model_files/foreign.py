@@ -55,6 +55,8 @@ class _Scan(pickle.Pickler):
 def _is_lifted(value: Any) -> bool:
     if type(value) is dict:  # skops makes text of keys, and reads False back as True
         return set(map(type, value)) not in (set(), {str}, {int})
+    if isinstance(value, np.dtype):  # every imputer holds one, which skops distrusts
+        return value.kind in "biufO"
     kind: type = type(value)
     return not str(kind.__module__).startswith(_LEFT_TO_SKOPS) and name_of(kind) is not None
 

@@ -2,18 +2,18 @@
 
 import collections
 import functools
-import subprocess
 import sys
 import threading
+import types
 
 import numpy as np
 import pytest
-import specimens
 from scipy import stats
 from sklearn import ensemble
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_transformer
 from sklearn.feature_selection import SelectFromModel
+from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV, KFold, RandomizedSearchCV
 from sklearn.multiclass import OneVsRestClassifier
@@ -73,7 +73,7 @@ def test_keys_inside_a_foreign_object_keep_their_types(tmp_path):
 
 
 def test_a_pipeline_on_a_frame(tmp_path):
-    columns = make_column_transformer((OneHotEncoder(), ["colour", "shop"]), remainder="passthrough")
+    columns = make_column_transformer((OneHotEncoder(), ["colour", "shop"]), remainder=SimpleImputer())
     model = make_pipeline(columns, fb.HistGradientBoostingRegressor(max_iter=3)).fit(FRAME, TARGET)
     assert_same_answers(reopened(model, tmp_path), model, FRAME)
 
@@ -164,28 +164,32 @@ def test_what_could_not_be_restored_is_refused_and_the_earlier_file_stays(model,
 
 
 _PROGRAM = """
-import sys
-import fastboost, numpy as np
 from sklearn.ensemble import RandomForestRegressor
-from sklearn.feature_selection import SelectFromModel
 
 class Mine(RandomForestRegressor):
     def predict(self, X):
         return -super().predict(X)
-
-X, path = np.arange(40.0).reshape(20, 2), sys.argv[1]
-if RandomForestRegressor is fastboost.RandomForestRegressor:
-    models = Mine(3).fit(X, X[:, 0]), SelectFromModel(RandomForestRegressor(3)).fit(X, X[:, 0]).estimator_
-    fastboost.save((models, SelectFromModel(models[1]), [model.predict(X) for model in models]), path)
-models, holder, expected = fastboost.load(path, trusted=[Mine])
-assert isinstance(models[0], Mine) and holder.estimator is models[1]
-for model, answer in zip(models, expected):
-    assert isinstance(model, fastboost.RandomForestRegressor) and (model.predict(X) == answer).all()
 """
 
 
-def test_a_patched_programs_file_opens_patched_or_not(tmp_path):
-    specimens.fitted("RandomForestRegressor")  # compiles once for both
-    (script := tmp_path / "program.py").write_text(_PROGRAM)
-    for launcher in ["-m", "fastboost"], []:
-        subprocess.run([sys.executable, *launcher, script, tmp_path / "model"], check=True)
+def test_a_patched_programs_file_opens_patched_or_not(tmp_path, monkeypatch):
+    def start_program():
+        monkeypatch.setitem(sys.modules, "program", program := types.ModuleType("program"))
+        exec(_PROGRAM, vars(program))
+        return program
+
+    def check(program):
+        mine, holder = fb.load(tmp_path / "model", trusted=[program.Mine])
+        assert isinstance(mine, program.Mine) and isinstance(mine, fb.RandomForestRegressor)
+        assert holder.estimator is mine
+        assert_same_answers(mine, model, NUMBERS)
+
+    fb.patch_sklearn()
+    try:
+        model = (program := start_program()).Mine(3).fit(NUMBERS, TARGET)
+        fb.save((model, SelectFromModel(model)), tmp_path / "model")
+        check(program)
+    finally:
+        fb.unpatch_sklearn()
+    assert not issubclass((program := start_program()).Mine, fb.RandomForestRegressor)
+    check(program)

@@ -191,5 +191,6 @@ def test_a_patched_programs_file_opens_patched_or_not(tmp_path, monkeypatch):
         check(program)
     finally:
         fb.unpatch_sklearn()
-    assert not issubclass((program := start_program()).Mine, fb.RandomForestRegressor)
+    program = start_program()
+    assert not issubclass(program.Mine, fb.RandomForestRegressor)
     check(program)

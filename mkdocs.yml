@@ -31,6 +31,8 @@ plugins:
             filters: ["!^_", "!^set_.*_request$"]
 nav:
   - index.md
+  - install.md
+  - swap-in.md
   - Estimators:
       - boosting.md
       - forests.md
@@ -42,9 +44,14 @@ nav:
       - gasen.md
       - neural.md
   - After the fit:
+      - model-files.md
+      - onnx.md
       - shap.md
+      - intervals.md
+      - plots.md
       - diagnostics.md
   - Going further:
+      - progress.md
       - gpu.md
       - backend.md
       - architecture.md

@@ -4,7 +4,7 @@ try:
     import torch  # noqa: F401
 except ModuleNotFoundError as error:
     raise ModuleNotFoundError(
-        "fastboost.neural needs PyTorch. Install it with: pip install 'fastboost[torch]'", name="torch"
+        "fastboost.neural needs PyTorch. Install the torch extra: pip install '.[torch]'", name="torch"
     ) from error
 
 from .augmentation import AugmentedPredictor

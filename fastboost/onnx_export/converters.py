@@ -126,7 +126,7 @@ def _declare_opsets_with_ours(container: Any, onnx_model: Any, verbose: int = 0)
 
 
 _topology._update_domain_version = _declare_opsets_with_ours
-for _kind in vars(fastboost).copy().values():
+for _kind in (getattr(fastboost, name) for name in fastboost.__all__):
     if isinstance(_kind, type) and issubclass(_kind, tuple(FAMILIES)):
         _own = (
             {"parser": _parse_classifier, "options": _OPTIONS} if issubclass(_kind, ClassifierMixin) else {}

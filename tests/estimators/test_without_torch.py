@@ -15,4 +15,4 @@ from fastboost import SnapshotEnsembleClassifier
 def test_only_the_neural_package_needs_torch_and_it_says_what_to_install():
     run = subprocess.run([sys.executable, "-c", SCRIPT], capture_output=True, text=True)
     assert run.stdout.strip() == "False"
-    assert "pip install 'fastboost[torch]'" in run.stderr
+    assert "pip install '.[torch]'" in run.stderr

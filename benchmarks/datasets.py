@@ -120,6 +120,7 @@ GENERATED: dict[str, tuple[Maker, int, int, int]] = {  # training rows, columns,
 }
 NAMES = [*REAL, *GENERATED]
 GENERATED["pixels_30k_x784"] = _pixels, 30_000, 784, 10  # only for the families that name it
+GENERATED["dense_5m_x28"] = _dense, 5_000_000, 28, 2
 
 
 def _signal(rng: np.random.Generator, causes: np.ndarray) -> np.ndarray:

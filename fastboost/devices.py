@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from fastboost_kernels.pooling import ALONE
 from fastboost_kernels.records import start_of
 from fastboost_kernels.tables import Column, Table, column_table, matrix_table
 
@@ -48,6 +49,7 @@ class Backend:
 
     package = "fastboost_kernels.cpu"
     xp: Any = np
+    pool = ALONE  # the processes that share the rows of a fit
 
     def active(self) -> contextlib.AbstractContextManager[Any]:
         """Every other method is called inside this."""

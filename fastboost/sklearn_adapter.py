@@ -17,6 +17,7 @@ from sklearn.callback._callback_support import callback_management_context
 from sklearn.ensemble._base import _BaseHeterogeneousEnsemble, _set_random_states
 from sklearn.ensemble._hist_gradient_boosting.common import PREDICTOR_RECORD_DTYPE
 from sklearn.ensemble._hist_gradient_boosting.predictor import TreePredictor
+from sklearn.metrics._scorer import _BaseScorer
 from sklearn.neighbors._base import NeighborsBase, _check_precomputed
 from sklearn.tree._tree import NODE_DTYPE, Tree
 from sklearn.utils import _safe_indexing
@@ -99,6 +100,11 @@ def listed_categorical(features: Any, shape: tuple[int, int], names: list[Any] |
     if mask is not None and mask.ndim != 1:
         raise ValueError(f"categorical_features must be one-dimensional. Its shape is {mask.shape}.")
     return [False] * shape[1] if mask is None else mask.tolist()
+
+
+def only_predicts(scorer: Any) -> bool:
+    """Whether it does nothing with X but ask the estimator about it."""
+    return isinstance(scorer, _BaseScorer)
 
 
 def monotonic_directions(estimator: Any) -> np.ndarray:

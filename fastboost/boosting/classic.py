@@ -183,10 +183,9 @@ class ClassicBoosting(Additive):
         teaching = backend.xp.zeros(examples.y.shape[1])
         teaching[training.index] = 1.0 if training.weight is None else training.weight
         schema, _, taught = learn_rows(examples._replace(weight=teaching), self.categorical_features, known)
-        fields = zip(training[1:], validation[1:], strict=True)
-        rows = Rows(
-            taught.table, *(None if a is None else backend.xp.concatenate([a, b], axis=-1) for a, b in fields)
-        )
+        fields = zip(training[1:4], validation[1:4], strict=True)
+        index, y, weight = (None if a is None else backend.xp.concatenate([a, b], axis=-1) for a, b in fields)
+        rows = Rows(taught.table, index, y, weight)
         return schema, taught._replace(weight=training.weight), with_float_targets(rows)
 
     def _hold_out(self, rows: Rows, has_classes: bool, backend: Backend) -> Any:

@@ -32,7 +32,7 @@ class CustomLoss:
     def give_gradients(self, booster: Booster) -> None:
         if not self._fresh:
             self._differentiate(booster)
-        if not self._started and not self._hessian.any() and self._gradient.any():
+        if not self._started and not self._any(self._hessian) and self._any(self._gradient):
             raise ValueError("The loss returned no positive hessian. Return ones if it has no curvature.")
         self._fresh, self._started = False, True
         booster.give_gradients(self._gradient, self._hessian)
@@ -48,11 +48,14 @@ class CustomLoss:
         changes = (gradient + self._gradient) * (self._raw - raw) / 2
         return previous + math.fsum(map(self._mean, changes)) / len(self._rows.y)
 
+    def _any(self, values: Any) -> bool:
+        return any(self._rows.pool.each(bool(values.any())))
+
     def _mean(self, values: Any) -> float:
         values = self._backend.put(values)
         if not self._backend.xp.isfinite(values).all():
             raise FloatingPointError("the loss is not finite")
-        return exact.mean(values, self._rows.weight)
+        return exact.mean(values, self._rows.weight, self._rows.pool)
 
     def _arguments(self, raw: Any) -> list[Any]:
         """Copies, so that the callable cannot change the fit's own arrays."""

@@ -19,9 +19,8 @@ from ..devices import Backend, running
 from ..explaining import Explained, TreeSum
 from ..fitting import draw_seed, forget
 from ..inputs.constraints import read_interactions, read_monotonic
-from ..inputs.sampling import hold_out, subset, weighted_rows, with_float_targets
-from ..inputs.schema import Schema, categorical_mask, record_columns
-from ..inputs.source import Source, open_source
+from ..inputs.sampling import subset, weighted_rows, with_float_targets
+from ..inputs.schema import Schema
 from ..inputs.sparse import stored_like
 from ..inputs.targets import read_weights
 from ..inspection import gain_importances
@@ -31,6 +30,7 @@ from ..threads import count_threads
 from . import loop, objectives
 from .model import NO_TREES, Finish, Model
 from .objectives import Objective
+from .reader import WHOLE, Reader
 from .supervision import supervise
 
 _AUTO_STOPPING_ROWS = 10_000
@@ -76,16 +76,7 @@ class HistBoosting(Explained, Scored, Reporting):
         -------
         self
         """
-        check_parameters(self)
-        if (X_val is None) != (y_val is None):
-            given, lacking = ("y_val", "X_val") if X_val is None else ("X_val", "y_val")
-            raise ValueError(f"{given} is provided, but {lacking} was not provided.")
-        if X_val is None and sample_weight_val is not None:
-            raise ValueError("sample_weight_val is provided, but X_val was not provided.")
-        if X_val is not None and not self.early_stopping:
-            raise ValueError(
-                "X_val and y_val are passed to fit while at the same time early_stopping is False."
-            )
+        self._check_arguments(X_val, y_val, sample_weight_val)
         started = time.perf_counter()
         with running(self, X) as backend, reported(self, X, y, sample_weight) as (draft, progress):
             if not self.warm_start:
@@ -120,6 +111,18 @@ class HistBoosting(Explained, Scored, Reporting):
         check_is_fitted(self)
         return self._model.tree_sum
 
+    def _check_arguments(self, X_val: Any, y_val: Any, sample_weight_val: Any) -> None:
+        check_parameters(self)
+        if (X_val is None) != (y_val is None):
+            given, lacking = ("y_val", "X_val") if X_val is None else ("X_val", "y_val")
+            raise ValueError(f"{given} is provided, but {lacking} was not provided.")
+        if X_val is None and sample_weight_val is not None:
+            raise ValueError("sample_weight_val is provided, but X_val was not provided.")
+        if X_val is not None and not self.early_stopping:
+            raise ValueError(
+                "X_val and y_val are passed to fit while at the same time early_stopping is False."
+            )
+
     def _predict(self, X: Any, link: Link | None, finish: Finish) -> Any:
         """`link` is None for the loss's own."""
         if not hasattr(self, "_model"):
@@ -136,12 +139,13 @@ class HistBoosting(Explained, Scored, Reporting):
         validation_data: tuple[Any, Any, Any],
         backend: Backend,
         progress: Progress,
+        reader: Reader = WHOLE,
     ) -> None:
         n_threads, warm = count_threads(self.n_jobs), hasattr(self, "_model")
         if not warm:
             self._seed = draw_seed(self.random_state)
             self.train_score_, self.validation_score_ = np.zeros(0), np.zeros(0)
-        schema, objective, training, validation = self._read(data, validation_data, backend)
+        schema, objective, training, validation = self._read(data, validation_data, backend, reader)
         if warm:
             self._check_warm_start(objective)
         else:
@@ -151,14 +155,14 @@ class HistBoosting(Explained, Scored, Reporting):
         parts = [(data[0], training)]
         if validation:
             parts.append((data[0] if validation_data[0] is None else validation_data[0], validation))
-        stopping, give_gradients = supervise(self, objective, parts, backend)
+        stopping, give_gradients = supervise(self, objective, parts, backend, reader.judge)
         job = Job(
             training,
             validation,
             Binning(int(self.max_bins), schema.n_levels),
             objectives.with_reported_deltas(objective.loss, training, model.baseline),
             self._growth(schema, objective.loss, training),
-            model.scores_of([rows for _, rows in parts], backend, n_threads)
+            reader.scores(model, [rows for _, rows in parts], backend, n_threads)
             if warm
             else backend.put(model.baseline[:, None].copy()),
             first_round=model.n_rounds,
@@ -174,7 +178,7 @@ class HistBoosting(Explained, Scored, Reporting):
 
         progress.expect(len(rounds), "round", keep)
         try:
-            with contextlib.closing(backend.kernels("booster").Booster(job, n_threads)) as booster:
+            with contextlib.closing(reader.booster(job, schema, backend, n_threads)) as booster:
                 loop.boost(booster, rounds, forests, stopping, give_gradients, progress, self.verbose >= 2)
         except FloatingPointError as error:
             raise ValueError(
@@ -184,15 +188,16 @@ class HistBoosting(Explained, Scored, Reporting):
         keep(self)
 
     def _read(
-        self, data: tuple[Any, Any, Any], validation_data: tuple[Any, Any, Any], backend: Backend
+        self,
+        data: tuple[Any, Any, Any],
+        validation_data: tuple[Any, Any, Any],
+        backend: Backend,
+        reader: Reader,
     ) -> tuple[Schema, Objective, Rows, Rows | None]:
         """Its temporaries are gone before the booster takes its own memory."""
         X, y, weight = data
-        source = open_source(X, backend)
-        if hasattr(self, "_model"):
-            self._model.schema.check(source, X, self)
-        else:
-            record_columns(self, source, X)
+        schema = self._model.schema if hasattr(self, "_model") else None
+        source = reader.open(X, self, schema, backend)
         n_rows = source.shape[0]
         y = self._read_y(y, n_rows, backend, "y", reset=not hasattr(self, "_model"))
         weight = self._weigh(y, read_weights(weight, n_rows, backend, "sample_weight"), backend)
@@ -200,32 +205,30 @@ class HistBoosting(Explained, Scored, Reporting):
         objectives.check_targets(objective.loss, y)
         training, validation = weighted_rows(None, y, weight, backend), None
         auto = isinstance(self.early_stopping, str)
-        self.do_early_stopping_ = training.n_rows > _AUTO_STOPPING_ROWS if auto else bool(self.early_stopping)
+        self.do_early_stopping_ = (
+            training.count_pooled() > _AUTO_STOPPING_ROWS if auto else bool(self.early_stopping)
+        )
         if self.do_early_stopping_ and self.validation_fraction is not None and validation_data[0] is None:
             classes = training.y[0] if is_classifier(self) else None
-            held = hold_out(training.n_rows, self.validation_fraction, classes, self._seed, backend)
+            held = reader.hold_out(source, training, self.validation_fraction, classes, self._seed, backend)
             training, validation = subset(training, ~held, backend), subset(training, held, backend)
-        schema, table = self._read_columns(source, training)
+        if schema:
+            table = reader.encode_warm(source, schema, self.categorical_features)
+        else:
+            schema, table = reader.learn(source, self.categorical_features, training, self.max_bins)
+            self.is_categorical_ = None if schema.all_numeric else schema.n_levels > 0
         training = with_float_targets(training._replace(table=table))
         if validation:
             validation = with_float_targets(validation._replace(table=table))
         elif validation_data[0] is not None:
-            validation = self._read_validation(*validation_data, schema, backend)
-            validation = validation._replace(table=stored_like(validation.table, table))
+            table = stored_like(reader.table(validation_data[0], self, schema, backend), table)
+            validation = self._read_validation(table, *validation_data[1:], backend)
             if len(validation.y) != len(y):
                 raise ValueError(f"y_val has {len(validation.y)} target(s), but y has {len(y)}.")
             objectives.check_targets(objective.loss, validation.y)
         return schema, objective, training, validation if self.do_early_stopping_ else None
 
-    def _read_columns(self, source: Source, training: Rows) -> tuple[Schema, Table]:
-        if hasattr(self, "_model"):
-            return self._model.schema, self._model.schema.encode_warm(source, self.categorical_features)
-        mask = categorical_mask(source, self.categorical_features)
-        self.is_categorical_ = np.array(mask) if any(mask) else None
-        return Schema.learn(source, mask, training.index, training.weight, self.max_bins)
-
-    def _read_validation(self, X: Any, y: Any, weight: Any, schema: Schema, backend: Backend) -> Rows:
-        table = schema.table(X, self, backend)
+    def _read_validation(self, table: Table, y: Any, weight: Any, backend: Backend) -> Rows:
         y = self._read_y(y, table.shape[0], backend, "y_val", reset=False)
         weight = read_weights(weight, table.shape[0], backend, "sample_weight_val")
         return with_float_targets(weighted_rows(table, y, weight, backend))

@@ -23,7 +23,7 @@ class InitialModel:
         # A clone would lose what an `init` that wraps a fitted model knows.
         self.estimator, self._keeps_frames = copy.deepcopy(init), is_frame(X)
         self._kind, self._n_classes = loss.kind, n_classes
-        index, y, weight = map(to_host, training[1:])
+        index, y, weight = map(to_host, training[1:4])
         weights = {} if weight is None else {"sample_weight": weight}
         try:
             self.estimator.fit(self._rows(X, index), y[0], **weights)

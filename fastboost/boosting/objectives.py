@@ -93,12 +93,12 @@ def check_targets(loss: Loss, y: Any) -> None:
 
 def baseline(objective: Objective, rows: Rows) -> np.ndarray:
     """The best constant raw scores, (n_outputs,). For Huber the median, and for a callable zero."""
-    loss, y, weight = objective.loss, rows.y, rows.weight
+    loss, y, weight, pool = objective.loss, rows.y, rows.weight, rows.pool
     match loss.kind:
         case LossKind.SQUARED:
-            return np.array([exact.mean(target, weight) for target in y])
+            return np.array([exact.mean(target, weight, pool) for target in y])
         case LossKind.POISSON | LossKind.GAMMA:
-            means = [exact.mean(target, weight) for target in y]
+            means = [exact.mean(target, weight, pool) for target in y]
             if min(means) <= 0:
                 raise ValueError(
                     "loss='poisson' requires non-negative y and sum(y) > 0 in the training rows."
@@ -106,11 +106,11 @@ def baseline(objective: Objective, rows: Rows) -> np.ndarray:
             return np.array([exact.log(mean) for mean in means])
         case LossKind.QUANTILE | LossKind.HUBER:
             shares = loss.quantiles[:: len(y)] if loss.kind == LossKind.QUANTILE else (0.5,)
-            return np.concatenate([exact.quantiles(target, weight, shares) for target in y])
+            return np.concatenate([exact.quantiles(target, weight, shares, pool) for target in y])
         case LossKind.EXPONENTIAL:
             return baseline(classification_objective("log_loss", 2), rows) / 2
         case LossKind.BINOMIAL | LossKind.MULTINOMIAL:
-            totals = exact.group_totals(y[0], max(loss.n_outputs, 2), weight)
+            totals = exact.group_totals(y[0], max(loss.n_outputs, 2), weight, pool)
             shares_of_all = [max(Fraction(total, sum(totals)), _LEAST_SHARE) for total in totals]
             if loss.kind == LossKind.BINOMIAL:
                 return np.array([exact.log(shares_of_all[1] / shares_of_all[0])])
@@ -127,7 +127,7 @@ def with_reported_deltas(loss: Loss, rows: Rows, start: np.ndarray) -> Loss:
         return loss
     sizes = (abs(target - median) for target, median in zip(rows.y, start, strict=True))
     deltas = [
-        exact.quantiles(size, rows.weight, [share])[0] or exact.mean(size, rows.weight)
+        exact.quantiles(size, rows.weight, [share], rows.pool)[0] or exact.mean(size, rows.weight, rows.pool)
         for size, share in zip(sizes, loss.quantiles, strict=True)
     ]
     return loss._replace(reported_deltas=tuple(deltas))
@@ -135,9 +135,9 @@ def with_reported_deltas(loss: Loss, rows: Rows, start: np.ndarray) -> Loss:
 
 def least_hessian(loss: Loss, rows: Rows) -> float:
     """scikit-learn's 1e-3, lowered where small weights or counts make every hessian small."""
-    least = 1e-3 if rows.weight is None else 1e-3 * min(1.0, exact.mean(rows.weight))
+    least = 1e-3 if rows.weight is None else 1e-3 * min(1.0, exact.mean(rows.weight, pool=rows.pool))
     if loss.kind == LossKind.POISSON:
-        least *= min(1.0, *(exact.mean(target, rows.weight) or 1.0 for target in rows.y))
+        least *= min(1.0, *(exact.mean(target, rows.weight, rows.pool) or 1.0 for target in rows.y))
     return least
 
 

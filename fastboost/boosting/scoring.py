@@ -18,7 +18,7 @@ from ..sklearn_adapter import take_rows
 from ..threads import recent_thread_count
 from .model import Finish, Model, apply_link
 
-_SCORED_TRAINING_ROWS = 10_000
+SCORED_TRAINING_ROWS = 10_000
 
 
 class _Sample(NamedTuple):
@@ -57,10 +57,10 @@ class ScorerJudge:
         first = 0
         for X, rows in parts:
             chosen = backend.xp.arange(rows.n_rows)
-            if not first and rows.n_rows > _SCORED_TRAINING_ROWS:
+            if not first and rows.n_rows > SCORED_TRAINING_ROWS:
                 classes = rows.y[0] if hasattr(estimator, "classes_") else None
                 chosen = chosen[
-                    choose_rows(rows.n_rows, _SCORED_TRAINING_ROWS, classes, estimator._seed, backend)
+                    choose_rows(rows.n_rows, SCORED_TRAINING_ROWS, classes, estimator._seed, backend)
                 ]
             index = to_host(chosen if rows.index is None else rows.index[chosen])
             # A named scorer only passes X on, so any object of its own will do.

@@ -10,11 +10,14 @@ from ..devices import Backend, is_on_gpu
 from .custom_loss import CustomLoss
 from .loop import EarlyStopping, Judge
 from .objectives import Objective
-from .scoring import ScorerJudge
 
 
 def supervise(
-    estimator: Any, objective: Objective, parts: list[tuple[Any, Rows]], backend: Backend
+    estimator: Any,
+    objective: Objective,
+    parts: list[tuple[Any, Rows]],
+    backend: Backend,
+    new_judge: Callable[..., Judge],
 ) -> tuple[EarlyStopping | None, Callable[[Booster], None] | None]:
     """`parts` are the training and any validation rows, each with the X that they are rows of."""
     custom = [
@@ -33,6 +36,6 @@ def supervise(
 
     judge: Judge | None = judge_custom if custom else None
     if estimator.scoring != "loss":
-        judge = ScorerJudge(estimator, parts, backend)
+        judge = new_judge(estimator, parts, backend)
     patience, validates = int(estimator.n_iter_no_change), len(parts) > 1
     return EarlyStopping(patience, estimator.tol, validates, *histories, judge), give_gradients

@@ -9,6 +9,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from fastboost_kernels.pooling import ALONE, Pool
 from fastboost_kernels.tables import Column
 
 from .. import exact
@@ -28,14 +29,14 @@ class Levels:
         return type(self), (self.level_of,)
 
     @classmethod
-    def learn(cls, column: Coded, index: Any, weight: Any, max_levels: int) -> Self:
+    def learn(cls, column: Coded, index: Any, weight: Any, max_levels: int, pool: Pool = ALONE) -> Self:
         """From rows `index`, in sorted order. If there are too many, the lightest share the last level."""
         values = as_list(column.values)
         codes = column.codes if index is None else column.codes.take(beside(index, column.codes))
-        seen = _totals(codes, values, None)
+        seen = _totals(codes, values, None, pool)
         own = list(seen)
         if len(seen) > max_levels:  # sorting millions of values would also keep Ctrl-C waiting
-            totals = seen if weight is None else _totals(codes, values, beside(weight, codes))
+            totals = seen if weight is None else _totals(codes, values, beside(weight, codes), pool)
             own = heapq.nsmallest(
                 max_levels - 1, seen, lambda value: (-totals.get(value, 0), _sort_key(value))
             )
@@ -76,11 +77,13 @@ class Levels:
         return math.nan
 
 
-def _totals(codes: Any, values: Any, weight: Any) -> dict[Any, int]:
+def _totals(codes: Any, values: Any, weight: Any, pool: Pool) -> dict[Any, int]:
     groups = codes.astype(np.int32)
     groups += 1
     totals: dict[Any, int] = {}
-    for value, total in zip(values, exact.group_totals(groups, len(values) + 1, weight)[1:], strict=True):
+    for value, total in zip(
+        values, exact.group_totals(groups, len(values) + 1, weight, pool)[1:], strict=True
+    ):
         if total and not is_missing(value):
             totals[value] = totals.get(value, 0) + total
     return totals

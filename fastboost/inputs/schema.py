@@ -30,6 +30,16 @@ def record_columns(estimator: Any, source: Source, X: Any) -> None:
     estimator.n_features_in_ = source.shape[1]
 
 
+def open_for_fit(X: Any, estimator: Any, earlier: "Schema | None", backend: Backend) -> Source:
+    """Records X's columns on the estimator or, in a warm start, holds them to the `earlier` ones."""
+    source = open_source(X, backend)
+    if earlier:
+        earlier.check(source, X, estimator)
+    else:
+        record_columns(estimator, source, X)
+    return source
+
+
 def categorical_mask(source: Source, categorical_features: Any) -> list[bool]:
     if not isinstance(categorical_features, str):
         return listed_categorical(categorical_features, source.shape, source.names)

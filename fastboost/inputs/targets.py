@@ -39,7 +39,8 @@ def read_labels(
     counts = exact.group_totals(coded.codes, len(values))
     seen = {value for value, count in zip(values, counts, strict=True) if count}
     if classes is None:
-        classes = _sorted_classes(seen, y.dtype, n_rows)
+        seen_by_each, dtypes, sizes = zip(*backend.pool.each((seen, y.dtype, n_rows)), strict=True)
+        classes = _sorted_classes(set().union(*seen_by_each), np.result_type(*dtypes), sum(sizes))
     number_of = {label: number for number, label in enumerate(classes.tolist())}
     if unknown := seen - number_of.keys():
         raise ValueError(f"{name} has labels that are not in classes_: {sorted(unknown, key=str)[:5]}.")
@@ -59,7 +60,7 @@ def read_weights(weight: Any, n_rows: int, backend: Backend, name: str) -> Any:
     weight = _finite_floats(namespace(weight).broadcast_to(weight, (n_rows,)), backend, name)
     if weight.min() < 0:
         raise ValueError(f"Negative values in data passed to `{name}`: the least is {float(weight.min())}.")
-    if weight.max() == 0:
+    if backend.pool.largest(weight) == 0:
         raise ValueError(f"Every weight in {name} is zero. At least one must be positive.")
     return backend.xp.ascontiguousarray(weight)
 
@@ -75,7 +76,7 @@ def weigh_classes(class_weight: Any, classes: np.ndarray, numbers: Any, weight: 
     labels = classes.tolist()
     if isinstance(class_weight, str):
         counted = numbers if weight is None else numbers[weight > 0]
-        factors = balancing_factors(exact.group_totals(counted, len(labels)))
+        factors = balancing_factors(exact.group_totals(counted, len(labels), pool=backend.pool))
     else:
         # A fold may lack a class, so extra keys are a mistake only if some class has none.
         if set(class_weight) - set(labels) and (lacking := set(labels) - set(class_weight)):

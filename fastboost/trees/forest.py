@@ -102,11 +102,7 @@ class ForestModel(TreeModel):
         is_warm = self.warm_start and vars(self).get("_members")
         earlier, origins = (self._members.trees(), self._members.origins()) if is_warm else (None, [])
         examples = read_examples(self, X, y, sample_weight, backend, earlier)
-        describe_outputs(self, examples.classes, len(examples.y), list)
-        if self.oob_score and len(examples.classes) > 1 and max(self.n_classes_) > 2:
-            raise ValueError(
-                "The type of target cannot be used to compute OOB estimates: it is multiclass-multioutput."
-            )
+        self._describe(examples)
         examples = self._weighted(examples)
         training = learn_rows(examples, self.categorical_features, earlier)
         if new := members_to_add(len(origins), self.n_estimators):
@@ -123,6 +119,13 @@ class ForestModel(TreeModel):
             n_nodes = len(self._members.trees().packed.nodes)
             progress.say(
                 f"Fit {len(self)} trees of {n_nodes} nodes in all, in {time.perf_counter() - started:.3f} s"
+            )
+
+    def _describe(self, examples: Examples) -> None:
+        describe_outputs(self, examples.classes, len(examples.y), list)
+        if self.oob_score and len(examples.classes) > 1 and max(self.n_classes_) > 2:
+            raise ValueError(
+                "The type of target cannot be used to compute OOB estimates: it is multiclass-multioutput."
             )
 
     def _check_out_of_bag_options(self) -> None:
@@ -173,7 +176,7 @@ class ForestModel(TreeModel):
         keeps_points = not training.classes and len(examples.y) == 1
         rules = tree_rules(self, training, self._search)._replace(
             prunes_out_of_bag=bool(self.oob_pruning),
-            n_points=max(_FEWEST_POINTS, _POINTS_IN_ALL // new.stop) * keeps_points,
+            n_points=max(_FEWEST_POINTS, _POINTS_IN_ALL // self.n_estimators) * keeps_points,
         )
         parameters = {name: getattr(self, name) for name in self.estimator_params if name != "random_state"}
         y_checksum = checksum(examples.y) if self.bootstrap and not self.oob_pruning else None

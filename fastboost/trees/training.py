@@ -11,11 +11,12 @@ from sklearn.base import ClassifierMixin
 from fastboost_kernels.boosting import MAX_ROWS, Rows
 from fastboost_kernels.growing import Bags, InfiniteValueError, TreeRules, Watch
 from fastboost_kernels.packed import MAX_COLUMNS
+from fastboost_kernels.pooling import ALONE, Pool
 
 from ..devices import Backend, holder_of, to_host
 from ..inputs.sampling import weighted_rows, with_float_targets
-from ..inputs.schema import Schema, categorical_mask, record_columns
-from ..inputs.source import Source, open_source
+from ..inputs.schema import Schema, categorical_mask, open_for_fit
+from ..inputs.source import Source
 from ..inputs.targets import (
     balancing_factors,
     per_row,
@@ -58,14 +59,22 @@ def read_examples(
     warns_of_column: bool = True,
 ) -> Examples:
     """Records X's columns on the estimator or, in a warm start, holds X and y to the `earlier` trees."""
-    source = open_source(X, backend)
+    source = open_for_fit(X, estimator, earlier.schema if earlier else None, backend)
+    return examples_of(estimator, source, y, weight, backend, earlier, warns_of_column)
+
+
+def examples_of(
+    estimator: Any,
+    source: Source,
+    y: Any,
+    weight: Any,
+    backend: Backend,
+    earlier: Trees | None,
+    warns_of_column: bool = True,
+) -> Examples:
     n_rows, n_columns = source.shape
     if n_columns > MAX_COLUMNS:
         raise ValueError(f"X has {n_columns:,} columns, but trees take at most {MAX_COLUMNS:,}.")
-    if earlier:
-        earlier.schema.check(source, X, estimator)
-    else:
-        record_columns(estimator, source, X)
     y = per_row(y, n_rows, "y", warns_of_column)
     outputs = y.reshape(n_rows, -1).T
     if earlier and len(outputs) != earlier.n_outputs:
@@ -77,13 +86,16 @@ def read_examples(
     else:
         classes, y = [], read_targets(y, n_rows, backend, "y")
     return Examples(
-        source, classes, y, at_usable_scale(read_weights(weight, n_rows, backend, "sample_weight"))
+        source,
+        classes,
+        y,
+        at_usable_scale(read_weights(weight, n_rows, backend, "sample_weight"), backend.pool),
     )
 
 
-def at_usable_scale(weight: Any) -> Any:
+def at_usable_scale(weight: Any, pool: Pool = ALONE) -> Any:
     """Weights whose products would vanish or overflow are all multiplied by one power of two."""
-    power = 0 if weight is None else math.frexp(float(weight.max()))[1]
+    power = 0 if weight is None else math.frexp(pool.largest(weight))[1]
     shift = min(max(power, -500), 900) - power
     return weight * 2.0**shift if shift else weight
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from .bins import Bins
 from .forest import Forest, concatenate
+from .pooling import ALONE, Pool
 from .tables import Table
 
 MAX_ROWS = 2**31 - 1
@@ -20,10 +21,14 @@ class Rows(NamedTuple):
     index: Any  # ascending int32 row numbers, or None for every row
     y: Any  # float64 (n_targets, n_rows), C order; class numbers for the log losses
     weight: Any  # positive float64 (n_rows,), or None
+    pool: Pool = ALONE  # the processes that hold the rest of these rows
 
     @property
     def n_rows(self) -> int:
         return self.y.shape[1]
+
+    def count_pooled(self) -> int:
+        return self.pool.total(self.n_rows)
 
 
 class LossKind(IntEnum):

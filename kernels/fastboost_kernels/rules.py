@@ -8,6 +8,7 @@ import numpy as np
 
 from .bins import Bins
 from .boosting import Job, Rows
+from .pooling import ALONE, Pool
 from .records import Pointer, Record, record
 
 # A tree's scales leave the sizes of its gradients, and its hessians, summing to less than 2 to these powers.
@@ -48,16 +49,16 @@ class Rules(Record):
 
 def weight_scale(rows: Rows) -> float:
     """Keeps each weight below 2**50 and their sum below 2**61: a huge weight spares the others' digits."""
-    heaviest_bits, total_bits = 1, rows.n_rows.bit_length()
+    heaviest_bits, total_bits = 1, rows.count_pooled().bit_length()
     if rows.weight is not None:
-        units, unit = weight_units(rows.weight)
-        heaviest_bits = math.frexp(float(rows.weight.max()))[1]
-        total_bits = int(units.sum()).bit_length() + math.frexp(unit)[1] - 1
+        units, unit = weight_units(rows.weight, rows.pool)
+        heaviest_bits = math.frexp(rows.pool.largest(rows.weight))[1]
+        total_bits = rows.pool.total(int(units.sum())).bit_length() + math.frexp(unit)[1] - 1
     return math.ldexp(1.0, min(50 - heaviest_bits, 61 - total_bits, 1000))
 
 
 def rules_of(job: Job, bins: Bins, columns: np.ndarray, to_device: Callable[[np.ndarray], Any]) -> Rules:
-    growth, n_rows = job.growth, job.training.n_rows
+    growth, n_rows = job.growth, job.training.count_pooled()
     min_rows = min(growth.min_samples_leaf, n_rows)
     max_depth = min(growth.max_depth or n_rows, n_rows)
     rules = Rules(
@@ -75,7 +76,7 @@ def rules_of(job: Job, bins: Bins, columns: np.ndarray, to_device: Callable[[np.
         n_words=-(-int(bins.n_bins[bins.is_categorical].max(initial=0)) // 64),
         max_interacting=growth.max_interacting or 0,
         weight_scale=weight_scale(job.training),
-        sum_bits=min(50, 62 - job.n_rows.bit_length()),
+        sum_bits=min(50, 62 - job.training.pool.total(job.n_rows).bit_length()),
     )
     if growth.monotonic is not None and growth.monotonic[columns].any():
         rules.monotonic = to_device(growth.monotonic[columns].astype(np.int8))
@@ -85,9 +86,10 @@ def rules_of(job: Job, bins: Bins, columns: np.ndarray, to_device: Callable[[np.
     return rules
 
 
-def weight_units(weight: Any) -> tuple[Any, float]:
+def weight_units(weight: Any, pool: Pool = ALONE) -> tuple[Any, float]:
     """Host or device weights as int64 that sum exactly, and what one unit weighs."""
-    unit = math.ldexp(1.0, max(math.frexp(float(weight.max()))[1] - 62 + len(weight).bit_length(), -1000))
+    n_bits = math.frexp(pool.largest(weight))[1] + pool.total(len(weight)).bit_length()
+    unit = math.ldexp(1.0, max(n_bits - 62, -1000))
     return (weight / unit).round().clip(1, None).astype(np.int64), unit
 
 
@@ -95,8 +97,8 @@ def total_weights(job: Job) -> np.ndarray:
     """What divides the loss sums of the training and validation rows; the same in any row order."""
     totals = np.full(2, np.nan)
     for part, rows in enumerate(job.parts):
-        totals[part] = rows.n_rows
+        totals[part] = rows.count_pooled()
         if rows.weight is not None:
-            units, unit = weight_units(rows.weight)
-            totals[part] = int(units.sum()) * unit
+            units, unit = weight_units(rows.weight, rows.pool)
+            totals[part] = rows.pool.total(int(units.sum())) * unit
     return totals * job.loss.n_terms

@@ -1,5 +1,6 @@
 """Turns a dense table into columns of bin numbers: the training rows, then the validation rows."""
 
+import functools
 from typing import NamedTuple
 
 import numpy as np
@@ -7,7 +8,7 @@ import numpy as np
 from ..bins import Bins
 from ..boosting import Job
 from ..records import Pointer, Record, Step, record
-from ..tables import TableView
+from ..tables import Table, TableView
 from .compiler import helper, kernel
 from .edges import dense_bins, sampled
 from .memory import as_int, copy_items, pointer_to
@@ -96,16 +97,28 @@ def read_sample(
         start += count
 
 
+def read_values(table: Table, index: np.ndarray | None, n_rows: int, columns: np.ndarray) -> np.ndarray:
+    """A new (columns, rows) array."""
+    values = np.empty((len(columns), n_rows))
+    read_sample(
+        Binner(table=table.view, index=index, read=read_column), columns, len(columns), n_rows, values
+    )
+    return values
+
+
 def find_bins(job: Job, team: Team) -> Bins:
     sample = sampled(job.training)
-    n_rows, binner = sample.n_rows, Binner(table=sample.table.view, index=sample.index, read=read_column)
-
-    def read(columns: np.ndarray) -> np.ndarray:
-        values = np.empty((len(columns), n_rows))
-        read_sample(binner, columns, len(columns), n_rows, values)
-        return values
-
+    read = functools.partial(read_values, sample.table, sample.index, sample.n_rows)
     return dense_bins(job, read, sample.weight, team)
+
+
+def bin_into(binner: Binner, bins: Bins, n_rows: int, team: Team) -> None:
+    binner.set(edges=bins.edges, edge_start=bins.edge_start)
+
+    def bin_range(start: int, stop: int) -> None:
+        bin_rows(binner, start, stop, np.empty(288 + _BLOCK_ROWS))
+
+    team.each_range(bin_range, n_rows, 2.0 * binner.table.n_columns)
 
 
 def bin_dense(job: Job, team: Team) -> DenseColumns:
@@ -119,17 +132,11 @@ def bin_dense(job: Job, team: Team) -> DenseColumns:
             table=rows.table.view,
             index=rows.index,
             read=read_column,
-            edges=bins.edges,
-            edge_start=bins.edge_start,
             codes=memory.ctypes.data + starts,
             first_row=part * job.training.n_rows,
             has_missing=has_missing[part],
         )
-
-        def bin_range(start: int, stop: int, binner: Binner = binner) -> None:
-            bin_rows(binner, start, stop, np.empty(288 + _BLOCK_ROWS))
-
-        team.each_range(bin_range, rows.n_rows, 2.0 * len(sizes))
+        bin_into(binner, bins, rows.n_rows, team)
     codes = [
         memory[start : start + size].view(np.uint8 if size == job.n_rows else np.uint16)
         for start, size in zip(starts.tolist(), sizes.tolist(), strict=True)

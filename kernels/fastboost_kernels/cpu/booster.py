@@ -39,12 +39,7 @@ class Booster:
 
     def _prepare(self, n_threads: int, grid: tuple[Any, ...] | None) -> None:
         job, team = self._job, self._team
-        if len({(rows.table.is_sparse, rows.table.shape[1]) for rows in job.parts}) > 1:
-            raise ValueError("the training and validation tables must be alike in sparseness and width")
-        is_sparse = job.training.table.is_sparse
-        self._columns: Any = (bin_sparse if is_sparse else bin_dense)(job, team)
-        layout_class: Any = SparseLayout if is_sparse else DenseLayout
-        self._layout: Layout = layout_class(self._columns, job.training.n_rows, team)
+        self._columns, self._layout = self._lay_out()
         self._rules = rules_of(job, self._columns.bins, self._layout.features["column"], np.asarray)
         self.grid = Grid(*grid) if grid else choose_grid(job, self._layout, self._rules, n_threads)
         self._groups = self._layout.groups(self.grid.n_groups, self.grid.n_shards)
@@ -56,6 +51,14 @@ class Booster:
             )
         if job.track_loss and job.loss.kind != LossKind.GIVEN:
             self._add_loss_steps(report_losses=report_losses)
+
+    def _lay_out(self) -> tuple[Any, Layout]:
+        job, team = self._job, self._team
+        if len({(rows.table.is_sparse, rows.table.shape[1]) for rows in job.parts}) > 1:
+            raise ValueError("the training and validation tables must be alike in sparseness and width")
+        is_sparse = job.training.table.is_sparse
+        columns: Any = (bin_sparse if is_sparse else bin_dense)(job, team)
+        return columns, (SparseLayout if is_sparse else DenseLayout)(columns, job.training.n_rows, team)
 
     def _add_loss_steps(self, **steps: Any) -> None:
         for worker in self.workers:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..pooling import ALONE, Pool
 from ..records import Pointer
 from .binning import BYTE_CODES
 from .compiler import kernel
@@ -42,7 +43,7 @@ def join_codes(
             table[pair] = 1
 
 
-def _join(bundle: Bundle, lone: Bundle, max_codes: int, team: Team) -> Bundle | None:
+def _join(bundle: Bundle, lone: Bundle, max_codes: int, team: Team, pool: Pool) -> Bundle | None:
     table, n_rows = np.zeros(bundle.n_codes * lone.n_codes, np.uint8), len(lone.codes)
 
     def visit(start: int, stop: int, recode: int = 0) -> None:
@@ -51,7 +52,7 @@ def _join(bundle: Bundle, lone: Bundle, max_codes: int, team: Team) -> Bundle | 
     visit(0, min(_TRIAL_ROWS, n_rows))
     if np.count_nonzero(table) <= max_codes:
         team.each_range(visit, n_rows, 0.5)
-    pairs = np.flatnonzero(table)
+    pairs = np.flatnonzero(np.max(pool.each(table), axis=0))
     if len(pairs) > max_codes:
         return None
     table[pairs] = np.arange(len(pairs))
@@ -62,14 +63,16 @@ def _join(bundle: Bundle, lone: Bundle, max_codes: int, team: Team) -> Bundle | 
     return Bundle(bundle.codes, len(pairs), bundle.features + lone.features, bin_of_code)
 
 
-def bundle_features(codes: list[np.ndarray], n_bins: np.ndarray, team: Team) -> list[Bundle]:
+def bundle_features(
+    codes: list[np.ndarray], n_bins: np.ndarray, team: Team, pool: Pool = ALONE
+) -> list[Bundle]:
     """Overwrites the codes of each bundle's first feature. Bundles of two-byte codes come last."""
     bundles: list[Bundle] = []
+    max_codes = min(BYTE_CODES, pool.total(len(codes[0]) if codes else 0) // _ROWS_PER_CODE)
     for feature in np.argsort(n_bins, kind="stable").tolist():
         lone = Bundle(codes[feature], int(n_bins[feature]) + 1, [feature], None)
-        max_codes = min(BYTE_CODES, len(lone.codes) // _ROWS_PER_CODE)
         is_worth_trying = bundles and max_codes >= 64 and lone.n_codes <= max_codes // 2
-        if is_worth_trying and (joined := _join(bundles[-1], lone, max_codes, team)):
+        if is_worth_trying and (joined := _join(bundles[-1], lone, max_codes, team, pool)):
             bundles[-1] = joined
         else:
             bundles.append(lone)

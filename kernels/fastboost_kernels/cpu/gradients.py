@@ -23,10 +23,10 @@ _LARGEST_BITS = int(np.float64(LARGEST_DERIVATIVE).view(np.int64))
 def draw_rows(shard: Shard, root: Node, subsample: float, key: int) -> int:
     """List the shard's rows that this round uses, and the passive ones."""
     rows, passive, training, validation = shard.rows, shard.passive, shard.training, shard.validation
-    stop, n_passive = training.start, 0
+    stop, n_passive, numbers = training.start, 0, shard.row_numbers
     if subsample < 1:
         for row in range(training.start, training.stop):
-            is_drawn = as_int(uniform(key, row) < subsample)
+            is_drawn = as_int(uniform(key, numbers[row] if numbers else row) < subsample)
             shard.spare[stop - training.start] = passive[n_passive] = row
             stop += is_drawn
             n_passive += 1 - is_drawn
@@ -100,11 +100,11 @@ def _start_tree(worker: Worker, output: int, is_weighted: bool) -> int:
         squares += to_fixed(size * size * 2.0**-ROUGH_BITS)
         hessians += to_fixed(derivatives[2 * i + 1] * row_weight * rough_hessian)
     notes = meeting.notes + 8 * my_box(meeting)
-    notes[0], notes[1], notes[2] = sizes, hessians, squares
-    if meeting.wait(meeting, 0, 3):
+    notes[0], notes[1], notes[2], notes[3] = sizes, hessians, squares, stop - start
+    if meeting.wait(meeting, 0, 4):
         return STOPPED
 
-    slack = shard.training.n_rows  # each row may have been rounded down
+    slack = pooled[3]  # each row may have been rounded down
     gradient_scale = scale_below((pooled[0] + slack) / rough_gradient, GRADIENT_BITS)
     hessian_scale = scale_below((pooled[1] + slack) / rough_hessian * HESSIAN_ROOM, HESSIAN_BITS)
     ratio = gradient_scale / rough_gradient

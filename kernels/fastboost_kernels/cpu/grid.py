@@ -18,10 +18,13 @@ class Grid(NamedTuple):
     shares_rows: bool = False  # whether a crew's groups have one copy of the per-row arrays
 
 
+def slot_bytes(layout: Layout) -> int:
+    return 28 * int(layout.features["n_candidates"].sum()) + 512
+
+
 def slots_for(layout: Layout, rules: Rules, n_crews: int) -> int:
     """How many histograms each crew can keep, up to the most that it could use."""
-    slot_bytes = 28 * int(layout.features["n_candidates"].sum()) + 512
-    return min(rules.max_leaves + 2, max(POOL_BYTES // n_crews // slot_bytes, 4))
+    return min(rules.max_leaves + 2, max(POOL_BYTES // n_crews // slot_bytes(layout), 4))
 
 
 def choose_grid(job: Job, layout: Layout, rules: Rules, n_threads: int) -> Grid:

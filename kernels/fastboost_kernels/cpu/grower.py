@@ -49,7 +49,7 @@ def _release_slot(histograms: Histograms, node: Node) -> None:
 
 
 @helper
-def _can_split(tree: Tree, node: Node) -> bool:
+def can_split(tree: Tree, node: Node) -> bool:
     rules = tree.rules
     has_room = (tree.n_nodes < 2 * rules.max_leaves - 1) & (node.depth < rules.max_depth)
     return has_room & (node.n_rows >= 2 * rules.min_rows) & (node.hessian >= 2 * tree.min_hessian)
@@ -91,7 +91,7 @@ def choose_splits(worker: Worker, first: int, n_nodes: int) -> int:
     for side in range(n_nodes):
         node, place = tree.nodes[first + side], 2 * box + side
         meeting.offers[place].gain, meeting.offers[place].feature = 0.0, NO_FEATURE
-        if _can_split(tree, node):
+        if can_split(tree, node):
             worker.find_split(worker, node, meeting.offers[place], meeting.offered_words + place * n_words)
     if meeting.wait(meeting, 0, 0):
         return STOPPED
@@ -112,10 +112,28 @@ def choose_splits(worker: Worker, first: int, n_nodes: int) -> int:
 
 
 @helper
-def _build_histogram(worker: Worker, number: int, sibling: Node) -> int:
-    histograms, meeting, node = worker.histograms, worker.meeting, worker.tree.nodes[number]
+def take_slot(histograms: Histograms, node: Node) -> None:
     histograms.n_free -= 1
     node.slot = histograms.free_slots[histograms.n_free]
+
+
+@helper
+def hand_down_slot(tree: Tree, histograms: Histograms, number: int) -> tuple[int, int]:
+    """The node's children, smaller first, or zeros if neither can split. The larger takes over its slot."""
+    parent = tree.nodes[number]
+    right_is_smaller = tree.nodes[parent.left + 1].n_rows < tree.nodes[parent.left].n_rows
+    small, large = parent.left + right_is_smaller, parent.left + 1 - right_is_smaller
+    tree.nodes[large].slot, parent.slot = parent.slot, NO_SLOT
+    if not (can_split(tree, tree.nodes[small]) or can_split(tree, tree.nodes[large])):
+        _release_slot(histograms, tree.nodes[large])
+        return 0, 0
+    return small, large
+
+
+@helper
+def _build_histogram(worker: Worker, number: int, sibling: Node) -> int:
+    histograms, meeting, node = worker.histograms, worker.meeting, worker.tree.nodes[number]
+    take_slot(histograms, node)
     if worker.n_sources > 1 and meeting.wait(meeting, 0, 0):
         return STOPPED
     for peer in range(worker.first_source, worker.first_source + worker.n_sources):
@@ -143,15 +161,12 @@ def grow(worker: Worker, key: int) -> int:
         return STOPPED
     while tree.n_queued and tree.n_nodes < 2 * tree.rules.max_leaves - 1:
         number = _dequeue(tree)
-        parent, left = tree.nodes[number], worker.add_children(tree, number)
+        left = worker.add_children(tree, number)
         worker.partition(worker, number)
-        right_is_smaller = tree.nodes[left + 1].n_rows < tree.nodes[left].n_rows
-        small, large = left + right_is_smaller, left + 1 - right_is_smaller
-        smaller, larger = tree.nodes[small], tree.nodes[large]
-        larger.slot, parent.slot = parent.slot, NO_SLOT
-        if not (_can_split(tree, smaller) or _can_split(tree, larger)):
-            _release_slot(histograms, larger)
+        small, large = hand_down_slot(tree, histograms, number)
+        if not small:
             continue
+        smaller, larger = tree.nodes[small], tree.nodes[large]
         if larger.slot != NO_SLOT:
             stopped = _build_histogram(worker, small, larger)
         else:  # the pool was full, so there is nothing to subtract from

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..forest import offsets
+from ..pooling import ALONE, Pool
 from ..records import Pointer, start_of
 from .binning import BYTE_CODES, DenseColumns
 from .bundling import Bundle, bundle_features
@@ -54,7 +55,7 @@ def _describe(table: DenseColumns | SparseColumns) -> np.ndarray:
     features["is_categorical"] = is_categorical = table.bins.is_categorical[columns]
     features["n_cells"] = n_cells = _aligned(n_bins + 1)
     features["n_candidates"] = n_cells * (1 + (table.has_missing[columns] & ~is_categorical))
-    features["n_codes"] = n_bins + 1
+    features["n_codes"], features["stride"] = n_bins + 1, 1
     return features
 
 
@@ -70,11 +71,11 @@ def interleave(columns: Pointer[np.int64], width: int, start: int, stop: int, ou
 
 
 class DenseLayout:
-    def __init__(self, table: DenseColumns, n_training: int, team: Team) -> None:
+    def __init__(self, table: DenseColumns, n_training: int, team: Team, pool: Pool = ALONE) -> None:
         self.features = features = _describe(table)
         self._n_training, self._team = n_training, team
         codes = [table.codes[column] for column in features["column"]]
-        self.bundles = bundle_features(codes, features["n_bins"], team)
+        self.bundles = bundle_features(codes, features["n_bins"], team, pool)
         self.n_pieces = len(self.bundles)
         self.updates_per_row = float(len(self.bundles))
         self.n_cells = sum(bundle.n_codes for bundle in self.bundles)

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from ..records import Pointer
 from .arithmetic import clip, to_fixed
 from .compiler import helper, kernel
 from .grower import separate_children
@@ -62,24 +63,31 @@ def find_delta(worker: Worker, output: int) -> int:
 
 
 @helper
+def _sum_clipped(worker: Worker, output: int, node: Node, median: float) -> tuple[int, int]:
+    """Over one shard's rows: the weighted distances from the median, in deltas up to 1, and the weights."""
+    shard, weighted, total = worker.shard, 0, 0
+    y, raw = targets_and_scores(shard, shard.training, output)
+    for place in range(node.start, node.stop):
+        row = shard.rows[place]
+        share = clip((y[row] - raw[row] - median) / shard.delta, -1.0, 1.0)
+        units = _units(worker, row) if shard.training.weight else to_fixed(worker.tree.rules.weight_scale)
+        weighted, total = weighted + to_fixed(share * units), total + units
+    return weighted, total
+
+
+@helper
 def _huber_value(worker: Worker, output: int, number: int) -> float:
     """The median, plus the mean of the clipped distances from it."""
-    shard, median = worker.shard, _quantile_of(worker, number, 0.5)
-    y, raw = targets_and_scores(shard, shard.training, output)
-    weighted = total = 0
+    median, weighted, total = _quantile_of(worker, number, 0.5), 0, 0
     for peer in range(worker.meeting.n_peers):
-        node = _node_of(worker, peer, number)
-        for place in range(node.start, node.stop):
-            row = shard.rows[place]
-            share = clip((y[row] - raw[row] - median) / shard.delta, -1.0, 1.0)
-            units = _units(worker, row) if shard.training.weight else to_fixed(worker.tree.rules.weight_scale)
-            weighted, total = weighted + to_fixed(share * units), total + units
-    return median + shard.delta * (weighted / total) if total else 0.0
+        sums = _sum_clipped(worker, output, _node_of(worker, peer, number), median)
+        weighted, total = weighted + sums[0], total + sums[1]
+    return median + worker.shard.delta * (weighted / total) if total else 0.0
 
 
 @kernel
 def refit_leaves(worker: Worker, output: int) -> int:
-    """Peers share the leaves. Inner nodes get their leaves' mean; monotonic splits hold."""
+    """Peers share the leaves."""
     tree, meeting, shard = worker.tree, worker.meeting, worker.shard
     if shard.delta == np.inf:  # Huber's loss is squared error then, and the leaves are right as they are
         return 0
@@ -95,6 +103,14 @@ def refit_leaves(worker: Worker, output: int) -> int:
                 node.refitted = _quantile_of(worker, number, shard.quantiles[output])
     if meeting.wait(meeting, 0, 0):
         return STOPPED
+    _settle_values(worker)
+    return 0
+
+
+@helper
+def _settle_values(worker: Worker) -> None:
+    """Leaves take their refitted values, and inner nodes their leaves' mean; monotonic splits hold."""
+    tree, meeting = worker.tree, worker.meeting
     for back in range(tree.n_nodes):
         number = tree.n_nodes - 1 - back
         node = tree.nodes[number]
@@ -114,4 +130,21 @@ def refit_leaves(worker: Worker, output: int) -> int:
                 child.lower, child.upper = node.lower, node.upper
                 child.value = clip(child.value, node.lower, node.upper)
             separate_children(tree, number)
-    return 0
+
+
+# Where other processes hold some of the rows, Python pools what lies between these parts of `refit_leaves`.
+
+
+@kernel
+def list_residuals(worker: Worker, output: int, mask: int) -> None:
+    _list_residuals(worker, output, mask)
+
+
+@kernel
+def sum_clipped(worker: Worker, output: int, node: Node, median: float, out: Pointer[np.int64]) -> None:
+    out[0], out[1] = _sum_clipped(worker, output, node, median)
+
+
+@kernel
+def settle_values(worker: Worker) -> None:
+    _settle_values(worker)

@@ -14,21 +14,21 @@ _CAN_COMPRESS = VECTOR_BYTES == 64
 
 
 @helper
-def _partition_rows(rows: Pointer[np.int32], n_rows: int, codes: Any, shard: Shard) -> int:
+def _partition_rows(rows: Pointer[np.int32], n_rows: int, codes: Any, stride: int, shard: Shard) -> int:
     """Stable, and with no branch on the data. Returns how many went left."""
     goes_right, spare, n_right, done = shard.goes_right, shard.spare, 0, 0
     if _CAN_COMPRESS:
         while done + 16 <= n_rows:
             sides, batch = 0, load(rows, done, 16)
             for i in range(16):
-                sides |= goes_right[codes[rows[done + i]]] << i
+                sides |= goes_right[codes[rows[done + i] * stride]] << i
             store(rows, done - n_right, compress(batch, ~sides))
             store(spare, n_right, compress(batch, sides))
             n_right, done = n_right + count_bits(sides), done + 16
     for i in range(done, n_rows):
         row = rows[i]
         rows[i - n_right] = spare[n_right] = row
-        n_right += goes_right[codes[row]]
+        n_right += goes_right[codes[row * stride]]
     copy_items(rows + (n_rows - n_right), spare, n_right)
     return n_rows - n_right
 
@@ -76,9 +76,9 @@ def partition(worker: Worker, number: int) -> int:
     rows, start, stop = shard.rows, node.start, node.stop
     for is_passive in range(2):
         if feature.is_wide:
-            cut = start + _partition_rows(rows + start, stop - start, pointer_to(codes, np.uint16), shard)
+            cut = start + _partition_rows(rows + start, stop - start, pointer_to(codes, np.uint16), 1, shard)
         else:
-            cut = start + _partition_rows(rows + start, stop - start, codes, shard)
+            cut = start + _partition_rows(rows + start, stop - start, codes, feature.stride, shard)
         if is_passive:
             left.passive_start, left.passive_stop, right.passive_start, right.passive_stop = (
                 start,

@@ -34,6 +34,7 @@ class Feature(Record):
     first_candidate: int  # in its scanner's slots
     n_candidates: int  # one for each cell, and as many again if NaN may go left
     codes: Pointer[np.uint8]  # by row; uint16 if `is_wide`; for the `stored_rows` only, if those are set
+    stride: int  # from one row's code to the next's
     is_wide: int
     n_codes: int
     bin_of_code: Pointer[np.uint8]  # null unless bundled
@@ -121,6 +122,7 @@ class Shard(Record):
     reported_deltas: Pointer[np.float64]
     slope: float
     delta: float  # Huber's, for the tree at hand
+    row_numbers: Pointer[np.int32]  # key the training rows' draws; null unless other processes hold some
     rows: Pointer[np.int32]
     passive: Pointer[np.int32]
     spare: Pointer[np.int32]
@@ -219,6 +221,25 @@ class Output(Record):
 
 
 @record
+class Survey(Record):
+    """What a scout knows of the tree at hand, and its next message; see `survey.py`."""
+
+    tree: Tree
+    twins: Pointer[np.int64]  # each replayed node's number in `tree`
+    wanted: Pointer[np.int64]  # nodes of `tree` to split next
+    n_wanted: int
+    used: Pointer[np.int64]  # the cells that travel
+    n_used: int
+    message: Pointer[np.int64]
+    n_words: int
+    most_words: int
+    packed: Pointer[np.int64]  # (n_packed, 4): the arguments of `pack`
+    n_packed: int
+    pack: Step
+    partition: Step
+
+
+@record
 class Worker(Record):
     tree: Tree
     shard: Shard
@@ -233,6 +254,7 @@ class Worker(Record):
     first_source: int  # the peers whose rows make up this worker's shard of a histogram
     n_sources: int
     buckets: Pointer[np.int64]  # scratch for quantiles
+    survey: Survey  # null unless other processes hold some of the rows
     # The steps of a round. Those that a fit does not need are null.
     normalise: Step
     draw_rows: Step

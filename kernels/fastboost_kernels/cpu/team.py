@@ -81,7 +81,7 @@ class Team:
         total = n_items * nanoseconds_each
         n_pieces = int(max(min(total / _SHORTEST_PIECE, 2 * self.n_threads), total / _LONGEST_PIECE, 1))
         size = max(-(-n_items // n_pieces), 1)
-        starts, is_brief = range(0, n_items, size), total < BRIEF
+        starts, is_brief = range(0, n_items, size), bool(total < BRIEF)
         return self.each(lambda start: task(start, min(start + size, n_items)), starts, is_brief=is_brief)
 
     def hand_over(self, errand: Callable[..., Any], *arguments: Any) -> None:

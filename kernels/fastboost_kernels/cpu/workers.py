@@ -110,7 +110,7 @@ def _histograms(
     )
 
 
-def _tree(rules: Rules, features: np.ndarray) -> Tree:
+def make_tree(rules: Rules, features: Any) -> Tree:
     max_nodes = 2 * rules.max_leaves - 1
     return Tree(
         rules=rules,
@@ -161,7 +161,7 @@ def _steps(job: Job, layout: Layout) -> dict[str, Any]:
     return steps
 
 
-def _meetings(n_copies: int, n_peers: int, rules: Rules, stop: np.ndarray) -> list[list[Meeting]]:
+def make_meetings(n_copies: int, n_peers: int, rules: Rules, stop: np.ndarray) -> list[list[Meeting]]:
     n_workers = n_copies * n_peers
     shared = {
         "n_workers": n_workers,
@@ -181,8 +181,8 @@ def _meetings(n_copies: int, n_peers: int, rules: Rules, stop: np.ndarray) -> li
 
 def _peers(job: Job, layout: Layout, groups: list[Group], rules: Rules, n_slots: int) -> list[Worker]:
     """The workers of one crew that have one copy of the per-row arrays between them."""
-    n_shards, n_planes = len(groups[0].shares), 3 if job.training.n_rows > COUNT_MASK else 2
-    trees = [_tree(rules, layout.features) for _ in range(n_shards * len(groups))]
+    n_shards, n_planes = len(groups[0].shares), 3 if job.training.count_pooled() > COUNT_MASK else 2
+    trees = [make_tree(rules, layout.features) for _ in range(n_shards * len(groups))]
     cells = [[lined_up(2 * 2 * group.n_cells) for _ in range(n_shards)] for group in groups]
     shared = _steps(job, layout) | {"peer_trees": np.frombuffer(b"".join(map(bytes, trees)), Tree)}
     workers = []
@@ -204,8 +204,8 @@ def make_workers(
 ) -> list[Worker]:
     copies = [groups] if grid.shares_rows else [[group] for group in groups]
     n_peers, n_crews = len(copies[0]) * grid.n_shards, grid.n_crews
-    crew_meetings = [_meetings(len(copies), n_peers, rules, stop) for _ in range(n_crews)]
-    assembly = _meetings(len(copies), n_crews * n_peers, rules, stop)
+    crew_meetings = [make_meetings(len(copies), n_peers, rules, stop) for _ in range(n_crews)]
+    assembly = make_meetings(len(copies), n_crews * n_peers, rules, stop)
     workers: list[Worker] = []
     for number, copy in enumerate(copies):
         scoring, first = _scoring(job), len(workers)

@@ -97,7 +97,7 @@ class Booster:
         if is_refitted := loss.kind in (LossKind.QUANTILE, LossKind.HUBER):
             if rules.subsample < 1:
                 drawn = fit.rows[: fit.progress.get()["n_drawn"].item()].copy()
-            _, _, y, weight = self._job.training
+            y, weight = self._job.training.y, self._job.training.weight
             residuals = Residuals.of(
                 y[output % len(y)] - fit.scores[output, : fit.n_training], weight, rules.weight_scale, drawn
             )

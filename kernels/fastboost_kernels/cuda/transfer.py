@@ -68,7 +68,7 @@ def upload(array: Any, n_threads: int = 1) -> Any:
 
 def upload_rows(rows: Rows | None, n_threads: int) -> Any:
     """All but the table."""
-    return rows and Rows(rows.table, *(upload(array, n_threads) for array in rows[1:]))
+    return rows and Rows(rows.table, *(upload(array, n_threads) for array in rows[1:4]))
 
 
 def download(array: Any, n_threads: int) -> np.ndarray:

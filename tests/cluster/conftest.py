@@ -1,0 +1,16 @@
+import distributed
+import pytest
+from spread import loopback_cluster
+
+
+@pytest.fixture(scope="session")
+def three_workers():
+    """Their number is no power of two."""
+    with loopback_cluster(3, n_threads=2) as cluster:
+        yield cluster
+
+
+@pytest.fixture(scope="module")
+def client(three_workers):
+    with distributed.Client(three_workers) as client:
+        yield client

@@ -3,7 +3,7 @@ PYTHON ?= python3
 GPU_PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test sklearn-tests docs lint bench gpu
+.PHONY: demo test sklearn-tests docs lint bench sweep gpu
 
 demo: .venv/.installed
 	$(BIN)/python examples/demo.py
@@ -27,6 +27,9 @@ lint: .venv/.installed-test
 
 bench: .venv/.installed-bench
 	$(BIN)/python -m pytest benchmarks -q --benchmark-quiet $(ARGS)
+
+sweep: .venv/.installed-bench
+	$(BIN)/python -m benchmarks.sweep $(ARGS)
 
 gpu:
 	PYTHONPATH=.:kernels $(GPU_PYTHON) benchmarks/gpu_suite.py $(ARGS)

@@ -1,0 +1,62 @@
+"""Times calls in a forked process, so that a slow one can be cut off and each starts from the same state."""
+
+import contextlib
+import math
+import multiprocessing
+import os
+import signal
+import tempfile
+import time
+import warnings
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+_ENOUGH_SECONDS = 0.02
+OUT_OF_PATIENCE = -signal.SIGALRM
+
+
+class Timing(NamedTuple):
+    seconds: float
+    peak_bytes: int = 0  # beyond what the process held before
+    score: float = math.nan
+    is_cut_off: bool = False  # `seconds` is then a lower bound
+
+
+def _status(field: str) -> int:
+    return 1024 * int(Path("/proc/self/status").read_text().partition(field + ":")[2].split()[0])
+
+
+def measure(call: Callable[[], Any], patience: float = 0) -> Timing:
+    """The best of two or more runs, or one long run. The process dies if the first outlasts `patience`."""
+    Path("/proc/self/clear_refs").write_text("5")  # resets the peak
+    before, times = _status("VmRSS"), []
+    while sum(times[1:]) < _ENOUGH_SECONDS and sum(times[:1]) < 2:
+        signal.setitimer(signal.ITIMER_REAL, 0 if times else patience)
+        start = time.perf_counter()
+        call()
+        times.append(time.perf_counter() - start)
+    signal.setitimer(signal.ITIMER_REAL, 0)
+    return Timing(min(times), _status("VmHWM") - before)
+
+
+def in_child(results: Callable[[], Iterator[Any]]) -> tuple[list[Any], Any]:
+    """What it yielded, and its exit code."""
+    receiver, sender = multiprocessing.Pipe(False)
+
+    def work(folder: str) -> None:
+        os.chdir(folder)
+        warnings.simplefilter("ignore")
+        for result in results():
+            sender.send(result)
+
+    received = []
+    with tempfile.TemporaryDirectory() as folder:
+        child = multiprocessing.get_context("fork").Process(target=work, args=[folder])
+        child.start()
+        sender.close()
+        with contextlib.suppress(EOFError):
+            while True:
+                received.append(receiver.recv())
+        child.join()
+    return received, child.exitcode

@@ -37,7 +37,7 @@ def numbers(array: Any, name: str, backend: Backend, *shapes: tuple[int | None, 
     else:
         wanted = " or ".join(map(str, shapes)).replace("None", "n")
         raise ValueError(f"{name} must have shape {wanted}, and not be empty. Its shape is {array.shape}.")
-    if len(array) > MAX_ROWS:
+    if array.ndim and len(array) > MAX_ROWS:
         raise ValueError(f"{name} has {len(array):,} rows. The most is {MAX_ROWS:,}.")
     return backend.put(
         array if array.dtype.isnative and array.dtype.itemsize <= 8 else array.astype(np.float64)
@@ -47,7 +47,7 @@ def numbers(array: Any, name: str, backend: Backend, *shapes: tuple[int | None, 
 def finite(
     array: Any, name: str, backend: Backend, *shapes: tuple[int | None, ...], dtype: Any = np.float64
 ) -> Any:
-    """In C order."""
+    """In C order, with at least one axis."""
     array = backend.xp.ascontiguousarray(numbers(array, name, backend, *shapes), dtype)
     if not backend.xp.isfinite(array).all():
         raise ValueError(f"{name} contains NaN or infinity.")
@@ -56,7 +56,7 @@ def finite(
 
 def require_codes(values: Any, stop: int, name: str) -> None:
     """NaN passes."""
-    if ((values < 0) | (values >= stop) | (values % 1 > 0)).any():
+    if ((values < 0) | (values >= stop)).any() or (values % 1 > 0).any():
         raise ValueError(f"{name} must hold whole numbers from 0 to {stop - 1}.")
 
 

@@ -3,7 +3,7 @@
 import functools
 import threading
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
@@ -36,6 +36,9 @@ class Binned:
         self._steps, self._backend, self._lock = steps, backend, threading.RLock()
         self.shape, self.missing_bin = shape, int(steps.bins.n_bins.max())
         self.edges = np.split(steps.bins.edges.copy(), steps.bins.edge_start[1:-1])
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("Binned cannot be pickled or copied. Send X, and call bin_features in each process.")
 
     def codes(self) -> Any:
         """Each cell's bin: a new uint16 array in the shape of X."""
@@ -118,7 +121,8 @@ def build_histograms(binned: Binned, gradient: Any, hessian: Any = None, *, rows
 
 def find_split(binned: Binned, gradient: Any, hessian: Any = None, **options: Any) -> Split | None:
     """The best split of some rows, or None if none gains anything. It takes `grow_tree`'s options."""
-    tree, values = grow_tree(binned, gradient, hessian, max_leaf_nodes=2, **options)
+    options["max_leaf_nodes"] = 2
+    tree, values = grow_tree(binned, gradient, hessian, **options)
     if len(tree.left) == 1 or tree.value[1, 0] == tree.value[2, 0]:
         return None
     feature, (left_value, right_value) = int(tree.feature[0]), tree.value[1:, 0].tolist()
@@ -235,7 +239,7 @@ def predict(trees: Forest | Sequence[Forest], X: Any, *, start: Any = 0.0, n_job
             require_codes(
                 table.source[:, column].astype(np.float64), MAX_BINS, f"Categorical column {column}"
             )
-        start = finite(np.full(1, start) if np.isscalar(start) else start, "start", backend, (1,), (n_rows,))
+        start = finite(start, "start", backend, (), (1,), (n_rows,))
         start = to_host(start) if len(start) == 1 else start[:, None]
         predictor = backend.kernels("predict").Predictor(forest, n_columns, 1)
         return predictor.predict(table, start, Link.RAW, recent_thread_count(n_jobs)).ravel()

@@ -1,5 +1,6 @@
 """`fastboost.backend`, against plain NumPy and against the estimators that share its kernels."""
 
+import pickle
 import runpy
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -15,6 +16,7 @@ from scipy.spatial.distance import cdist
 
 import fastboost
 from fastboost import backend
+from fastboost_kernels.cpu.team import heeding
 
 quick = settings(max_examples=30, deadline=None, derandomize=True)
 
@@ -113,6 +115,27 @@ def test_threads_may_share_the_bins_and_an_error_spoils_nothing():
         )
 
 
+@pytest.mark.parametrize("n_rows", [500, 200_000])
+def test_ctrl_c_spoils_nothing(n_rows):
+    X, y = table(n_rows)
+    binned = backend.bin_features(X, n_jobs=2)
+    expected = backend.grow_tree(binned, y, max_leaf_nodes=500)[1]
+    alarm = threading.Event()
+    alarm.set()
+    for _ in range(3):
+        with pytest.raises(KeyboardInterrupt), heeding((alarm,)):
+            backend.grow_tree(binned, -y, max_leaf_nodes=500)
+        assert_array_equal(backend.grow_tree(binned, y, max_leaf_nodes=500)[1], expected)
+
+
+def test_one_start_in_any_form_and_a_split_from_a_trees_options():
+    X, y = table()
+    binned = backend.bin_features(X)
+    for start in 2, np.float32(2), np.array(2), [2]:
+        assert_array_equal(backend.predict([], X, start=start), np.full(len(X), 2.0))
+    assert backend.find_split(binned, y, max_leaf_nodes=9)[:2] == backend.find_split(binned, y)[:2]
+
+
 @pytest.mark.parametrize("dtype", [np.float32, np.float16, np.int8, ">f8", np.longdouble, np.uint64])
 def test_any_dtype_and_layout(dtype):
     X = np.random.default_rng(0).integers(50, size=(200, 3))
@@ -178,6 +201,8 @@ REFUSALS = {
     "real numbers": lambda binned, tree: backend.bin_features([["a"]]),
     "dense": lambda binned, tree: backend.bin_features(sparse.eye(3)),
     "Categorical column 0": lambda binned, tree: backend.bin_features(X, categorical=[0]),
+    "whole numbers from 0 to 254": lambda binned, tree: backend.bin_features([[np.inf]], categorical=[0]),
+    "in each process": lambda binned, tree: pickle.dumps(binned),
     "come from bin_features": lambda binned, tree: backend.grow_tree(X, Y),
     "from 0 to 49": lambda binned, tree: backend.grow_tree(binned, Y, rows=[50]),
     "repeats": lambda binned, tree: backend.grow_tree(binned, Y, rows=[1, 1]),
@@ -194,6 +219,7 @@ REFUSALS = {
 }
 
 
+@pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("cause", REFUSALS)
 def test_bad_input_is_named(cause):
     binned = backend.bin_features(X)

@@ -100,6 +100,7 @@ class Steps(Booster):
 
     def _follow(self, growth: Growth) -> None:
         job = self._job._replace(growth=growth)
+        self._team = Team(self._team.n_threads)  # one that was interrupted has outcomes left over
         self._rules = rules_of(job, self.bins, self._layout.features["column"], np.asarray)
         self.workers = make_workers(job, self._layout, self._groups, self.grid, self._rules, self._team.stop)
         self._draw_rows = self.workers[0].draw_rows

@@ -144,6 +144,10 @@ def readers_of(column: Any) -> list[Reader]:
     return [*readers, Text()] if is_varied and n_gaps >= len(counts) else readers
 
 
+def takes_numbers(reader: Reader) -> bool:
+    return reader._levels.has_numbers if isinstance(reader, Categories) else isinstance(reader, Numbers)
+
+
 def distinct(column: Any) -> Coded:
     """Without the values that no row holds."""
     codes, values = as_coded(column)

@@ -10,8 +10,9 @@ from sklearn.feature_extraction.text import CountVectorizer
 
 from ..devices import CPU, to_host
 from ..inputs.frames import open_frame
+from ..inputs.schema import is_probe
 from ..inputs.source import Source, as_array, map_columns, open_source
-from .columns import Formatted, Text, readers_of, texts
+from .columns import Formatted, Text, readers_of, takes_numbers, texts
 
 _LARGEST = 1e150  # infinity becomes this, whose square is still finite
 _MOST_TERMS = 20_000  # of each kind, in each text column
@@ -89,6 +90,8 @@ class Features:
             terms = sparse.csr_array(matrix)[:, self._terms].astype(np.float64)
             terms.data.clip(-_LARGEST, _LARGEST, out=terms.data)
             return terms
+        if is_probe(X, len(self._readers)):
+            X = np.array([[0.0 if all(map(takes_numbers, readers)) else np.nan for readers in self._readers]])
         names, columns = _columns(X.toarray() if sparse.issparse(X) else X)
         read = [pair for part in map_columns(_read, names, columns, self._readers) for pair in part]
         counts = [vocabulary.transform(texts(columns[number])) for number, vocabulary in self._vocabularies]

@@ -48,6 +48,14 @@ def test_split_conformal(model):
     assert coverage(*bounds(conformal)) == pytest.approx(0.9, abs=0.025)
 
 
+def test_the_automatic_ensemble_with_text_and_dates():
+    X, y = rows(200, 0)
+    X["day"] = pd.to_datetime(np.arange(200), unit="D")
+    model = fb.AutoEnsembleRegressor(time_limit=1).fit(X, y)
+    predicted, _ = SplitConformalRegressor(model).conformalize(X, y).predict_interval(X)
+    assert predicted.tolist() == model.predict(X).tolist()
+
+
 def test_cross_conformal():
     conformal = CrossConformalRegressor(
         fb.HistGradientBoostingRegressor(max_iter=20), 0.9, cv=3, random_state=0

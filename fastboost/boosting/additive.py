@@ -14,9 +14,9 @@ from ..explaining import Explained, TreeSum
 from ..progress.tasks import Reporting
 from ..trees.base import raise_not_fitted
 from ..trees.outputs import as_logarithms, labels_at, squeezed
-from .model import Finish
+from .linear import LinearPath
+from .model import Finish, Model
 from .objectives import Objective
-from .stages import BoostedTrees
 
 
 class Additive(Explained, Scored, Reporting):
@@ -44,10 +44,17 @@ class Additive(Explained, Scored, Reporting):
     def _fitted_sum(self) -> Any:
         return vars(self).get("_sum") or raise_not_fitted(self)
 
+    def _whole_model(self, refusal: type[Exception], lead: str) -> Model:
+        """As a constant plus trees."""
+        if isinstance(fitted := self._fitted_sum(), LinearPath):
+            raise refusal(f'{lead}: estimator="linear" has no trees. It is X @ coef_ + intercept_.')
+        try:
+            return fitted.whole_model
+        except ValueError as error:
+            raise refusal(f"{lead}: {error}") from None
+
     def _tree_sum(self) -> TreeSum:
-        if not isinstance(fitted := self._fitted_sum(), BoostedTrees):
-            raise AttributeError("shap_values and expected_value_ need learners that are fastboost's trees.")
-        return fitted.tree_sum
+        return self._whole_model(AttributeError, "This model has no shap_values or expected_value_").tree_sum
 
     def _predict(self, X: Any, link: Link | None, finish: Finish) -> Any:
         """`link` is None for the loss's own."""

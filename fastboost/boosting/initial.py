@@ -47,12 +47,9 @@ class InitialModel:
 
     def constant(self, n_columns: int) -> np.ndarray:
         """The scores of every row, (n_outputs,)."""
-        is_dummy = isinstance(self.estimator, DummyClassifier | DummyRegressor)
-        if not is_dummy or self.estimator.strategy == "stratified":
-            raise AttributeError(
-                "shap_values and expected_value_ need an init that gives every row the same score. "
-                f"That of {type(self.estimator).__name__} cannot be shared out by the trees."
-            )
+        kind = type(self.estimator)
+        if kind not in (DummyClassifier, DummyRegressor) or self.estimator.strategy == "stratified":
+            raise ValueError(f"init={kind.__name__} does not give every row the same score.")
         return self.scores(np.zeros((1, n_columns)))[0]
 
     def _class_scores(self, shares: np.ndarray) -> np.ndarray:

@@ -17,8 +17,9 @@ from ..bagging.of_any import read_for_members
 from ..devices import CPU, returned_like
 from ..fitting import member_seeds
 from ..sklearn_adapter import log_loss_derivatives, seed_everything, take_rows
-from .model import Finish, apply_link
-from .stages import member_table
+from ..trees.single import joined_learners
+from .model import Finish, Model, apply_link
+from .stages import member_table, summed
 
 
 class Learners:
@@ -64,6 +65,10 @@ class Learners:
         return member_table(
             [learner for learners in self._rounds for learner in learners], len(self._baseline)
         )
+
+    @property
+    def whole_model(self) -> Model:
+        return summed(joined_learners(self.members().flat), self._baseline, self._rate)
 
     def importances(self) -> np.ndarray:
         """The mean of the learners' own, if they have them."""

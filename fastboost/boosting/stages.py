@@ -16,7 +16,6 @@ from fastboost_kernels.stagewise import StageBooster, Stages
 from fastboost_kernels.tables import matrix_table
 
 from ..devices import CPU, holder_of, to_host
-from ..explaining import TreeSum
 from ..inputs.schema import Schema
 from ..inspection import gain_importances
 from ..trees.members import Origin, Recipe, member_trees
@@ -146,20 +145,14 @@ class BoostedTrees:
 
     @functools.cached_property
     def model(self) -> Model:
-        forest = self.trees.unpacked().forest
-        rates = np.repeat(self._rates, np.diff(forest.tree_start))
-        outputs = np.arange(forest.n_trees, dtype=np.int32) % len(self.baseline)
-        return Model(
-            self.schema,
-            self.baseline,
-            forest._replace(value=forest.value * rates[:, None], tree_output=outputs),
-        )
+        return summed(self.trees, self.baseline, self._rates)
 
     @functools.cached_property
-    def tree_sum(self) -> TreeSum:
+    def whole_model(self) -> Model:
+        """With the start in its baseline, or a ValueError if that is not constant."""
         if self.initial is None:
-            return self.model.tree_sum
-        return Model(self.schema, self.initial.constant(self.schema.n_columns), self.model.forest).tree_sum
+            return self.model
+        return Model(self.schema, self.initial.constant(self.schema.n_columns), self.model.forest)
 
     @functools.cached_property
     def _member_table(self) -> np.ndarray:
@@ -167,6 +160,15 @@ class BoostedTrees:
 
     def _with(self, trees: Trees, rates: list[float], origins: list[Origin]) -> "BoostedTrees":
         return BoostedTrees(self.schema, self.baseline, self.initial, trees, rates, origins)
+
+
+def summed(trees: Trees, baseline: np.ndarray, rates: Any) -> Model:
+    """Of rounds of a tree for each output, with one rate or one for each tree."""
+    forest = trees.unpacked().forest
+    rates = np.broadcast_to(rates, forest.n_trees).repeat(np.diff(forest.tree_start))
+    outputs = np.arange(forest.n_trees, dtype=np.int32) % len(baseline)
+    forest = forest._replace(value=forest.value * rates[:, None], tree_output=outputs)
+    return Model(trees.schema, baseline, forest)
 
 
 def member_table(members: list[Any], n_outputs: int) -> np.ndarray:

@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.base import is_classifier
-from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.utils.validation import check_is_fitted
 
 from fastboost_kernels.forest import Forest
@@ -17,13 +16,11 @@ from ..adaboost.votes import shares_of
 from ..bagging.base import Bagging
 from ..boosting.additive import Additive
 from ..boosting.hist import HistBoosting
-from ..boosting.linear import LinearPath
 from ..boosting.model import Model
-from ..boosting.stages import BoostedTrees
 from ..devices import CPU
 from ..trees.base import TreeModel
-from ..trees.model import Trees, join_trees
-from ..trees.single import SingleTree
+from ..trees.model import Trees
+from ..trees.single import joined_learners
 from .graph import Graph
 from .tree_ensemble import SPLIT_BYTES, add_trees
 
@@ -80,16 +77,6 @@ def _packed_sum(graph: Graph, trees: Trees, columns: np.ndarray, revise: Revise,
     return _sum(graph, trees.schema, columns, _batches(trees, revise), n_outputs)
 
 
-def _joined(learners: Iterable[Any]) -> Trees:
-    learners = list(learners)
-    for learner in learners:
-        if not isinstance(learner, SingleTree):
-            raise ValueError(
-                f"Boosting of {type(learner).__name__} cannot be exported to ONNX: only of fastboost's trees."
-            )
-    return join_trees([learner._fitted_trees() for learner in learners])
-
-
 def _averaged(graph: Graph, trees: Trees, columns: np.ndarray) -> Answer:
     """In the predictor's own steps, so that tied classes stay tied and huge sums finite."""
     n_trees, is_binary = trees.packed.n_trees, trees.packed.n_classes == (2,)
@@ -118,13 +105,14 @@ def _scored(graph: Graph, scores: str, n_classes: int, factor: float = 1.0) -> A
     return Answer(graph.op("Softmax", logits, axis=1), logits, scores)
 
 
-def _raw(graph: Graph, model: Model, baseline: np.ndarray, columns: np.ndarray) -> str:
+def _raw(graph: Graph, model: Model, columns: np.ndarray) -> str:
     graph.require_room(SPLIT_BYTES * (len(model.forest.feature) // 2))
-    return graph.op("Add", _sum(graph, model.schema, columns, [model.forest], len(baseline)), baseline)
+    sums = _sum(graph, model.schema, columns, [model.forest], len(model.baseline))
+    return graph.op("Add", sums, model.baseline)
 
 
 def _histogram_boosting(graph: Graph, model: Any, columns: np.ndarray) -> Answer:
-    raw = _raw(graph, model._model, model._model.baseline, columns)
+    raw = _raw(graph, model._model, columns)
     if is_classifier(model):
         answer = _scored(graph, raw, max(len(model.classes_), 2))
         return answer if len(model.classes_) > 1 else answer._replace(merits=raw)
@@ -136,13 +124,7 @@ def _histogram_boosting(graph: Graph, model: Any, columns: np.ndarray) -> Answer
 
 
 def _additive(graph: Graph, model: Any, columns: np.ndarray) -> Answer:
-    fitted = model._fitted_sum()
-    if isinstance(fitted, LinearPath):
-        raise ValueError('estimator="linear" has no trees to export to ONNX. It is X @ coef_ + intercept_.')
-    if isinstance(fitted, BoostedTrees):
-        raw = _raw(graph, fitted.model, _constant_start(fitted), columns)
-    else:
-        raw = _one_by_one(graph, fitted, columns)
+    raw = _raw(graph, model._whole_model(ValueError, "This model cannot be exported to ONNX"), columns)
     if not is_classifier(model):
         return Answer(raw)
     answer = _scored(graph, raw, model.n_classes_, 2.0 if model._objective.link == Link.RAW else 1.0)
@@ -152,29 +134,9 @@ def _additive(graph: Graph, model: Any, columns: np.ndarray) -> Answer:
     return answer._replace(merits=_by_class(graph, is_second, 2))
 
 
-def _constant_start(fitted: BoostedTrees) -> np.ndarray:
-    if fitted.initial is None:
-        return fitted.baseline
-    init = fitted.initial.estimator
-    if type(init) not in (DummyClassifier, DummyRegressor) or init.strategy == "stratified":
-        raise ValueError(f"init={type(init).__name__} cannot be exported to ONNX: only a constant start can.")
-    return fitted.initial.scores(np.zeros((1, fitted.schema.n_columns)))[0]
-
-
-def _one_by_one(graph: Graph, fitted: Any, columns: np.ndarray) -> str:
-    """LogitBoost and L2Boost over trees of another criterion."""
-    n_outputs = len(fitted._baseline)
-
-    def revise(forest: Forest, trees: slice) -> Forest:
-        return forest._replace(tree_output=np.arange(trees.start, trees.stop) % n_outputs)
-
-    sums = _packed_sum(graph, _joined(fitted.members().flat), columns, revise, n_outputs)
-    return graph.op("Add", graph.op("Mul", sums, fitted._rate), fitted._baseline)
-
-
 def _adaboost(graph: Graph, model: Any, columns: np.ndarray) -> Answer:
     model._together()  # checks an edited list against the weights
-    trees = model._fitted_learners().trees() or _joined(model.estimators_)
+    trees = model._fitted_learners().trees() or joined_learners(model.estimators_)
     says = np.asarray(model.estimator_weights_, np.float64)[: trees.packed.n_trees]
     if not is_classifier(model):
         return Answer(_weighted_median(graph, trees, says, columns))

@@ -1,5 +1,6 @@
 """What the four single trees share."""
 
+from collections.abc import Iterable
 from typing import Any, Self
 
 import numpy as np
@@ -14,7 +15,7 @@ from ..progress.tasks import Progress
 from ..threads import recent_thread_count
 from .base import TreeModel, raise_not_fitted
 from .members import adopt
-from .model import Trees
+from .model import Trees, join_trees
 from .outputs import as_labels, as_logarithms, as_probabilities, squeezed
 from .rules import tree_rules
 from .training import class_weighted, grow_trees, learn_rows, read_examples
@@ -86,3 +87,12 @@ class SingleRegressor(SingleTree):
     def predict(self, X: Any, check_input: bool = True) -> np.ndarray:
         """The value of each row's leaf, (n_samples,) or (n_samples, n_outputs)."""
         return squeezed(self._fitted_trees().predict(self, X))
+
+
+def joined_learners(learners: Iterable[Any]) -> Trees:
+    """A booster's learners as one forest."""
+    learners = list(learners)
+    for learner in learners:
+        if not isinstance(learner, SingleTree):
+            raise ValueError(f"Boosting of {type(learner).__name__} is not of fastboost's single trees.")
+    return join_trees([learner._fitted_trees() for learner in learners])

@@ -31,7 +31,11 @@ SHAP_READS = [
     fb.GradientBoostingRegressor(n_estimators=6, loss="huber"),
     fb.GradientBoostingRegressor(n_estimators=6, init=DummyRegressor(strategy="median")),
 ]
-MODELS = [*SHAP_READS, fb.LogitBoostClassifier(n_estimators=6), fb.L2BoostRegressor(n_estimators=6)]
+MODELS = SHAP_READS + [
+    kind(learner, n_estimators=6)
+    for kind in (fb.LogitBoostClassifier, fb.L2BoostRegressor)
+    for learner in (None, SHAP_READS[1])
+]
 
 
 def fitted(model, n_classes=2, as_table=np.asarray, has_nan=True):
@@ -113,8 +117,9 @@ def test_what_cannot_be_explained_is_refused():
     with pytest.raises(NotFittedError):
         fb.RandomForestRegressor().shap_values([[0.0]])
     for model, cause in [
-        (fb.GradientBoostingRegressor(n_estimators=2, init=Ridge()), "init"),
-        (fb.L2BoostRegressor(Ridge(), n_estimators=2), "learners"),
+        (fb.GradientBoostingRegressor(n_estimators=2, init=Ridge()), "init=Ridge"),
+        (fb.L2BoostRegressor(Ridge(), n_estimators=2), "Boosting of Ridge"),
+        (fb.L2BoostRegressor("linear", n_estimators=2), "no trees"),
     ]:
         model, X = fitted(model, has_nan=False)
         with pytest.raises(AttributeError, match=cause):

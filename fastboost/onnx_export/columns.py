@@ -13,7 +13,7 @@ from ..inputs.categories import Levels
 from .graph import Graph, Request
 from .tree_ensemble import FIRST_LEVEL
 
-TEXT, FLOAT64, INT64 = np.dtype(object), np.dtype(np.float64), np.dtype(np.int64)
+TEXT, FLOAT32, FLOAT64, INT64 = map(np.dtype, ("O", "f4", "f8", "i8"))
 
 
 class Input(NamedTuple):

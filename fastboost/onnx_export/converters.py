@@ -47,7 +47,9 @@ def _tables(model: Any, options: dict[str, Any]) -> list[np.ndarray]:
 
 def _shapes(operator: Any) -> None:
     last = operator.outputs[-1]  # if another node reads it, that has settled its type
-    set_shapes(operator, any(_dtype(one) == FLOAT64 for one in (operator.inputs if last.is_leaf else [last])))
+    set_shapes(
+        operator, any(dtype_of(one) == FLOAT64 for one in (operator.inputs if last.is_leaf else [last]))
+    )
 
 
 def set_shapes(operator: Any, is_double: bool = True) -> None:
@@ -60,14 +62,14 @@ def set_shapes(operator: Any, is_double: bool = True) -> None:
         output.type = kind(shape)
 
 
-def _dtype(variable: Any) -> np.dtype:
+def dtype_of(variable: Any) -> np.dtype:
     return helper.tensor_dtype_to_np_dtype(variable.type.to_onnx_type().tensor_type.elem_type)
 
 
 def _parts(variable: Any) -> list[Any]:
     """skl2onnx joins text and numbers as text. These are the columns from before it did."""
     maker = variable._parent
-    if maker is None or _dtype(variable) != TEXT:
+    if maker is None or dtype_of(variable) != TEXT:
         return [variable]
     is_passthrough = maker.type == "SklearnFunctionTransformer" and maker.raw_operator.func is None
     if is_passthrough or maker.type == "SklearnConcat":
@@ -81,8 +83,8 @@ def _inputs(operator: Any) -> list[Input]:
     if given != (names := column_names(model)) and set(given) == set(names):
         raise ValueError("The inputs are the columns that the model had in fit, but in another order.")
     if len(parts) == 1 and parts[0].type.shape[1:] in ([], [None]):  # a step may not tell its width
-        return [Input(parts[0].full_name, _dtype(parts[0]), model.n_features_in_)]
-    return [Input(part.full_name, _dtype(part), part.type.shape[1]) for part in parts]
+        return [Input(parts[0].full_name, dtype_of(parts[0]), model.n_features_in_)]
+    return [Input(part.full_name, dtype_of(part), part.type.shape[1]) for part in parts]
 
 
 def _raw_scores(graph: Graph, model: Any, answer: Answer) -> str:
@@ -104,7 +106,7 @@ def _convert(scope: Any, operator: Any, container: Any) -> None:
         if options.get("raw_scores") and hasattr(model, "decision_function"):
             results[1] = _raw_scores(graph, model, answer)
     pairs = zip(results, operator.outputs, strict=True)
-    for node in graph.nodes_for([graph.cast(name, _dtype(to), to.full_name) for name, to in pairs]):
+    for node in graph.nodes_for([graph.cast(name, dtype_of(to), to.full_name) for name, to in pairs]):
         container.check_white_black_list(node.op_type)
         container.nodes.append(node)
     container.node_domain_version_pair_sets.update([("", OPSETS[""]), (ML, 1)])
@@ -125,10 +127,12 @@ def _declare_opsets_with_ours(container: Any, onnx_model: Any, verbose: int = 0)
     return has_main
 
 
+def register(kind: type) -> None:
+    own = {"parser": _parse_classifier, "options": _OPTIONS} if issubclass(kind, ClassifierMixin) else {}
+    update_registered_converter(kind, f"Fastboost{kind.__name__}", _shapes, _convert, **own)
+
+
 _topology._update_domain_version = _declare_opsets_with_ours
-for _kind in (getattr(fastboost, name) for name in fastboost.__all__):
-    if isinstance(_kind, type) and issubclass(_kind, tuple(FAMILIES)):
-        _own = (
-            {"parser": _parse_classifier, "options": _OPTIONS} if issubclass(_kind, ClassifierMixin) else {}
-        )
-        update_registered_converter(_kind, f"Fastboost{_kind.__name__}", _shapes, _convert, **_own)
+for _name in fastboost.__all__:
+    if _name[0].isupper() and issubclass(getattr(fastboost, _name), tuple(FAMILIES)):
+        register(getattr(fastboost, _name))

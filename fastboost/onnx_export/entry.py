@@ -21,7 +21,8 @@ def to_onnx(model: Any, X: Any = None) -> "onnx.ModelProto":
         steps are converted by skl2onnx.
     X : array or DataFrame, default=None
         Example rows, of which only the layout and dtypes count: an array makes one input, and a DataFrame
-        one of shape (n_samples, 1) for each column. None makes one float64 input, "X", or if some
+        one of shape (n_samples, 1) for each column. A pipeline's steps then round as they do on such rows.
+        None makes one float64 input, "X", or if some
         categories are text, a float64 or string input for each column.
 
     Returns

@@ -1,63 +1,88 @@
 """A pipeline as a whole ONNX model: skl2onnx's work, with our inputs, outputs and float64."""
 
+import copy
 from typing import Any
 
 import numpy as np
-from onnx import ModelProto, helper
+from onnx import ModelProto, checker, helper, shape_inference
 from skl2onnx import convert_sklearn
-from skl2onnx.common import data_types
-from skl2onnx.operator_converters.imputer_op import convert_sklearn_imputer
-from skl2onnx.operator_converters.ordinal_encoder import convert_sklearn_ordinal_encoder
 from sklearn.compose import ColumnTransformer
-from sklearn.impute import SimpleImputer
 from sklearn.pipeline import Pipeline
-from sklearn.preprocessing import OrdinalEncoder
 from sklearn.utils.validation import check_is_fitted
 
-from ..inputs.columns import is_missing
 from ..sklearn_adapter import transformer_columns
-from .columns import FLOAT64, INT64, TEXT, Input, dtype_for
-from .converters import set_shapes
+from .columns import FLOAT32, FLOAT64, INT64, TEXT, Input, dtype_for
+from .converters import register, set_shapes
 from .families import family_of
-from .graph import Graph
 from .layout import plan_inputs, unused
+from .transformers import CONVERTERS, SHAPES, tensor_type
+
+_REFUSALS = ValueError, RuntimeError, AssertionError, checker.ValidationError, shape_inference.InferenceError
 
 
 def export_pipeline(pipeline: Pipeline, X: Any) -> ModelProto:
     check_is_fitted(pipeline)
-    first, last = _first_step(pipeline), pipeline[-1]
-    while isinstance(last, Pipeline):
-        last = last[-1]
+    pipeline = _active(pipeline)
+    first, last = _step_at(pipeline, 0), _step_at(pipeline, -1)
     family_of(last)
+    register(type(last))  # it may be a subclass
+    if not hasattr(first, "n_features_in_"):
+        raise ValueError(
+            f"{type(first).__name__} takes no table of known width, so to_onnx cannot plan its inputs. "
+            "Describe them to skl2onnx.convert_sklearn, in initial_types."
+        )
     apart = isinstance(first, ColumnTransformer) and hasattr(first, "feature_names_in_")
-    inputs, types = plan_inputs(first, X, learned := _learned_dtypes(first), apart), []
-    for number, (name, dtype, width) in enumerate(inputs):
-        # scikit-learn works on whole numbers in float64, and skl2onnx would in float32.
-        is_widened = dtype.kind in "biu" and number not in learned
-        code = helper.np_dtype_to_tensor_dtype(FLOAT64 if is_widened else dtype)
-        types.append((name, data_types._guess_type_proto(code, [None, width])))
-    proto = convert_sklearn(
-        pipeline,
-        type(last).__name__,
-        types,
-        options={id(last): {"zipmap": False}} if hasattr(last, "classes_") else None,
-        custom_conversion_functions={SimpleImputer: _impute, OrdinalEncoder: _encode},
-        custom_shape_calculators={type(last): set_shapes},
-    )
-    _restore_inputs(proto, inputs)
-    _prune(proto, keeps_inputs=X is not None)
+    inputs = plan_inputs(first, X, learned := _learned_dtypes(first), apart)
+    dtypes = _working_dtypes(first, inputs, learned)
+    try:
+        proto = convert_sklearn(
+            pipeline,
+            type(last).__name__,
+            [(one.name, tensor_type(dtype, one.width)) for one, dtype in zip(inputs, dtypes, strict=True)],
+            options={id(last): {"zipmap": False}} if hasattr(last, "classes_") else None,
+            custom_conversion_functions=CONVERTERS,
+            custom_shape_calculators={**SHAPES, type(last): set_shapes},
+        )
+        _restore_inputs(proto, inputs)
+        _prune(proto, keeps_inputs=X is not None)
+        checker.check_model(proto, full_check=True)  # skl2onnx can write what no runtime loads
+    except _REFUSALS as error:
+        raise ValueError(f"skl2onnx cannot convert this pipeline: {error}") from error
     return proto
 
 
-def _first_step(step: Any) -> Any:
-    if not isinstance(step, Pipeline):
-        return step
-    return _first_step(next(one for _, one in step.steps if one not in (None, "passthrough")))
+def _active(step: Any) -> Any:
+    """Without a pipeline's idle steps, which skl2onnx does not know."""
+    if isinstance(step, Pipeline):
+        step = copy.copy(step)
+        step.steps = [(name, _active(one)) for name, one in step.steps if one not in (None, "passthrough")]
+    return step
+
+
+def _step_at(step: Any, end: int) -> Any:
+    return _step_at(_active(step)[end], end) if isinstance(step, Pipeline) else step
+
+
+def _working_dtypes(first: Any, inputs: list[Input], learned: dict[int, np.dtype]) -> list[np.dtype]:
+    """scikit-learn works on a step's numbers in float32 if they have that in common, and else in float64."""
+    numeric = {at for at, one in enumerate(inputs) if one.dtype != TEXT and at not in learned}
+    groups, dtypes = [numeric], [one.dtype for one in inputs]
+    if isinstance(first, ColumnTransformer) and len(inputs) > 1:
+        parts = [name for name, part in first.named_transformers_.items() if part != "drop"]
+        groups = [numeric.intersection(transformer_columns(first, name)) for name in parts]
+    narrow = [group for group in groups if np.result_type(bool, *(dtypes[at] for at in group)) == FLOAT32]
+    is_narrow = set().union(*narrow)  # a column of two steps is widened again where it joins wider ones
+    for at, dtype in enumerate(dtypes):
+        if at in numeric:
+            dtypes[at] = FLOAT32 if at in is_narrow else FLOAT64
+        elif dtype.kind in "biu" and np.can_cast(dtype, INT64):  # its encoders take few types
+            dtypes[at] = INT64
+    return dtypes
 
 
 def _learned_dtypes(step: Any) -> dict[int, np.dtype]:
     """Of the columns that an encoder or an imputer of text takes."""
-    step = _first_step(step)
+    step = _step_at(step, 0)
     if isinstance(step, ColumnTransformer):
         return {
             transformer_columns(step, name)[at]: dtype
@@ -70,33 +95,6 @@ def _learned_dtypes(step: Any) -> dict[int, np.dtype]:
             for at, values in enumerate(step.categories_)
         }
     return {at: TEXT for at, value in enumerate(getattr(step, "statistics_", ())) if isinstance(value, str)}
-
-
-def _impute(scope: Any, operator: Any, container: Any) -> None:
-    """ONNX's own Imputer has no float64."""
-    imputer, (imputed,) = operator.raw_operator, operator.outputs
-    if not isinstance(imputed.type, data_types.DoubleTensorType):
-        convert_sklearn_imputer(scope, operator, container)
-        return
-    graph = Graph(scope.get_unique_variable_name)
-    X = graph.op("Concat", *(graph.cast(given.full_name, FLOAT64) for given in operator.inputs), axis=1)
-    is_nan = is_missing(imputer.missing_values)
-    absent = graph.op("IsNaN", X) if is_nan else graph.op("Equal", X, float(imputer.missing_values))
-    graph.op("Where", absent, imputer.statistics_.astype(FLOAT64), X, output=imputed.full_name)
-    container.nodes += graph.nodes_for([imputed.full_name])
-
-
-def _encode(scope: Any, operator: Any, container: Any) -> None:
-    """skl2onnx gives a missing value the last code, where the encoder keeps it NaN."""
-    convert_sklearn_ordinal_encoder(scope, operator, container)
-    encoder, (encoded,) = operator.raw_operator, operator.outputs
-    last_codes = [len(one) - 1 if one[-1] != one[-1] else np.nan for one in encoder.categories_]
-    if np.isnan(encoder.encoded_missing_value) and not np.isnan(last_codes).all():
-        graph = Graph(scope.get_unique_variable_name)
-        container.nodes[-1].output[0] = codes = graph.new_name("codes")
-        is_absent = graph.op("Equal", codes, np.array(last_codes, np.float32))
-        graph.op("Where", is_absent, np.float32("nan"), codes, output=encoded.full_name)
-        container.nodes += graph.nodes_for([encoded.full_name])
 
 
 def _restore_inputs(proto: ModelProto, inputs: list[Input]) -> None:

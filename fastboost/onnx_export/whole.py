@@ -18,8 +18,9 @@ _IR_VERSION = 10  # the first with these opsets
 
 def export(model: Any, X: Any) -> ModelProto:
     if isinstance(model, Pipeline):
-        if len(model.steps) == 1:
-            return export(model[0], X)
+        steps = [step for _, step in model.steps if step not in (None, "passthrough")]
+        if len(steps) == 1:
+            return export(steps[0], X)
         from .pipelines import export_pipeline
 
         return export_pipeline(model, X)

@@ -5,14 +5,16 @@ import sys
 
 import numpy as np
 import onnx
+import pandas as pd
 import pytest
 import skl2onnx
 from onnx_cases import assert_same, classes_of, frame, run, table
 from skl2onnx.common.data_types import DoubleTensorType, FloatTensorType, StringTensorType
-from sklearn import ensemble
+from sklearn import ensemble, preprocessing
 from sklearn.base import clone
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_transformer
+from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.impute import SimpleImputer
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
@@ -77,6 +79,79 @@ def test_an_imputer_in_float64():
     columns = make_column_transformer((OneHotEncoder(), ["word"]), (numbers, ["b", "a, in $"]))
     pipeline = make_pipeline(columns, clone(BOOSTER)).fit(X, y)
     assert_same(pipeline, X, fb.to_onnx(pipeline))
+
+
+def knife_edges(dtypes, has_nan):
+    """The first half, to fit on, is even, so that odd numbers lie on thresholds."""
+    X = np.random.default_rng(0).integers(-30, 70, (400, 4))
+    X[:200] &= ~1
+    X = pd.DataFrame(X, columns=list("abcd")).astype(dict(zip("abcd", dtypes, strict=True)))
+    return X.assign(a=X.a.mask(X.b > 60), d=X.d * np.nan) if has_nan else X
+
+
+@pytest.mark.filterwarnings("ignore:Skipping features")
+@pytest.mark.parametrize("dtypes", ["ffff", "fbff", "fqdf", "dddd"])
+@pytest.mark.parametrize(
+    "step",
+    [
+        StandardScaler(),
+        StandardScaler(with_mean=False),
+        preprocessing.MinMaxScaler((0.1, 0.7), clip=True),
+        preprocessing.MaxAbsScaler(clip=True),
+        preprocessing.RobustScaler(),
+        preprocessing.Binarizer(),
+        SimpleImputer(missing_values=0),
+        make_pipeline(SimpleImputer(add_indicator=True), "passthrough", StandardScaler()),
+    ],
+    ids=repr,
+)
+def test_common_steps_are_exact(step, dtypes):
+    X = knife_edges(dtypes, has_nan=hasattr(step, "steps"))
+    parts = make_column_transformer((clone(step), ["a", "b"]), (clone(step), ["b", "c", "d"]))
+    for first in clone(step), *[parts] * (not hasattr(step, "steps")):
+        pipeline = make_pipeline(first, fb.DecisionTreeRegressor()).fit(X[:200], np.arange(200))
+        assert_same(pipeline, X, fb.to_onnx(pipeline, X))
+
+
+@pytest.mark.parametrize("encoder", [OneHotEncoder(), OrdinalEncoder()])
+def test_flags_and_small_integers_as_categories(encoder):
+    X = knife_edges("?bBh", has_nan=False)
+    pipeline = make_pipeline(make_column_transformer((encoder, list(X))), fb.DecisionTreeRegressor())
+    assert_same(pipeline.fit(X, np.arange(400)), X, fb.to_onnx(pipeline, X))
+
+
+def test_an_imputer_of_text():
+    X, signal = frame()
+    words = make_pipeline(SimpleImputer(strategy="most_frequent"), OneHotEncoder())
+    columns = make_column_transformer((words, ["word"]), ("passthrough", ["a"]))
+    pipeline = make_pipeline(columns, fb.DecisionTreeRegressor()).fit(X, signal)
+    assert_same(pipeline, X, fb.to_onnx(pipeline))
+
+
+def test_idle_steps_and_a_subclass():
+    class Tree(fb.DecisionTreeClassifier):
+        pass
+
+    X, signal = table()
+    for steps in ["passthrough"], [None, StandardScaler()]:
+        assert_same(make_pipeline(*steps, Tree()).fit(X, signal > 0), X)
+
+
+@pytest.mark.parametrize(
+    ("step", "cause"),
+    [
+        (preprocessing.FunctionTransformer(np.abs), "FunctionTransformer"),
+        (preprocessing.PolynomialFeatures(), "inconsistent type"),  # skl2onnx's graph would not load
+        (OneHotEncoder(handle_unknown="infrequent_if_exist"), "handle_unknown"),
+        (OneHotEncoder(min_frequency=9), "min_frequency"),
+        (CountVectorizer(), "initial_types"),
+    ],
+)
+def test_steps_that_cannot_be_converted_are_refused(step, cause):
+    X = knife_edges("dddd", has_nan=False)
+    X = X.a.map("word{}".format) if isinstance(step, CountVectorizer) else X.to_numpy()
+    with pytest.raises(ValueError, match=cause):
+        fb.to_onnx(make_pipeline(step, fb.DecisionTreeRegressor()).fit(X, np.arange(400)))
 
 
 def test_whole_numbers_are_not_rounded_to_float32():

@@ -12,7 +12,7 @@ import skops.io
 import xgboost
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
 import fastboost
 
@@ -22,6 +22,21 @@ WRAPPERS = {
     "pipeline": lambda model: make_pipeline(StandardScaler(), model),
     "grid search": lambda model: GridSearchCV(model, {}, cv=3),
 }
+
+
+def _as_categories(X):
+    return X.astype(dict.fromkeys(X.select_dtypes(exclude="number"), "category"))
+
+
+def casting_text(model):
+    """No peer reads text, so its user makes categories first."""
+    return make_pipeline(FunctionTransformer(_as_categories), model)
+
+
+def answer(model, X):
+    if isinstance(model, xgboost.Booster):
+        return model.inplace_predict(X)
+    return model.predict(X) if hasattr(model, "predict") else model.kneighbors(X)
 
 
 def _is_ours(model):
@@ -64,7 +79,7 @@ def _save(model, X):
 def _load(model, X):
     save, load = _files(model)
     save()
-    return load
+    return lambda: answer(load(), X[:1])
 
 
 def _staged(model, X):
@@ -72,13 +87,14 @@ def _staged(model, X):
     return lambda: collections.deque(stages(X), 0)
 
 
+# Whatever opens a model also answers one row, since a library may put off work until then.
 WAYS_OUT = {
-    "predict": lambda model, X: functools.partial(model.predict, X),
-    "one row": lambda model, X: functools.partial(model.predict, X[:1]),
+    "predict": lambda model, X: functools.partial(answer, model, X),
+    "one row": lambda model, X: functools.partial(answer, model, X[:1]),
     "probabilities": lambda model, X: functools.partial(model.predict_proba, X),
     "staged": _staged,
     "SHAP": _shap,
-    "pickle": lambda model, X: lambda: pickle.loads(pickle.dumps(model)),
+    "pickle": lambda model, X: lambda: answer(pickle.loads(pickle.dumps(model)), X[:1]),
     "save": _save,
     "load": _load,
 }

@@ -5,9 +5,11 @@ import importlib
 from collections.abc import Iterator
 from typing import Any
 
+import faiss
 import lightgbm
 import xgboost
 from joblib import cpu_count
+from sklearn.base import BaseEstimator, clone
 from sklearn.linear_model import LogisticRegression, Ridge
 
 from ..report import OURS
@@ -17,6 +19,8 @@ _HOMES = {
     "intelex": ["sklearnex.ensemble", "sklearnex.neighbors"],
     "scikit-learn": ["sklearn.ensemble", "sklearn.tree", "sklearn.neighbors", "imblearn.ensemble"],
 }
+_TASKS = "Classifier", "Regressor"
+_OF_MEMBERS = "Voting", "Stacking", "Blending", "GreedyEnsemble"
 _RISING = [1] + [0] * 16
 _TREES = [{"min_samples_leaf": 20}, {"max_depth": 4}, {"max_leaf_nodes": 100}, {"monotonic_cst": _RISING}]
 _CLASSES = [{"criterion": "entropy"}, {"class_weight": "balanced"}]
@@ -27,6 +31,8 @@ _HIST = [
     {"max_leaf_nodes": 2},
     {"monotonic_cst": _RISING},
     {"max_features": 0.2},
+    {"early_stopping": True},  # LightGBM and XGBoost run without this one and the next
+    {"interaction_cst": "pairwise"},
 ]
 _CLASSIC = [
     {"max_depth": 10},
@@ -73,8 +79,27 @@ ESTIMATORS: dict[str, tuple[dict[str, Any], list[dict[str, Any]]]] = {
     "EasyEnsembleClassifier": ({"n_estimators": 4}, []),
     "KNeighborsClassifier": ({}, _NEAR),
     "KNeighborsRegressor": ({}, []),
-    **{family + task: ({}, []) for family in ("Voting", "Stacking") for task in ("Classifier", "Regressor")},
+    "NearestNeighbors": ({}, [{"n_neighbors": 1}, {"n_neighbors": 100}]),
+    "LogitBoostClassifier": ({"n_estimators": 20}, []),
+    "L2BoostRegressor": ({"n_estimators": 20}, []),
+    **{family + task: ({}, []) for family in _OF_MEMBERS for task in _TASKS},
+    "VotingClassifier": ({"voting": "soft"}, [{"voting": "hard"}]),
+    **{"FoldEnsemble" + task: ({"cv": 3}, []) for task in _TASKS},
+    **{"GASEN" + task: ({"n_estimators": 8}, []) for task in _TASKS},
 }
+
+
+class _FlatFaiss(BaseEstimator):
+    def __init__(self, n_neighbors: int = 5) -> None:
+        self.n_neighbors = n_neighbors
+
+    def fit(self, X: Any, y: Any = None) -> "_FlatFaiss":
+        self.index_ = faiss.IndexFlatL2(X.shape[1])
+        self.index_.add(X)
+        return self
+
+    def kneighbors(self, X: Any) -> Any:
+        return self.index_.search(X, self.n_neighbors)
 
 
 def _class_in(library: str, name: str) -> Any:
@@ -120,6 +145,7 @@ def _boosters(task: str, options: dict[str, Any]) -> Iterator[tuple[str, Any]]:
             **shared,
             **{"objective": objective} if loss else {},
             **{"quantile_alpha": get("quantile")} if loss == "quantile" else {},
+            enable_categorical=True,
             grow_policy="lossguide",
             max_leaves=get("max_leaf_nodes", 31),
             max_depth=get("max_depth", 0),
@@ -151,16 +177,20 @@ def rivals(name: str, options: dict[str, Any]) -> Iterator[tuple[str, Any]]:
     )
     for library in _HOMES:
         if kind := _class_in(library, name):
-            if name.startswith(("Voting", "Stacking")):
-                yield (
-                    library,
-                    kind(_members(library, task), **{"voting": "soft"} if name == "VotingClassifier" else {}),
-                )
+            if name.startswith(_OF_MEMBERS):
+                yield library, kind(_members(library, task), **options)
+                continue
+            if name.startswith("FoldEnsemble"):
+                yield library, kind(dict(_members(library, task))["boosting"], **options)
                 continue
             model, shared = kind(**options), {"n_jobs": cpu_count(), "random_state": 0}
             yield (
                 library,
                 model.set_params(**{key: shared[key] for key in shared.keys() & model.get_params()}),
             )
+            if library == "scikit-learn" and getattr(model, "n_jobs", 1) > 1:
+                yield "scikit-learn, one job", clone(model).set_params(n_jobs=1)  # joblib slows small calls
+    if name == "NearestNeighbors":
+        yield "faiss", _FlatFaiss(**options)
     if name.startswith("Hist"):
         yield from _boosters(task, options)

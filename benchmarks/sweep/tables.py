@@ -14,6 +14,25 @@ class Shape(NamedTuple):
     n_targets: int = 1
     missing: float = 0.0
     most_rows: int = 10**6
+    n_queries: int = 1_000  # the test rows of a fit, and of every way out of a neighbour search
+
+    def suits(self, estimator: str) -> bool:
+        if self.n_queries < 1_000:
+            return "Neighbors" in estimator
+        if self.n_classes > 2:
+            return estimator.endswith("Classifier")
+        return self.n_targets == 1 or estimator not in ("HistGradientBoostingClassifier", "NearestNeighbors")
+
+
+def _with_levels(X: np.ndarray, dtype: Any) -> pd.DataFrame:
+    """The rounded columns have about 25 levels, and the first has about 200."""
+    frame = pd.DataFrame(X).add_prefix("x")
+    frame["x0"] = (40 * frame["x0"]).clip(-100, 100).round()
+    names = ["x0", *frame.columns[2::4]]
+    frame[names] = frame[names].astype(int)
+    if dtype is str:
+        frame[names] = "level " + frame[names].astype(str)
+    return frame.astype(dict.fromkeys(names, dtype))
 
 
 SHAPES = {
@@ -24,6 +43,7 @@ SHAPES = {
     "6 targets": Shape(n_targets=6),
     "mostly NaN": Shape(missing=0.9),
     "weights": Shape(),
+    "10 queries": Shape(n_queries=10),
 }
 CONTAINERS = {
     "float64": lambda X: X,
@@ -33,6 +53,8 @@ CONTAINERS = {
     "integers": lambda X: (10 * X).astype(np.int64),
     "pandas": lambda X: pd.DataFrame(X).add_prefix("x"),
     "polars": pl.DataFrame,
+    "categories": lambda X: _with_levels(X, "category"),
+    "text": lambda X: _with_levels(X, str),
     "sparse": lambda X: sparse.csr_matrix(np.where(abs(X) > 1.5, X, 0)),
 }
 
@@ -60,4 +82,8 @@ def make_data(shape_name: str, container: str, n_rows: int, n_test: int, is_clas
         y = np.exp(signal / 4)
     y, hold = y if shape.n_targets > 1 else y.ravel(), CONTAINERS[container]
     options = {"sample_weight": rng.uniform(0.1, 3, n_rows)} if shape_name == "weights" else {}
-    return Data(hold(X[:n_rows]), y[:n_rows], hold(X[n_rows:]), y[n_rows:], options)
+    X, X_test = hold(X[:n_rows]), hold(X[n_rows:])
+    if container == "categories":  # XGBoost refuses a level that it has not seen
+        for name in X.select_dtypes("category"):
+            X_test[name] = X_test[name].cat.set_categories(X[name].cat.categories)
+    return Data(X, y[:n_rows], X_test, y[n_rows:], options)

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 _ENOUGH_SECONDS = 0.02
-OUT_OF_PATIENCE = -signal.SIGALRM
+_ALARMS = -signal.SIGALRM, -signal.SIGPROF  # exit codes, when a timer of either clock runs out
 
 
 class Timing(NamedTuple):
@@ -33,22 +33,25 @@ def measure(call: Callable[[], Any], patience: float = 0) -> Timing:
     before, times = _status("VmRSS"), []
     while sum(times[1:]) < _ENOUGH_SECONDS and sum(times[:1]) < 2:
         signal.setitimer(signal.ITIMER_REAL, 0 if times else patience)
-        start = time.perf_counter()
-        call()
-        times.append(time.perf_counter() - start)
-    signal.setitimer(signal.ITIMER_REAL, 0)
+        try:
+            start = time.perf_counter()
+            call()
+            times.append(time.perf_counter() - start)
+        finally:
+            signal.setitimer(signal.ITIMER_REAL, 0)
     return Timing(min(times), _status("VmHWM") - before)
 
 
-def in_child(results: Callable[[], Iterator[Any]]) -> tuple[list[Any], Any]:
-    """What it yielded, and its exit code."""
+def in_child(results: Callable[[], Iterator[Any]]) -> tuple[list[Any], bool, bool]:
+    """What it yielded, whether it died, and whether that was for lack of patience."""
     receiver, sender = multiprocessing.Pipe(False)
 
     def work(folder: str) -> None:
         os.chdir(folder)
         warnings.simplefilter("ignore")
-        for result in results():
-            sender.send(result)
+        with contextlib.suppress(KeyboardInterrupt):
+            for result in results():
+                sender.send(result)
 
     received = []
     with tempfile.TemporaryDirectory() as folder:
@@ -59,4 +62,4 @@ def in_child(results: Callable[[], Iterator[Any]]) -> tuple[list[Any], Any]:
             while True:
                 received.append(receiver.recv())
         child.join()
-    return received, child.exitcode
+    return received, child.exitcode != 0, child.exitcode in _ALARMS

@@ -157,9 +157,10 @@ def callback_context(estimator: Any) -> Iterator[Any]:
 
 def without_callbacks(estimator: Any) -> Any:
     """A shallow copy, with no trace of callbacks or of a fit that they follow."""
-    names = "_skl_callbacks", "_skl_callbacks_to_teardown", "_callback_fit_ctx", "_parent_callback_ctx"
     bare = object.__new__(type(estimator))
-    vars(bare).update({name: value for name, value in vars(estimator).items() if name not in names})
+    vars(bare).update(
+        {name: held for name, held in vars(estimator).items() if name not in CALLBACK_ATTRIBUTES}
+    )
     return bare
 
 

@@ -73,6 +73,16 @@ def _scalar_fields(value: Any) -> Fields:
     return {"dtype": dtype_name(array.dtype), "hex": array.tobytes().hex()}
 
 
+def _masked_fields(array: Any) -> Fields:
+    return {"data": array.data, "mask": np.ma.getmaskarray(array)}
+
+
+def _masked(data: np.ndarray, mask: np.ndarray) -> Any:
+    require_type(data, "data", np.ndarray)
+    require_array(mask := mask.copy("C"), "mask", bool, *data.shape)
+    return np.ma.MaskedArray(data, mask)
+
+
 def _sparse(kind: Any) -> Kind:
     def build(shape: tuple[int, int], data: Any, indices: Any, indptr: Any) -> Any:
         n_rows, n_columns = shape
@@ -108,6 +118,7 @@ def _random_state(state: Fields) -> np.random.RandomState:
 
 KINDS = {
     "array": made(np.ndarray, array_fields, _array),
+    "masked_array": made(np.ma.MaskedArray, _masked_fields, _masked),
     "scalar": made(np.generic, _scalar_fields, _scalar),
     "dtype": made(np.dtype, lambda dtype: {"name": dtype_name(dtype)}, dtype_named),
     "bytes": made(bytes, lambda data: {"data": Block(data)}, lambda data: data.data.tobytes()),

@@ -104,6 +104,8 @@ def _replaceable(path: str) -> os.stat_result | None:
     try:
         earlier = os.stat(path)
     except FileNotFoundError:
+        if not os.path.basename(path):  # names a folder, or nothing
+            raise
         return None
     if not stat.S_ISREG(earlier.st_mode):
         code = errno.EISDIR if stat.S_ISDIR(earlier.st_mode) else errno.EINVAL

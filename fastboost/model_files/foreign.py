@@ -10,6 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from ..sklearn_adapter import CALLBACK_ATTRIBUTES
+from . import own_kinds
 from .catalogue import name_of
 from .requirements import require
 
@@ -38,16 +40,19 @@ class _Scan(pickle.Pickler):
     def __init__(self) -> None:
         super().__init__(io.BytesIO())
         self.parts: dict[int, Any] = {}
-        self.arrays: dict[int, Any] = {}
+        self.uncopied: dict[int, Any] = {}  # arrays, and what will be left out
+        self.followed: dict[int, Any] = {}  # estimators that have callbacks
 
     def persistent_id(self, value: Any) -> int | None:
         kind: type = type(value)
-        if kind is np.ndarray and not value.dtype.hasobject:
-            self.arrays[id(value)] = value
+        if id(value) in self.uncopied or (kind is np.ndarray and not value.dtype.hasobject):
+            self.uncopied[id(value)] = value
         elif _is_lifted(value):
             self.parts[id(value)] = value
         else:
             require(kind.__name__ != "deque", "skops would empty a deque")
+            for held in filter(None, map(getattr(value, "__dict__", {}).get, CALLBACK_ATTRIBUTES)):
+                self.uncopied[id(held)], self.followed[id(value)] = held, value
             return None
         return 0
 
@@ -57,7 +62,8 @@ def _is_lifted(value: Any) -> bool:
         return set(map(type, value)) not in (set(), {str}, {int})
     if isinstance(value, np.dtype):  # every imputer holds one, which skops distrusts
         return value.kind in "biufO"
-    kind: type = type(value)
+    if (kind := type(value)) is np.ma.MaskedArray:  # a search's candidates, which may be ours
+        return value.dtype.hasobject
     return not str(kind.__module__).startswith(_LEFT_TO_SKOPS) and name_of(kind) is not None
 
 
@@ -68,13 +74,26 @@ def dumped(value: Any) -> tuple[bytes, list[Any]]:
     is_ours = str(type(value).__module__).startswith(("fastboost.", "fastboost_kernels."))
     require(not is_ours, f"A {type(value).__name__} has no place in a file")
     (scan := _Scan()).dump(value)
-    if scan.parts:
-        copies = scan.arrays.copy()
-        for number, key in enumerate(scan.parts):
-            copies[key] = object.__new__(Part)
-            copies[key].number = number
-        value = copy.deepcopy(value, copies)
+    if scan.parts or scan.followed:
+        value = _emptied(value, scan)
     return skops.io.dumps(value), list(scan.parts.values())
+
+
+def _emptied(value: Any, scan: _Scan) -> Any:
+    """A copy without callbacks, and with a `Part` for each part."""
+    copies = scan.uncopied.copy()
+    for number, key in enumerate(scan.parts):
+        copies[key] = object.__new__(Part)
+        copies[key].number = number
+    value = copy.deepcopy(value, copies)
+    for key in scan.followed.keys() & copies.keys():
+        for name in CALLBACK_ATTRIBUTES:
+            vars(copies[key]).pop(name, None)
+    (rest := _Scan()).dump(value)
+    for kind in map(type, rest.parts.values()):  # skops would store it, and nothing would check it
+        claim = f"A {kind.__name__} cannot be taken out of what holds it. Keep it in a list or a dict"
+        require(name_of(kind) not in own_kinds.KINDS, claim)
+    return value
 
 
 def distrusted(archive: np.ndarray) -> set[str]:

@@ -2,6 +2,7 @@
 
 import datetime
 from typing import Any
+from zoneinfo import ZoneInfo
 
 import pandas as pd
 
@@ -9,7 +10,10 @@ from .kind import Fields, by_arguments, made
 
 
 def _timestamp_fields(moment: Any) -> Fields:
-    return {"utc": moment.asm8, "zone": getattr(moment.tz, "zone", moment.tz)}  # pytz's zones go by name
+    zone = getattr(moment.tz, "zone", moment.tz)  # pytz's zones go by name
+    if moment.tz and not isinstance(zone, str | ZoneInfo):  # dateutil's have none
+        zone = datetime.timezone(moment.utcoffset())
+    return {"utc": moment.asm8, "zone": zone}
 
 
 def _timestamp(utc: Any, zone: str | datetime.tzinfo | None) -> Any:

@@ -3,6 +3,7 @@
 import datetime
 import enum
 import functools
+import operator
 import uuid
 from collections import OrderedDict
 from decimal import Decimal
@@ -10,7 +11,7 @@ from fractions import Fraction
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from .kind import Kind, by_arguments, made
+from .kind import Fields, Kind, by_arguments, made
 from .requirements import MOST_UNSTORED, require
 
 _DAY, _TIME = "year month day", "hour minute second microsecond tzinfo"
@@ -47,6 +48,11 @@ def _moment(kind: type, names: str) -> Kind:
     return made(kind, parts, kind)
 
 
+def _fraction(_: type, fields: Fields) -> Fraction:
+    """Given no denominator, it would work out text such as "1e999999999"."""
+    return Fraction(fields["numerator"], operator.index(fields["denominator"]))
+
+
 def _member(of: Any, name: str) -> enum.Enum:
     require(isinstance(of, enum.EnumType), "A member must be an enumeration's")
     return of[name]
@@ -59,7 +65,7 @@ KINDS = {
     "range": by_arguments(range, "start stop step", _check_range),
     "slice": by_arguments(slice, "start stop step"),
     "complex": by_arguments(complex, "real imag"),
-    "Fraction": by_arguments(Fraction, "numerator denominator"),
+    "Fraction": by_arguments(Fraction, "numerator denominator")._replace(build=_fraction),
     "Decimal": _as_text(Decimal),
     "UUID": _as_text(uuid.UUID),
     "date": by_arguments(datetime.date, _DAY),

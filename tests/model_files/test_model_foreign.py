@@ -7,10 +7,13 @@ import threading
 import types
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import stats
 from sklearn import ensemble
+from sklearn.base import clone
 from sklearn.calibration import CalibratedClassifierCV
+from sklearn.callback import ScoringMonitor
 from sklearn.compose import make_column_transformer
 from sklearn.feature_selection import SelectFromModel
 from sklearn.impute import SimpleImputer
@@ -24,7 +27,8 @@ from sklearn.svm import SVC
 from specimens import FRAME, LABELS, NUMBERS, TARGET, assert_same_answers, reopened
 
 import fastboost as fb
-from fastboost.model_files import UnsavableError, UntrustedTypesError
+from fastboost.model_files import UnsavableError, UntrustedTypesError, catalogue, foreign
+from fastboost.sklearn_adapter import callbacks_of
 
 _FOREST = fb.RandomForestClassifier(3, random_state=0)
 woken = []
@@ -194,3 +198,47 @@ def test_a_patched_programs_file_opens_patched_or_not(tmp_path, monkeypatch):
     program = start_program()
     assert not issubclass(program.Mine, fb.RandomForestRegressor)
     check(program)
+
+
+def test_a_searchs_candidates_are_stored_as_ours(tmp_path):
+    grid = {"estimator": [_FOREST, fb.DecisionTreeClassifier()], "estimator__class_weight": [{False: 2}]}
+    search = GridSearchCV(fb.BaggingClassifier(n_estimators=2), grid, cv=2).fit(
+        NUMBERS, TARGET.mean() < TARGET
+    )
+    loaded = _trusting_all(search, tmp_path)
+    assert loaded.cv_results_["param_estimator"][0] is loaded.param_grid["estimator"][0]
+    assert loaded.cv_results_["param_estimator__class_weight"].tolist() == [{False: 2}] * 2
+
+
+def test_ours_never_slip_into_an_archive_unchecked(tmp_path):
+    class_weight = FRAME[:1].assign(model=[fb.DecisionTreeRegressor()])  # a frame's copy shares its cells
+    with pytest.raises(UnsavableError, match="DecisionTreeRegressor cannot be taken out"):
+        fb.save(SVC(class_weight=class_weight), tmp_path / "model")
+
+
+def test_a_foreign_estimators_callbacks_are_left_out(tmp_path):
+    search = GridSearchCV(_FOREST, {"max_depth": [1]}, cv=2)
+    plain = vars(clone(search).fit(NUMBERS, LABELS)).keys()
+    search.set_callbacks(monitor := ScoringMonitor(scoring="accuracy")).fit(NUMBERS, LABELS)
+    loaded = _trusting_all(search, tmp_path)
+    assert b"callback" not in (tmp_path / "model.fastboost").read_bytes() and vars(loaded).keys() == plain
+    assert callbacks_of(search) == [monitor]
+
+
+def test_the_name_that_archives_hold_never_changes():
+    assert foreign.names_of([foreign.Part]) == {"fastboost.model_files.foreign.Part"}
+
+
+@pytest.mark.parametrize(
+    "zone", ["UTC", "Europe/Paris", "dateutil/Europe/Paris", "dateutil/UTC", "+05:30", None]
+)
+def test_a_timestamp_keeps_its_instant_and_its_clock_time(zone, tmp_path):
+    moment = pd.Timestamp("2020-07-01 12:00", tz=zone)
+    assert reopened(moment, tmp_path).isoformat() == moment.isoformat()
+
+
+def test_a_fraction_is_two_whole_numbers():
+    build = catalogue.kind_named("Fraction").build
+    assert build(None, {"numerator": 1, "denominator": 4}) == 0.25
+    with pytest.raises(TypeError, match="integer"):
+        build(None, {"numerator": "1e9", "denominator": None})

@@ -134,3 +134,9 @@ def test_saving_copies_no_rows_and_loading_holds_them_once(path):
     finally:
         tracemalloc.stop()
     assert saving < 0.1 * X.nbytes and loading < 1.1 * X.nbytes
+
+
+def test_a_missing_folders_name_does_not_become_a_file(tmp_path):
+    with pytest.raises(FileNotFoundError, match="models"):
+        fb.save(fb.DecisionTreeRegressor(), f"{tmp_path}/models/")
+    assert not list(tmp_path.iterdir())

@@ -102,7 +102,9 @@ class ImportanceDisplay(Display):
         else:
             values, spread, names = _own(final_model(estimator)[0], kind), None, final_column_names(estimator)
         names = names if feature_names is None else feature_names
-        return cls(values, names, spread=spread, measure=_MEASURES[kind], max_bars=max_bars).plot(ax)
+        are_counts = kind == "gain" and np.sum(values) > 1.001  # as LightGBM's are
+        measure = "importance" if are_counts else _MEASURES[kind]
+        return cls(values, names, spread=spread, measure=measure, max_bars=max_bars).plot(ax)
 
     def _size(self) -> tuple[float, float]:
         return size_for_bars([self.feature_names[number] for number in self.order], len(self.order))

@@ -185,7 +185,7 @@ def _judge(model: Any, y: Any, n_rows: int, scoring: Any) -> tuple[Callable[[Any
 
 def _measure(scoring: Any) -> tuple[str, bool]:
     if not isinstance(scoring, str):
-        return getattr(scoring, "__name__", "score"), False
+        return getattr(scoring, "__name__", "score").replace("<lambda>", "score"), False
     return scoring.removeprefix("neg_").replace("_", " "), scoring.startswith("neg_")
 
 

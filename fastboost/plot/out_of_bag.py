@@ -6,6 +6,8 @@ from typing import Any, Self
 
 import numpy as np
 from matplotlib.axes import Axes
+from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import TargetEncoder
 
 from ..bagging.base import Bagging
 from ..bagging.of_any import answers
@@ -62,6 +64,7 @@ class OutOfBagDisplay(Display):
         OutOfBagDisplay
         """
         model, X = final_model(estimator, X)
+        _refuse_leaks(getattr(estimator, "best_estimator_", estimator))
         origins, X, n_rows = _origins_of(model), to_host(X), count_rows(X)
         classes = getattr(model, "classes_", [])
         classes = classes if isinstance(classes, list) else [classes]
@@ -78,6 +81,16 @@ class OutOfBagDisplay(Display):
         whole_ticks(ax.xaxis)
         label(ax.xaxis, self.unit)
         label(ax.yaxis, self.measure)
+
+
+def _refuse_leaks(estimator: Any) -> None:
+    """The fit saw cross-fitted codes, but `transform` gives a training row codes that hold its own target."""
+    steps = estimator[:-1].get_params().values() if isinstance(estimator, Pipeline) else ()
+    if any(isinstance(step, TargetEncoder) for step in steps):
+        raise ValueError(
+            "A TargetEncoder has seen every row's target, which would flatter the error. Pass the final "
+            "model, and the rows that the earlier steps' fit_transform gave it."
+        )
 
 
 def _origins_of(model: Any) -> list[Origin]:

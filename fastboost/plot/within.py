@@ -18,15 +18,14 @@ def final_model(estimator: Any, *tables: Any) -> tuple[Any, ...]:
     return final_model(estimator[-1], *seen)
 
 
-def final_column_names(estimator: Any) -> Any:
-    """Of the columns that `final_model` sees. None if they have none."""
+def final_column_names(estimator: Any, given: Any = None) -> Any:
+    """Of the columns that `final_model` sees, if those that `estimator` sees have the `given` ones."""
     if hasattr(estimator, "best_estimator_"):
-        return final_column_names(estimator.best_estimator_)
+        return final_column_names(estimator.best_estimator_, given)
     if not isinstance(estimator, Pipeline):
-        return getattr(estimator, "feature_names_in_", None)
-    if (names := final_column_names(estimator[-1])) is not None or len(estimator) == 1:
-        return names
+        return getattr(estimator, "feature_names_in_", given)
     try:
-        return estimator[:-1].get_feature_names_out()
+        given = estimator[:-1].get_feature_names_out(given) if len(estimator) > 1 else given
     except AttributeError:  # a step does not name its columns
-        return None
+        given = None
+    return final_column_names(estimator[-1], given)

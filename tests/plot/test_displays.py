@@ -23,7 +23,7 @@ from sklearn.metrics import accuracy_score, log_loss, mean_pinball_loss, mean_sq
 from sklearn.model_selection import GridSearchCV
 from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import PolynomialFeatures, StandardScaler
+from sklearn.preprocessing import PolynomialFeatures, StandardScaler, TargetEncoder
 
 import fastboost as fb
 from fastboost import plot
@@ -289,3 +289,26 @@ def test_what_is_missing_is_named_and_leaves_no_figure(draw, model, rows, messag
         with pytest.raises(NotFittedError):
             draw(model, *rows)
     assert not pyplot.get_fignums()
+
+
+def test_counts_of_splits_are_not_called_a_share_of_the_gain():
+    booster = pytest.importorskip("lightgbm").LGBMRegressor(n_estimators=3, verbose=-1).fit(X, Y)
+    assert importances_of(booster).measure == "importance"
+
+
+def test_names_reach_through_a_pipeline_in_a_pipeline():
+    inner = make_pipeline(PolynomialFeatures(1, include_bias=False), fb.DecisionTreeRegressor())
+    assert importances_of(make_pipeline(StandardScaler(), inner).fit(FRAME, Y)).feature_names == NAMES
+
+
+def test_target_codes_cannot_flatter_the_out_of_bag_error():
+    model = make_pipeline(TargetEncoder(), fb.RandomForestRegressor(3)).fit(X.round(2), Y)
+    with pytest.raises(ValueError, match="TargetEncoder"):
+        out_of_bag_of(model, X.round(2), Y)
+
+
+def test_a_nameless_scorer_gives_a_score():
+    model = fb.GradientBoostingRegressor(n_estimators=2).fit(X, Y)
+    assert (
+        curve_of(model, X, Y, scoring=lambda stage, X, y: -abs(stage.predict(X) - y).max()).measure == "score"
+    )

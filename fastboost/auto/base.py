@@ -191,7 +191,8 @@ class AutoEnsemble(Reporting, BaseEstimator):
         problem = Problem(matrix, y[rows], classes, weight, lots, folds, self.scoring, self.n_jobs)
         portfolio = first_layer(task, problem.y, not clock.cut_compiling_short)
         n_members = len(portfolio) + MOST_STACKS
-        progress.expect(TASKS_A_MEMBER * n_members, "fit", seconds=max(clock.left, 1e-3))
+        n_fits = n_members * len(folds) + n_members // 4  # about a quarter are chosen, and so refitted
+        progress.expect(TASKS_A_MEMBER * n_members, "fit", seconds=max(clock.left, 1e-3), n_steps=n_fits)
         search = Search(problem, portfolio, clock, _FIRST_LAYER_END * clock.limit, progress)
         searched = clock.elapsed
         tested, predictions = search.out_of_fold(search.chosen, search.n_folds)

@@ -151,7 +151,7 @@ class Search:
             if self._progress.has_stopped:
                 break
             if trial.weight or self._left - reserve > _MARGIN * trial.cost * (n_folds + 1):
-                with self._progress.task():
+                with self._progress.task(n_folds - 1):
                     self._continue(trial, folds[1:n_folds], self._left - reserve / 2)
         if all(len(trial.predictions) == n_folds for trial in chosen):
             self.n_folds = n_folds

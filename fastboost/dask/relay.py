@@ -22,7 +22,7 @@ class Relay(Progress):
             self._worker.log_event(self._topic, line)
 
     @contextlib.contextmanager
-    def _followed_task(self) -> Iterator[None]:
+    def _followed_task(self, n_steps: int = 1) -> Iterator[None]:
         yield
         self.n_done += 1
         self.say(None)

@@ -62,7 +62,8 @@ def _is_lifted(value: Any) -> bool:
         return set(map(type, value)) not in (set(), {str}, {int})
     if isinstance(value, np.dtype):  # every imputer holds one, which skops distrusts
         return value.kind in "biufO"
-    if (kind := type(value)) is np.ma.MaskedArray:  # a search's candidates, which may be ours
+    kind: type = type(value)
+    if kind is np.ma.MaskedArray:  # a search's candidates, which may be ours
         return value.dtype.hasobject
     return not str(kind.__module__).startswith(_LEFT_TO_SKOPS) and name_of(kind) is not None
 

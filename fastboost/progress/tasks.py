@@ -7,6 +7,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
+import numpy as np
 from sklearn.base import clone
 from sklearn.callback import AutoPropagatedCallback, CallbackSupportMixin
 
@@ -32,7 +33,9 @@ class Progress:
 
     def __init__(self, estimator: Any = None, draft: Any = None, context: Any = None, **data: Any) -> None:
         self._estimator, self._draft, self._context, self._data = estimator, draft, context, data
-        self._has_bar = bool(estimator is not None and estimator.verbose > 0)
+        if not isinstance(verbose := getattr(estimator, "verbose", 0), int | np.integer | np.bool_):
+            raise ValueError(f"verbose must be a whole number or a bool. Got {verbose!r} instead.")
+        self._has_bar = bool(verbose > 0)
         self.is_followed = self._has_bar or context is not None
         self.n_done, self.has_stopped = 0, False
         self._has_begun = False
@@ -40,9 +43,18 @@ class Progress:
         self._linked: deque[Any] = deque()
 
     def expect(
-        self, n_tasks: int, name: str, keep: Keep | None = None, stops: bool = True, seconds: float = math.inf
+        self,
+        n_tasks: int,
+        name: str,
+        keep: Keep | None = None,
+        stops: bool = True,
+        seconds: float = math.inf,
+        n_steps: int = 0,
     ) -> None:
-        """Comes once, before at most `n_tasks` tasks. `stops` says whether the fit heeds `has_stopped`."""
+        """Comes once, before at most `n_tasks` tasks. `stops` says whether the fit heeds `has_stopped`.
+
+        Where tasks differ in size, `n_steps` is their likely sum, which the bar counts.
+        """
         self._n_tasks, self._name, self._keep, self._stops = int(n_tasks), name, keep, stops
         self._has_begun = True
         if self._context:
@@ -51,11 +63,11 @@ class Progress:
         if self._has_bar and n_tasks:
             from .bar import Bar
 
-            self._bar = Bar(type(self._estimator).__name__, name, self._n_tasks, seconds)
+            self._bar = Bar(type(self._estimator).__name__, name, n_steps or self._n_tasks, seconds)
 
-    def task(self) -> contextlib.AbstractContextManager[None]:
+    def task(self, n_steps: int = 1) -> contextlib.AbstractContextManager[None]:
         """Around one task. A callback's wish to stop then shows in `has_stopped`."""
-        return self._followed_task() if self.is_followed else _NOTHING
+        return self._followed_task(n_steps) if self.is_followed else _NOTHING
 
     def tasks(self, n_tasks: int) -> Iterable[int]:
         """`range(n_tasks)`, where each turn of the loop is a task. It ends early if a callback says so."""
@@ -81,17 +93,18 @@ class Progress:
 
     def say(self, line: str) -> None:
         """Print a line without tearing the bar."""
-        (print if self._bar is None else self._bar.write)(line)
+        with _NOTHING if self._bar is None else self._bar.external_write_mode():
+            print(line)
 
     @contextlib.contextmanager
-    def _followed_task(self) -> Iterator[None]:
+    def _followed_task(self, n_steps: int = 1) -> Iterator[None]:
         if self._context:
             context = self._linked.popleft() if self._linked else self._context.subcontext(self._name)
             context.call_on_fit_task_begin(**self._offer())
         yield
         self.n_done += 1
         if self._bar is not None:
-            self._bar.count_task()
+            self._bar.count(n_steps)
         if self._context and context.call_on_fit_task_end(**self._offer()):
             self.has_stopped = self._stops
             if not self._stops and self.n_done < self._n_tasks:

@@ -3,8 +3,10 @@
 import io
 import pickle
 import re
+import subprocess
 import sys
 import threading
+from types import SimpleNamespace
 
 import joblib
 import numpy as np
@@ -273,3 +275,39 @@ def test_a_terminal_is_drawn_over(monkeypatch):
     monkeypatch.setattr(sys, "stderr", terminal := Terminal())
     fitted(fb.AdaBoostClassifier(n_estimators=N), verbose=1)
     assert terminal.getvalue().count("\n") == 1 and f"round {N}/{N}" in terminal.getvalue().split("\r")[-1]
+
+
+@pytest.mark.parametrize("stream", [None, SimpleNamespace(write=len, flush=int)])
+def test_streams_may_be_missing_or_no_files(stream, monkeypatch):
+    monkeypatch.setattr(sys, "stderr", stream)
+    monkeypatch.setattr(sys, "stdout", stream)
+    assert fitted(fb.HistGradientBoostingRegressor(max_iter=N), verbose=2).n_iter_ == N
+
+
+def test_a_bar_within_a_bar_leaves_no_cursor_codes_in_a_log(capsys):
+    fitted(
+        fb.FoldEnsembleRegressor(fb.L2BoostRegressor("linear", n_estimators=N, verbose=1), cv=2), verbose=1
+    )
+    titles = {line.partition(":")[0] for line in capsys.readouterr().err.splitlines()}
+    assert titles == {"FoldEnsembleRegressor", "L2BoostRegressor"}
+
+
+def test_a_program_may_choose_its_start_method_after_a_bar():
+    program = (
+        "import multiprocessing; from fastboost.progress.bar import Bar;"
+        "Bar('', '', 1, 1).close(); multiprocessing.set_start_method('spawn')"
+    )
+    assert subprocess.run([sys.executable, "-c", program], check=False).returncode == 0
+
+
+@each([*EVERY, fb.AutoEnsembleRegressor()])
+def test_a_bad_verbose_is_named(model):
+    with pytest.raises(ValueError, match="verbose"):
+        fitted(model, verbose="yes")
+
+
+def test_an_untimed_search_expects_about_as_many_fits_as_it_makes(capsys):
+    model = fb.AutoEnsembleRegressor(time_limit=None, cv=3, verbose=1, **SEED).fit(X[:120], Y[:120])
+    expected, *_, made = map(int, re.findall(r"fit \d+/(\d+),", capsys.readouterr().err))
+    assert 3 < made / len(model.leaderboard_) <= 4  # three folds, and some refits
+    assert made == pytest.approx(expected, rel=0.3)  # so few rows are not stacked

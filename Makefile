@@ -4,6 +4,7 @@ GPU_PYTHON ?= python3
 BIN := .venv/bin
 
 .PHONY: demo test sklearn-tests docs lint bench sweep gpu
+.PHONY: test-everywhere test-oldest test-newest test-bounds test-generic test-avx2
 
 demo: .venv/.installed
 	$(BIN)/python examples/demo.py
@@ -16,6 +17,29 @@ docs: .venv/.installed-docs
 	$(BIN)/python -m pytest docs -q $(ARGS)
 
 # scikit-learn's installed tests, on our classes. ARGS="--pyargs sklearn.tree" runs a part.
+# The suite again, elsewhere. A compile cache does not know of bounds checks or libraries, so some get their own.
+test-everywhere: test-oldest test-newest test-bounds test-generic test-avx2
+
+test-oldest: $(BIN)/uv
+	$(BIN)/uv pip compile --quiet --resolution lowest-direct --no-deps pyproject.toml >.venv/oldest.txt
+	$(call test_in,$@,3.11,--constraint .venv/oldest.txt)
+
+test-newest: $(BIN)/uv
+	$(call test_in,$@,3.13,--upgrade)
+
+test_in = $(BIN)/uv venv --quiet --allow-existing --python $2 .venv/$1 && \
+	$(BIN)/uv pip install --quiet --python .venv/$1 --editable ".[test]" $3 && \
+	NUMBA_CACHE_DIR=$(CURDIR)/.venv/$1 .venv/$1/bin/python -m pytest $(ARGS)
+
+test-bounds:
+	NUMBA_CACHE_DIR=$(CURDIR)/.venv/$@ NUMBA_BOUNDSCHECK=1 $(MAKE) test
+
+test-generic:
+	NUMBA_CPU_NAME=generic NUMBA_CPU_FEATURES= $(MAKE) test ARGS="tests/kernels $(ARGS)"
+
+test-avx2:
+	NUMBA_CPU_NAME=haswell NUMBA_CPU_FEATURES=+avx2,+fma,+bmi2,+popcnt $(MAKE) test ARGS="tests/kernels $(ARGS)"
+
 sklearn-tests: .venv/.installed-test
 	PYTHONPATH=tests/sklearn_suite:$$PYTHONPATH OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest -p verdict -q \
 		$(or $(ARGS),--whole --pyargs sklearn.ensemble sklearn.tree sklearn.neighbors)
@@ -36,6 +60,9 @@ gpu:
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
+
+$(BIN)/uv: | $(BIN)/python
+	$(BIN)/python -m pip install --quiet uv
 
 .venv/.installed: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable .

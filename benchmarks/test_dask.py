@@ -16,7 +16,7 @@ from .clusters import N_WORKERS, classifier_on_dask, two_workers
 
 FIT, THREADS = "Boosting fit on two workers", "fastboost threads"
 N_PARTITIONS = 16
-MEMORY_LIMIT, PARQUET_COLUMNS, PARQUET_FILES = 10**9, 100, 200
+MEMORY_LIMIT, PARQUET_COLUMNS, PARQUET_FILES = 1_500_000_000, 100, 200
 
 
 @pytest.fixture(scope="module")
@@ -42,7 +42,7 @@ def persisted(X, y):
 
 
 @pytest.mark.parametrize("library", ["fastboost", THREADS, "LightGBM", "XGBoost"])
-@pytest.mark.parametrize("name", ["dense_5m_x8", "dense_5m_x28"])
+@pytest.mark.parametrize("name", ["dense_5m_x28", "dense_5m_x8"])
 def test_fit(race, report, client, data, library):
     is_local = library == THREADS
     model = Fastboost(2).model if is_local else classifier_on_dask(library)
@@ -80,7 +80,7 @@ def test_traffic(report, client, data, name, early_stopping):
 def parquet_rows(number, n_rows):
     """Values of a few digits, as in most real tables, keep the files small."""
     rng = np.random.default_rng(number)
-    X = rng.standard_normal((PARQUET_COLUMNS, n_rows), np.float32).astype(np.float64).round(2)
+    X = rng.integers(-200, 201, (PARQUET_COLUMNS, n_rows), np.int16) / 100
     rows = pd.DataFrame(X.T).add_prefix("x")
     return rows.assign(target=X[0] + X[1] * X[2] + np.sin(2 * X[3]) + rng.logistic(0, 0.5, n_rows) > 0)
 
@@ -97,7 +97,7 @@ def test_three_times_the_memory(race, report, tmp_path, name):
         sizes = [n_rows // PARQUET_FILES] * PARQUET_FILES
         dd.from_map(parquet_rows, range(PARQUET_FILES), sizes).to_parquet(tmp_path, write_index=False)
         client.restart()
-        rows, model = dd.read_parquet(tmp_path), classifier_on_dask("fastboost")
+        rows, model = dd.read_parquet(tmp_path), classifier_on_dask("fastboost").set_params(max_iter=20)
         X, y = rows.drop(columns="target"), rows["target"]
         figures = race("Boosting from Parquet", "fastboost", lambda: model.fit(X, y), rounds=1)
         peak = max(client.run(peak_bytes).values())

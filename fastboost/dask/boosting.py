@@ -23,13 +23,14 @@ from ..inputs.schema import Schema
 from ..inputs.source import Source
 from ..progress.tasks import Progress
 from .cluster import Cluster, Member
+from .memory import make_room
 from .partitions import Loaded, place
 from .pieces import Pieces, open_load, positions_in
 from .scoring import PooledJudge
 
-# Shares of a worker's memory limit.
-_HISTOGRAMS = 1 / 16
-_BINS_KEPT_TWICE = 1 / 8
+_HISTOGRAMS, _BINS_KEPT_TWICE = 1 / 16, 1 / 8  # the most of a worker's memory limit
+_COLUMNS_AT_ONCE = 8  # of the sample, for each member
+_ROW_BYTES = 32  # a booster's, besides the bins and the scores
 
 
 def fit_booster(cluster: Cluster, sets: list[Loaded], estimator: Any, progress: Progress) -> dict[str, Any]:
@@ -96,6 +97,8 @@ class _PiecesReader(Reader):
         places = places if job.growth.subsample < 1 else None
         histogram_bytes = min(POOL_BYTES, int(_HISTOGRAMS * min(host.memory for host in backend.hosts)))
         is_lean = job.n_rows * schema.n_columns > _BINS_KEPT_TWICE * backend.host.memory
+        row_bytes = _ROW_BYTES + 8 * job.loss.n_outputs + schema.n_columns * (not is_lean)
+        make_room(job.n_rows * row_bytes)
         return PooledBooster(job, n_threads, codes, places, histogram_bytes, is_lean)
 
 
@@ -107,20 +110,20 @@ def _agree_on_bins(job: Job, schema: Schema, places: np.ndarray, member: Member,
     chosen = np.arange(len(places)) if wanted is None else positions_in(places, wanted)
     index = chosen if training.index is None else training.index[chosen]
     numeric = np.flatnonzero(job.binning.n_levels == 0)
+    make_room(8 * len(numeric) * len(chosen))
     own = np.empty((len(numeric), len(chosen)))
     for number, table in pieces.tables(schema):
         first, within = pieces.within(index, number)
         own[:, first : first + len(within)] = read_values(table, within, len(within), numeric)
-    parts = pool.deal(np.array_split(own, pool.size))
     weight = None if training.weight is None else np.concatenate(pool.each(training.weight[chosen]))
-
-    def read(columns: np.ndarray) -> np.ndarray:
-        return np.concatenate([part[columns] for part in parts], axis=1)
-
     whole = Rows(pieces, None, np.broadcast_to(0.0, (1, n_rows)), None)
-    binning = Binning(job.binning.max_bins, np.zeros(len(parts[0]), np.int64))
-    bins = dense_bins(job._replace(training=whole, binning=binning), read, weight, team)
-    return assemble_bins(job, numeric, pool.each(Edges(bins.edges, bins.n_bins)))
+    found, step = [], pool.size * max(_COLUMNS_AT_ONCE, team.n_threads)
+    for first in range(0, len(own), step):
+        sample = np.concatenate(pool.deal(np.array_split(own[first : first + step], pool.size)), axis=1)
+        binning = Binning(job.binning.max_bins, np.zeros(len(sample), np.int64))
+        bins = dense_bins(job._replace(training=whole, binning=binning), sample.__getitem__, weight, team)
+        found += pool.each(Edges(bins.edges, bins.n_bins))
+    return assemble_bins(job, numeric, found)
 
 
 def _fill(codes: Codes, job: Job, X: Any, schema: Schema, team: Team) -> None:

@@ -82,12 +82,9 @@ class Cluster:
         """Their results, or the first error of any. Dask would wait for ever for a lost worker's tasks."""
         coroutine = self.client.gather(futures, asynchronous=True)
         results = asyncio.run_coroutine_threadsafe(coroutine, self.client.loop.asyncio_loop)
-        try:
-            while not concurrent.futures.wait([results], _SECONDS_BETWEEN_LOOKS).done:
-                self._check_hosts()
-                meanwhile()
-        finally:
-            results.cancel()
+        while not concurrent.futures.wait([results], _SECONDS_BETWEEN_LOOKS).done:
+            self._check_hosts()
+            meanwhile()
         try:
             return results.result()
         except Exception as error:

@@ -25,6 +25,7 @@ from ..trees.model import Trees, join_trees
 from ..trees.out_of_bag import OUT_OF_BAG_ATTRIBUTES
 from ..trees.training import Examples, Training, examples_of, grow_members
 from .cluster import Cluster, Host, Member
+from .memory import make_room
 from .partitions import Loaded, Partitioned, place
 from .pieces import Pieces, open_load
 
@@ -110,6 +111,7 @@ def _grow_as_member(
         training = examples = None  # the last wave's rows make room for these
         X, examples = _deal_rows(member, pieces, schema, own, plan, first, forest.random_state)
         training, examples = _training(forest, schema, X, examples)
+        make_room(_RANK_BYTES * X.size)
         del X
         if trees := plan.batches[first + pool.rank]:
             if plan.share < 1:

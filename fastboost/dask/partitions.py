@@ -16,6 +16,7 @@ from ..devices import CPU, is_on_gpu
 from ..inputs.schema import categorical_mask
 from ..inputs.source import as_array, open_source
 from .cluster import Cluster, Host
+from .memory import make_room
 
 Data = tuple[Any, Any, Any]  # X, y and the weights
 Loaded = list[Any]  # the same, each `Partitioned` unless it is None or a scalar
@@ -111,6 +112,7 @@ def _describe(partition: Any) -> Description:
 def _describe_X(partition: Any, features: Any) -> Description:
     if not _describe(partition).n_rows:
         return Description(0)
+    make_room()
     source = open_source(partition, CPU)
     _describe(partition if source.matrix is None else source.matrix)  # a frame of sparse columns
     mask = categorical_mask(source, features)

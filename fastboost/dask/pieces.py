@@ -16,6 +16,7 @@ from ..inputs.sampling import draw_members
 from ..inputs.schema import Schema, open_for_fit
 from ..inputs.source import Source, map_columns, open_source
 from .cluster import Member
+from .memory import make_room
 from .partitions import Span, take_span
 
 
@@ -117,6 +118,7 @@ class Pieces:
 
     def _read(self, number: int) -> Any:
         self._member.pool.check_open()
+        make_room()
         span = self._spans[number]
         return take_span(distributed.get_client().gather(self._futures[number]), span.start, span.stop)
 

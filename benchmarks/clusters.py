@@ -31,7 +31,7 @@ def classifier_on_dask(library: str) -> Any:
     if library == "fastboost":
         return fastboost.dask.HistGradientBoostingClassifier.from_local(Fastboost(2).model)
     if library == "LightGBM":
-        warnings.filterwarnings("ignore", "Parameter num_threads will be ignored")
+        warnings.filterwarnings("ignore", "Parameter (n_jobs|num_threads) will be ignored")
         return lightgbm.dask.DaskLGBMClassifier(**LightGBM(2).model.get_params())
     tracker = xgboost.collective.Config(tracker_host_ip=LOOPBACK)
     return xgboost.dask.DaskXGBClassifier(

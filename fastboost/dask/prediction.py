@@ -6,6 +6,7 @@ from typing import Any
 import dask
 import dask.array
 import numpy as np
+import pandas as pd
 
 from ..threads import Share, sharing
 from .partitions import row_blocks
@@ -19,7 +20,7 @@ def predict_lazily(model: Any, method: str, X: Any, *arguments: Any) -> Any:
     if is_array and X.ndim != 2:
         raise ValueError(f"Expected 2D array for X, got {X.ndim}D.")
     # The answer for a row of missing values has the right shape, and asking checks the columns at once.
-    blank = np.full((1, X.shape[1]), np.nan) if is_array else X._meta.reindex([0])
+    blank = np.full((1, X.shape[1]), np.nan) if is_array else pd.DataFrame(np.nan, [0], X.columns)
     example = getattr(model, method)(blank, *arguments)
     shared = dask.delayed(model, name=f"model-{uuid.uuid4().hex}", traverse=False)
 
@@ -57,6 +58,4 @@ class _Question:
 
 
 def _framed(values: np.ndarray, index: Any) -> Any:
-    import pandas as pd  # arrays do without it
-
     return (pd.Series if values.ndim == 1 else pd.DataFrame)(values, index)

@@ -29,7 +29,7 @@ CUTS = 0, 17, 200, 200
 @pytest.mark.parametrize("method", ["predict", "predict_proba", "decision_function"])
 def test_a_frames_predictions_keep_its_partitions_and_index(method):
     X, y = frame(600)
-    X.index = X.index * 2 + 5
+    X.index, X["d"] = X.index * 2 + 5, X["d"].astype("category").array
     model = ours.HistGradientBoostingClassifier(max_iter=3).fit(X, y)
     lazy = getattr(model, method)(cut(X, *CUTS))
     assert lazy.map_partitions(len).compute().tolist() == [0, 17, 183, 0, 400]

@@ -53,6 +53,7 @@ nav:
   - Going further:
       - progress.md
       - gpu.md
+      - dask.md
       - backend.md
       - architecture.md
   - Benchmarks:

@@ -42,7 +42,7 @@ def persisted(X, y):
 
 
 @pytest.mark.parametrize("library", ["fastboost", THREADS, "LightGBM", "XGBoost"])
-@pytest.mark.parametrize("name", ["dense_5m_x28", "dense_5m_x8"])
+@pytest.mark.parametrize("name", ["dense_5m_x28"])
 def test_fit(race, report, client, data, library):
     is_local = library == THREADS
     model = Fastboost(2).model if is_local else classifier_on_dask(library)

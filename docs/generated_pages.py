@@ -7,7 +7,10 @@ from pathlib import Path
 from mkdocs.structure.files import File
 
 ROOT = Path(__file__).parent.parent
-MODULES = ["fastboost", *(f"fastboost.{name}" for name in ("backend", "diagnostics", "plot", "neural"))]
+MODULES = [
+    "fastboost",
+    *(f"fastboost.{name}" for name in ("backend", "diagnostics", "plot", "neural", "dask")),
+]
 
 
 def _reference():

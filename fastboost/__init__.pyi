@@ -1,6 +1,7 @@
 # The public names: editors read them here, and so does `__init__.py`.
 
 from . import backend as backend
+from . import dask as dask
 from . import diagnostics as diagnostics
 from . import neural as neural
 from . import plot as plot

@@ -28,7 +28,7 @@ from ..trees.outputs import squeezed
 from ..trees.training import grow_members, learn_rows, read_examples
 from .members import Lists, Members, features_of
 from .of_any import answers, fit_member, is_frame, on_own_rows, read_for_members
-from .of_trees import as_our_tree, plan_bagged
+from .of_trees import as_our_tree, count_cluster_jobs, grow_on_cluster, plan_bagged
 
 
 class Bagging(Scored, Reporting):
@@ -210,8 +210,12 @@ class Bagging(Scored, Reporting):
                 all_trees = join_trees([trees, grown]) if trees else grown
                 bag._members = Members(shape[1], origins + new[: grown.packed.n_trees], all_trees)
 
-            rules, bags = plan_bagged(tree, examples, training, new)
-            adopt(self, grown := grow_members(training, rules, bags, n_threads, progress, adopt))
+            if backend is CPU and (n_jobs := count_cluster_jobs()):
+                grown = grow_on_cluster(tree, examples, trees, new, n_jobs, progress)
+            else:
+                rules, bags = plan_bagged(tree, examples, training, new)
+                grown = grow_members(training, rules, bags, n_threads, progress, adopt)
+            adopt(self, grown)
             if self.oob_score:
                 table = training.rows.table
                 absent = absent_rows(self._members.origins(), table.shape[0], n_threads, checksum(examples.y))

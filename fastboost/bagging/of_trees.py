@@ -3,16 +3,20 @@
 from typing import Any
 
 import numpy as np
+from joblib.parallel import get_active_backend
 from sklearn import tree
+from sklearn.utils.parallel import Parallel, delayed
 
 from fastboost_kernels.growing import Bags, Search, TreeRules
 
 from ..devices import to_host
+from ..progress.tasks import Progress
 from ..sklearn_adapter import check_parameters
 from ..trees import decision_trees
 from ..trees.members import Origin
+from ..trees.model import Trees, join_trees
 from ..trees.rules import tree_rules
-from ..trees.training import Examples, Training, class_weighted
+from ..trees.training import Examples, Training, class_weighted, grow_trees, learn_rows
 
 _NAMES = "DecisionTreeClassifier", "DecisionTreeRegressor", "ExtraTreeClassifier", "ExtraTreeRegressor"
 _OUR_KIND = {
@@ -50,6 +54,35 @@ def plan_bagged(
     search = Search.RANDOM if template.splitter == "random" else Search.COARSE
     rules = tree_rules(template, training, search, None if columns is None else columns.shape[1])
     return rules, bags
+
+
+def count_cluster_jobs() -> int:
+    """How many run at once under joblib's Dask back end. Under any other, 0: threads are quicker here."""
+    backend = get_active_backend()[0]
+    return backend.effective_n_jobs(-1) if hasattr(backend, "client") else 0
+
+
+def grow_on_cluster(
+    template: Any,
+    examples: Examples,
+    earlier: Trees | None,
+    origins: list[Origin],
+    n_jobs: int,
+    progress: Progress,
+) -> Trees:
+    """Each job ranks the rows for itself, and grows a batch of the trees on one thread."""
+    size, columns = -(-len(origins) // n_jobs), earlier.part(0, 0) if earlier else None
+    batches = (origins[first : first + size] for first in range(0, len(origins), size))
+    jobs = (delayed(_grow_batch)(template, examples, columns, batch) for batch in batches)
+    progress.expect(len(origins), "tree", stops=False)
+    grown = join_trees(Parallel(n_jobs, batch_size=1)(jobs))
+    progress.reach(len(origins))
+    return grown
+
+
+def _grow_batch(template: Any, examples: Examples, earlier: Trees | None, origins: list[Origin]) -> Trees:
+    training = learn_rows(examples, template.categorical_features, earlier)
+    return grow_trees(training, *plan_bagged(template, examples, training, origins), n_threads=1)
 
 
 def _class_factors(class_weight: Any, examples: Examples, training: Training) -> Any:

@@ -8,7 +8,7 @@ import time
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from spread import cut, table
+from spread import cut, loopback_cluster, table
 
 from fastboost import dask as ours
 from fastboost.dask.partitions import share_rows
@@ -107,3 +107,10 @@ def test_every_row_goes_to_one_member_and_every_member_has_its_share(partitions,
         assert own == sorted(own)
         assert abs(len(own) - 1 - (starts[-1] - len(threads)) * n_threads / sum(threads)) < 1
         assert all(starts[span.partition] + span.start == span.first_row for span in spans)
+
+
+def test_workers_that_are_threads_of_the_clients_process():
+    with loopback_cluster(2, processes=False) as cluster, distributed.Client(cluster):
+        for model in ours.HistGradientBoostingRegressor(max_iter=2), ours.RandomForestRegressor(2):
+            whole = model.set_params(random_state=0).to_local().fit(X, Y)
+            assert (model.fit(cut(X, 1000), Y).predict(X) == whole.predict(X)).all()

@@ -109,6 +109,7 @@ MEMBERS = [
         fastboost.StackingRegressor(MEMBERS),
         fastboost.GreedyEnsembleRegressor(MEMBERS),
         fastboost.BaggingRegressor(Ridge(), 8, random_state=0),
+        fastboost.BaggingRegressor(n_estimators=12, max_features=0.7, random_state=0),
         fastboost.GASENRegressor(Ridge(), n_estimators=8, random_state=0),
     ],
     ids=lambda model: type(model).__name__,

@@ -5,6 +5,7 @@ import signal
 import threading
 import time
 
+import distributed
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -109,8 +110,9 @@ def test_every_row_goes_to_one_member_and_every_member_has_its_share(partitions,
         assert all(starts[span.partition] + span.start == span.first_row for span in spans)
 
 
+@pytest.mark.filterwarnings("ignore:Port 8787")  # the other cluster has it
 def test_workers_that_are_threads_of_the_clients_process():
-    with loopback_cluster(2, processes=False) as cluster, distributed.Client(cluster):
+    with loopback_cluster(2, processes=False, protocol="tcp://") as cluster, distributed.Client(cluster):
         for model in ours.HistGradientBoostingRegressor(max_iter=2), ours.RandomForestRegressor(2):
             whole = model.set_params(random_state=0).to_local().fit(X, Y)
             assert (model.fit(cut(X, 1000), Y).predict(X) == whole.predict(X)).all()

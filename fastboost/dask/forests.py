@@ -29,7 +29,8 @@ from .memory import make_room
 from .partitions import Loaded, Partitioned, place
 from .pieces import Pieces, open_load
 
-MEMORY_SHARE = 0.4  # of a worker's limit, for the rows that its trees are grown on
+LIBRARY_BYTES = 450_000_000  # what a worker takes before it holds any rows
+MEMORY_SHARE = 0.4  # of the rest of its limit, for the rows that its trees are grown on
 _RANK_BYTES, _ROW_BYTES, _THREAD_ROW_BYTES = 4, 32, 48
 
 Grown = tuple[Trees, list[Origin]]
@@ -44,13 +45,15 @@ class Plan(NamedTuple):
     earlier: Trees | None  # of a warm start, without its trees
 
 
+def _bytes_for_rows(host: Host) -> float:
+    return MEMORY_SHARE * max(host.memory - LIBRARY_BYTES, host.memory / 10)
+
+
 def plan_forest(new: range, X: Partitioned, hosts: Sequence[Host], earlier: Trees | None) -> Plan:
     """There are enough samples to hold every row between them, if there are as many trees."""
     dtype = np.float32 if X.is_single and not any(X.mask) else np.float64
     row_bytes = len(X.mask) * (np.dtype(dtype).itemsize + _RANK_BYTES) + _ROW_BYTES
-    room = min(
-        MEMORY_SHARE * host.memory / (row_bytes + _THREAD_ROW_BYTES * host.n_threads) for host in hosts
-    )
+    room = min(_bytes_for_rows(host) / (row_bytes + _THREAD_ROW_BYTES * host.n_threads) for host in hosts)
     share = min(room / X.starts[-1], 1.0)
     n_batches = len(hosts) * math.ceil(max(min(1 / share, len(new)), 1) / len(hosts))
     cuts = [math.ceil(len(new) * batch / n_batches) for batch in range(n_batches + 1)]

@@ -51,7 +51,7 @@ def test_a_warm_start_on_a_single_partition():
 @pytest.fixture
 def little_memory(client, monkeypatch):
     limit = next(iter(client.scheduler_info()["workers"].values()))["memory_limit"]
-    monkeypatch.setattr(forests, "MEMORY_SHARE", 150_000 / limit)
+    monkeypatch.setattr(forests, "MEMORY_SHARE", 150_000 / (limit - forests.LIBRARY_BYTES))
 
 
 @pytest.mark.usefixtures("little_memory")

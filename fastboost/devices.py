@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from fastboost_kernels.once import imported
 from fastboost_kernels.pooling import ALONE
 from fastboost_kernels.records import start_of
 from fastboost_kernels.tables import Column, Table, column_table, matrix_table
@@ -65,7 +66,7 @@ class Backend:
 
     def kernels(self, module: str) -> Any:
         """Imported on first use, so that importing fastboost does not import a compiler."""
-        return importlib.import_module(f"{self.package}.{module}")
+        return imported(f"{self.package}.{module}")
 
 
 class _Cuda(Backend):

@@ -1,12 +1,12 @@
 """Exact TreeSHAP, for the estimators whose raw prediction is a sum or a mean of trees."""
 
-import functools
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
 
 from fastboost_kernels.forest import LEAF, Forest
+from fastboost_kernels.once import cached
 
 from .devices import CPU, returned_like, to_host
 from .inputs.schema import Schema
@@ -41,7 +41,7 @@ class TreeSum:
             values /= self._divisor
         return values * [-1.0, 1.0] if self._is_binary else values
 
-    @functools.cached_property
+    @cached
     def mean(self) -> np.ndarray:
         sums = np.zeros(len(self._start))
         for forest in self._forests():

@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_random_state
 
+MAX_MEMBERS = 10**7
+
 
 def store_parameters(estimator: Any, arguments: dict[str, Any]) -> None:
     """`arguments` are a constructor's `locals()`."""
@@ -22,6 +24,11 @@ def draw_seed(random_state: Any) -> int:
 
 def member_seeds(random_state: Any, members: range) -> np.ndarray:
     """Each is a valid `random_state`, and does not depend on how many members there are."""
+    if members.stop > MAX_MEMBERS:
+        raise ValueError(
+            f"An ensemble has at most {MAX_MEMBERS:,} members, but n_estimators or n_rounds asks for "
+            f"{members.stop:,}."
+        )
     words = np.random.SeedSequence(draw_seed(random_state)).generate_state(members.stop)
     return words[members.start :].astype(np.int64) >> 1
 

@@ -4,10 +4,10 @@ import contextlib
 import functools
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from numbers import Integral
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import joblib
 
@@ -54,6 +54,11 @@ def sharing(share: Share) -> Iterator[None]:
         yield
     finally:
         _share.reset(token)
+
+
+def within(share: Share, work: Callable[..., Any], *arguments: Any) -> Any:
+    with sharing(share):
+        return work(*arguments)
 
 
 @functools.lru_cache(maxsize=32, typed=True)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.base import clone
-from sklearn.utils.parallel import Parallel, delayed
+from sklearn.utils import parallel
 
 from fastboost_kernels.boosting import Rows
 from fastboost_kernels.prediction import Link
@@ -85,8 +85,8 @@ def fit_trees(template: Any, tree: Any, training: Training, outcomes: Outcomes, 
 def fit_any(template: Any, X: Any, y: np.ndarray, outcomes: Outcomes, n_jobs: Any) -> None:
     bags, progress = outcomes.bags, outcomes.progress
     links = [None] * outcomes.n_held + progress.links([template] * (len(bags) - outcomes.n_held))
-    jobs = (delayed(_fit_one)(template, X, y, *pair) for pair in zip(bags, links, strict=True))
-    with arriving(Parallel, jobs, progress, n_jobs) as results:
+    jobs = [(template, X, y, *pair) for pair in zip(bags, links, strict=True)]
+    with arriving(parallel, _fit_one, jobs, progress, n_jobs) as results:
         for number, outcome in enumerate(results):
             outcomes.add(number, outcome)
             if progress.has_stopped:

@@ -3,13 +3,13 @@
 Each takes `X` as a back end's table if its learners are trees, and else on the CPU as the learners take it.
 """
 
-import functools
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from fastboost_kernels.forest import Forest
+from fastboost_kernels.once import cached
 from fastboost_kernels.prediction import Link
 from fastboost_kernels.tables import Table
 
@@ -86,11 +86,11 @@ class TreeVote(Vote):
         for predictors, n_voters in self._ballot_predictors:
             yield predictors[backend].predict(X, self._zeros[:1], Link.RAW, n_threads).ravel(), n_voters
 
-    @functools.cached_property
+    @cached
     def _predictors(self) -> Twins:
         return self._adding(self._forest, self._codes.take(self._forest.value, axis=0), self._shares)
 
-    @functools.cached_property
+    @cached
     def _ballot_predictors(self) -> list[tuple[Twins, int]]:
         """Each adds up as many trees' choices as a float can hold side by side."""
         places, n_trees = 2.0 ** np.arange(0, 54 - self._n_bits, self._n_bits), self._forest.n_trees

@@ -10,7 +10,6 @@ from sklearn.base import BaseEstimator, is_classifier
 from sklearn.exceptions import ConvergenceWarning, UndefinedMetricWarning
 from sklearn.metrics import check_scoring
 from sklearn.utils.validation import check_is_fitted
-from threadpoolctl import threadpool_limits
 
 from ..combining.folds import Fold
 from ..combining.members import answer, blamed
@@ -20,7 +19,8 @@ from ..combining.scoring import as_targets, scorer_of
 from ..devices import CPU, backend_of, device_for
 from ..fitting import draw_seed, store_parameters
 from ..inputs.schema import Schema, record_columns
-from ..inputs.targets import read_labels, read_targets, read_weights
+from ..inputs.targets import check_class_count, read_labels, read_targets, read_weights
+from ..process_state import one_blas_thread, own_warning_filters
 from ..progress.tasks import Progress, Reporting, reported
 from ..sklearn_adapter import take_rows
 from ..threads import share_of, sharing
@@ -105,7 +105,7 @@ class AutoEnsemble(Reporting, BaseEstimator):
         clock = Clock(self.time_limit)
         # BLAS's idle threads would spin on the kernels' cores, and its sums depend on how many there are.
         with reported(self, X, y, sample_weight) as (draft, progress):
-            with threadpool_limits(1, "blas"), warnings.catch_warnings(), sharing(share_of(self.n_jobs)):
+            with one_blas_thread(), own_warning_filters(), sharing(share_of(self.n_jobs)):
                 messages = draft._fit(X, y, sample_weight, groups, clock, progress)
             for message in messages:
                 warnings.warn(message, UserWarning, stacklevel=2)
@@ -234,6 +234,7 @@ class AutoEnsemble(Reporting, BaseEstimator):
     def _read_y(self, y: Any, n_rows: int) -> np.ndarray:
         if is_classifier(self):
             self.classes_, numbers = read_labels(y, n_rows, CPU, "y")
+            check_class_count(self.classes_)
             return numbers.astype(np.intp)
         targets = read_targets(y, n_rows, CPU, "y")
         require_one_output(targets)

@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import ClassifierMixin
-from sklearn.utils import get_tags
-from sklearn.utils.parallel import Parallel, delayed
+from sklearn.utils import get_tags, parallel
 
 from ..answering import Scored
 from ..combining.pooling import mean_of
@@ -254,11 +253,11 @@ class Bagging(Scored, Reporting):
                 bag._members = Members(X.shape[1], origins + new[:n_new], None, lists)
 
             progress.expect(len(new), "member", keep)
-            jobs = (
-                delayed(fit_member)(template, origin, X, y, has_classes, parameters, link)
+            jobs = [
+                (template, origin, X, y, has_classes, parameters, link)
                 for origin, link in zip(new, progress.links([template] * len(new)), strict=True)
-            )
-            with arriving(Parallel, jobs, progress, self.n_jobs) as members:
+            ]
+            with arriving(parallel, fit_member, jobs, progress, self.n_jobs) as members:
                 for _ in progress.tasks(len(new)):
                     fitted.append(next(members))
             keep(self, len(fitted))

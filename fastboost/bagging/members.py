@@ -1,9 +1,10 @@
 """A bag's members, with their rows and columns."""
 
-import functools
 from typing import Any, NamedTuple
 
 import numpy as np
+
+from fastboost_kernels.once import cached
 
 from ..trees.members import Origin, are_same, identities, member_trees
 from ..trees.model import Trees
@@ -80,7 +81,7 @@ class Members:
     def _is_everything(self, columns: np.ndarray) -> bool:
         return len(columns) == self._n_columns and np.array_equal(columns, self._all_columns)
 
-    @functools.cached_property
+    @cached
     def _all_columns(self) -> np.ndarray:
         return np.arange(self._n_columns)
 

@@ -1,6 +1,7 @@
 """Members of any kind, fitted and asked one by one through joblib."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import starmap
 from typing import Any
 
@@ -11,15 +12,16 @@ from sklearn.base import clone
 from sklearn.dummy import DummyClassifier
 from sklearn.naive_bayes import CategoricalNB
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
-from sklearn.utils import check_array
-from sklearn.utils.parallel import Parallel, delayed
+from sklearn.utils import check_array, parallel
 from sklearn.utils.validation import validate_data
 
 from ..combining.members import both_sides, spread
 from ..combining.pooling import one_hot
 from ..member_devices import for_members
-from ..progress.tasks import linked
+from ..progress.parallel import arriving
+from ..progress.tasks import Progress, linked
 from ..sklearn_adapter import seed_everything, take_columns, take_parameters, take_rows, takes_sample_weight
+from ..threads import share_of, within
 from ..trees.members import Origin
 
 Pair = tuple[Any, np.ndarray | None]  # a member and its columns
@@ -78,8 +80,10 @@ def answers(ask: Ask, pairs: list[Pair], X: Any, n_jobs: int | None, rows: Any =
 
     tasks = ((*pair, chosen) for pair, chosen in zip(pairs, rows or [None] * len(pairs), strict=True))
     if effective_n_jobs(n_jobs) == 1:  # joblib takes as long over a task as a member over a row
-        return starmap(answer, tasks)
-    return Parallel(n_jobs, return_as="generator", prefer="threads")(starmap(delayed(answer), tasks))
+        yield from starmap(partial(within, share_of(n_jobs), answer), tasks)
+        return
+    with arriving(parallel, answer, list(tasks), Progress(), n_jobs, "threads", streams=True) as results:
+        yield from results
 
 
 def class_shares(member: Any, X: Any, n_classes: int, parameters: Any) -> np.ndarray:

@@ -158,7 +158,7 @@ class ClassicBoosting(Additive):
 
         if monitor is not None:
             books.monitor, local_values = ask_monitor, Locals(self, X, stages)
-        progress.expect(len(rounds), "round", keep)
+        progress.expect(rounds.stop - rounds.start, "round", keep)
         with open_booster(stages, schema, n_threads) as booster:
             loop.boost(booster, rounds, [], books, None, progress)
             if monitor is None:

@@ -176,7 +176,7 @@ class HistBoosting(Explained, Scored, Reporting):
                 estimator.train_score_ = np.array(stopping.training_scores)
                 estimator.validation_score_ = np.array(stopping.validation_scores)
 
-        progress.expect(len(rounds), "round", keep)
+        progress.expect(rounds.stop - rounds.start, "round", keep)
         try:
             with contextlib.closing(reader.booster(job, schema, backend, n_threads)) as booster:
                 loop.boost(booster, rounds, forests, stopping, give_gradients, progress, self.verbose >= 2)

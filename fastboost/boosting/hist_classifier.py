@@ -10,7 +10,7 @@ from fastboost_kernels.prediction import Link
 
 from ..devices import Backend
 from ..fitting import store_parameters
-from ..inputs.targets import read_labels, weigh_classes
+from ..inputs.targets import check_class_count, read_labels, weigh_classes
 from ..sklearn_adapter import HistClassifierPrivates
 from ..trees.outputs import labels_at, squeezed
 from .hist import HistBoosting
@@ -162,6 +162,7 @@ class HistGradientBoostingClassifier(
     def _read_y(self, y: Any, n_rows: int, backend: Backend, name: str, reset: bool) -> Any:
         self.classes_: np.ndarray
         self.classes_, numbers = read_labels(y, n_rows, backend, name, None if reset else self.classes_)
+        check_class_count(self.classes_)
         return numbers[None]
 
     def _restore_y(self, y: np.ndarray) -> np.ndarray:

@@ -8,6 +8,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, Reg
 from sklearn.utils import get_tags
 
 from fastboost_kernels.boosting import Rows
+from fastboost_kernels.cpu.team import heed_alarms
 from fastboost_kernels.stagewise import Stages
 
 from ..bagging.of_any import is_frame, read_for_members
@@ -181,6 +182,7 @@ class LeastSquaresBoosting(Additive):
 
         progress.expect(self.n_estimators, "round", keep)
         for _ in progress.tasks(self.n_estimators):
+            heed_alarms()
             done.append(next(rounds))
         keep(self)
 

@@ -1,6 +1,5 @@
 """A fitted boosting model: host arrays, and a cache of each device's predictor that is never saved."""
 
-import functools
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -8,6 +7,7 @@ import numpy as np
 
 from fastboost_kernels.boosting import Rows
 from fastboost_kernels.forest import Forest
+from fastboost_kernels.once import cached
 from fastboost_kernels.prediction import Link
 from fastboost_kernels.tables import Table, matrix_table
 
@@ -44,11 +44,11 @@ class Model:
     def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
         return Model, (self.schema, self.baseline, self.forest)
 
-    @functools.cached_property
+    @cached
     def predictors(self) -> Twins:
         return Twins("predict.Predictor", self.forest, self.schema.n_columns, len(self.baseline))
 
-    @functools.cached_property
+    @cached
     def tree_sum(self) -> TreeSum:
         return TreeSum(self.schema, self.baseline, [self.forest].copy)
 

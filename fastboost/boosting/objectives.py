@@ -111,7 +111,8 @@ def baseline(objective: Objective, rows: Rows) -> np.ndarray:
             return baseline(classification_objective("log_loss", 2), rows) / 2
         case LossKind.BINOMIAL | LossKind.MULTINOMIAL:
             totals = exact.group_totals(y[0], max(loss.n_outputs, 2), weight, pool)
-            shares_of_all = [max(Fraction(total, sum(totals)), _LEAST_SHARE) for total in totals]
+            whole = sum(totals)
+            shares_of_all = [max(Fraction(total, whole), _LEAST_SHARE) for total in totals]
             if loss.kind == LossKind.BINOMIAL:
                 return np.array([exact.log(shares_of_all[1] / shares_of_all[0])])
             logs = np.array([exact.log(share) for share in shares_of_all])

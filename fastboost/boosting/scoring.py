@@ -1,7 +1,6 @@
 """Early stopping on a scikit-learn scorer, answered from the booster's own raw scores where possible."""
 
 import copy
-import functools
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +9,7 @@ from sklearn.metrics import check_scoring
 
 from fastboost_kernels.boosting import Booster, Rows
 from fastboost_kernels.forest import Forest, concatenate
+from fastboost_kernels.once import cached
 from fastboost_kernels.prediction import Link
 
 from ..devices import Backend, as_cupy, is_on_gpu, to_host
@@ -35,7 +35,7 @@ class _ModelSoFar(Model):
         self.schema, self.baseline = model.schema, model.baseline
         self._forests, self._X, self._raw, self._backend = list(forests), X, raw, backend
 
-    @functools.cached_property
+    @cached
     def forest(self) -> Forest:  # type: ignore[override]
         return concatenate(self._forests)
 

@@ -2,7 +2,6 @@
 
 import contextlib
 import copy
-import functools
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -10,6 +9,7 @@ import numpy as np
 
 from fastboost_kernels.boosting import Rows
 from fastboost_kernels.growing import Search, TreeRules
+from fastboost_kernels.once import cached
 from fastboost_kernels.packed import PackedForest, join_packed
 from fastboost_kernels.prediction import Link
 from fastboost_kernels.stagewise import StageBooster, Stages
@@ -143,18 +143,18 @@ class BoostedTrees:
         tree_weight = forest.cover[forest.tree_start[:-1]].repeat(np.diff(forest.tree_start))
         return gain_importances(forest._replace(gain=forest.gain / tree_weight), self.schema.n_columns)
 
-    @functools.cached_property
+    @cached
     def model(self) -> Model:
         return summed(self.trees, self.baseline, self._rates)
 
-    @functools.cached_property
+    @cached
     def whole_model(self) -> Model:
         """With the start in its baseline, or a ValueError if that is not constant."""
         if self.initial is None:
             return self.model
         return Model(self.schema, self.initial.constant(self.schema.n_columns), self.model.forest)
 
-    @functools.cached_property
+    @cached
     def _member_table(self) -> np.ndarray:
         return member_table(self._members, len(self.baseline))
 

@@ -1,8 +1,6 @@
 """GASEN (Zhou, Wu and Tang, 2002): a bag that keeps the members whose evolved weight is above average."""
 
 import contextlib
-import functools
-import warnings
 from collections.abc import Iterator
 from numbers import Integral
 from typing import Any, ClassVar, Self
@@ -17,11 +15,11 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils import check_scalar, get_tags, indexable
 from sklearn.utils.validation import check_is_fitted, validate_data
-from threadpoolctl import ThreadpoolController
 
 from ..devices import CPU
 from ..fitting import draw_seed, member_seeds, store_parameters
 from ..inputs.targets import read_labels, read_targets, read_weights
+from ..process_state import one_blas_thread, own_warning_filters
 from ..progress.tasks import Progress, Reporting, reported
 from ..sklearn_adapter import count_rows, seed_everything
 from ..threads import share_of, sharing
@@ -95,16 +93,10 @@ def evolve_weights(
     return genes / genes.sum()
 
 
-_thread_pools = functools.cache(ThreadpoolController)
-
-
 @contextlib.contextmanager
 def _small_networks() -> Iterator[None]:
     """They stop early on purpose, and take turns at two BLAS libraries, whose idle threads would spin."""
-    with (
-        warnings.catch_warnings(action="ignore", category=ConvergenceWarning),
-        _thread_pools().limit(limits=1, user_api="blas"),
-    ):
+    with own_warning_filters(action="ignore", category=ConvergenceWarning), one_blas_thread():
         yield
 
 

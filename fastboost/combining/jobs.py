@@ -1,7 +1,5 @@
 """How fits share the cores. Everything goes through joblib, so any back end that it is given takes over."""
 
-import threading
-import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -10,9 +8,8 @@ import sklearn
 from joblib.parallel import get_active_backend
 from sklearn.utils import parallel
 
-from fastboost_kernels.cpu.team import ALARMS, heeding
-
 from ..devices import device_for, get_config, set_config
+from ..process_state import own_warning_filters
 from ..progress.parallel import arriving
 from ..progress.tasks import Progress
 from ..threads import Share, share_of, sharing
@@ -75,25 +72,20 @@ def run_jobs(
             share = share_of(n_jobs, min(n_workers, len(places)))
             # scikit-learn's wrapper rebuilds the warning filters in each job, which threads share.
             library = joblib if prefer else parallel
-            alarms = (*ALARMS.get(), abandoned := threading.Event())
-            settings = share, configs, alarms if prefer else ()
             wave = with_links([groups[i][j] for i, j in places])
-            tasks = (library.delayed(_within)(settings, work, job, *data) for job in wave)
-            try:
-                with (
-                    warnings.catch_warnings(),  # members' own changes to the filters may overlap
-                    arriving(library.Parallel, tasks, progress, n_workers, prefer) as done,
-                ):
-                    for at in progress.tasks(len(places)):
-                        group, position = places[at]
-                        results[group][position] = next(done)
-            finally:
-                abandoned.set()  # after an error or Ctrl-C, joblib leaves its threads running
+            tasks = [(share, configs, work, job, *data) for job in wave]
+            with (
+                own_warning_filters(),  # members' own changes to the filters may overlap
+                arriving(library, _within, tasks, progress, n_workers, prefer) as done,
+            ):
+                for at in progress.tasks(len(places)):
+                    group, position = places[at]
+                    results[group][position] = next(done)
     return results
 
 
-def _within(settings: tuple[Share, Any, Any], work: Callable[..., Any], *arguments: Any) -> Any:
-    share, (ours, theirs), alarms = settings
+def _within(share: Share, configs: tuple[Any, Any], work: Callable[..., Any], *arguments: Any) -> Any:
+    ours, theirs = configs
     set_config(**ours)  # another process does not know it
-    with sharing(share), sklearn.config_context(**theirs), heeding(alarms):
+    with sharing(share), sklearn.config_context(**theirs):
         return work(*arguments)

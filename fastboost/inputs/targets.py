@@ -14,6 +14,8 @@ from ..sklearn_adapter import count_rows
 from .columns import as_coded, as_list, as_numbers, is_missing, readable
 from .source import as_array
 
+MAX_CLASSES = 65_535
+
 
 class SparseTargetError(ValueError, TypeError):
     """scikit-learn's forests raise the first, and its other estimators the second."""
@@ -46,6 +48,15 @@ def read_labels(
         raise ValueError(f"{name} has labels that are not in classes_: {sorted(unknown, key=str)[:5]}.")
     numbers = np.array([number_of.get(value, 0) for value in values], np.min_scalar_type(len(classes)))
     return classes, backend.put(numbers).take(backend.put(coded.codes))
+
+
+def check_class_count(classes: np.ndarray) -> None:
+    """For trees, whose time and memory grow with rows times classes."""
+    if len(classes) > MAX_CLASSES:
+        raise ValueError(
+            f"y has {len(classes):,} classes, but trees take at most {MAX_CLASSES:,}. "
+            "If it holds amounts, use a regressor."
+        )
 
 
 def read_weights(weight: Any, n_rows: int, backend: Backend, name: str) -> Any:

@@ -1,6 +1,7 @@
 """An index on scikit-learn's ball tree, for true metrics that our kernels do not serve."""
 
 import contextlib
+import os
 import threading
 from typing import Any
 
@@ -10,6 +11,7 @@ from sklearn.neighbors import BallTree
 from .pairwise import Entries, by_row, first_k, in_batches
 
 _BATCH_QUERIES = 2048
+_BATCH_VALUES = 2**27  # that a batch reads if the tree skips nothing: Ctrl-C waits for it
 _BATCH_ENTRIES = 2**20
 _ROUNDING = 1e-12  # of the tree's bounds, as a share of the lengths that they come from
 
@@ -23,9 +25,11 @@ class BallIndex:
         self._among, self._is_on_sphere = among.astype(np.int64), metric == "haversine"
         self._tree = BallTree(rows[among], leaf_size, metric, **parameters)
         self._span = self._tree.get_arrays()[2]["radius"][0]
+        few_columns = rows.shape[1] <= 3
+        self._batch = _BATCH_QUERIES if few_columns else min(_BATCH_VALUES // rows.size + 1, _BATCH_QUERIES)
         # A Mahalanobis tree has one scratch row for all callers, and a user's function may be no safer.
-        takes_turns = callable(metric) or metric in ("mahalanobis", "pyfunc")
-        self._turn: Any = threading.Lock() if takes_turns else contextlib.nullcontext()
+        self._takes_turns = callable(metric) or metric in ("mahalanobis", "pyfunc")
+        self._locks: dict[int, Any] = {}  # one for each process: a fork may find its parent's taken
 
     def nearest(self, queries: np.ndarray, k: int, n_threads: int) -> tuple[np.ndarray, np.ndarray]:
         def search(batch: slice) -> tuple[np.ndarray, np.ndarray]:
@@ -47,13 +51,19 @@ class BallIndex:
                     )
             return distances, rows
 
-        return in_batches(search, len(queries), min(_BATCH_QUERIES, _BATCH_ENTRIES // k + 1), n_threads)
+        return in_batches(search, len(queries), min(self._batch, _BATCH_ENTRIES // k + 1), n_threads)
 
     def within(self, queries: np.ndarray, radii: np.ndarray, n_threads: int) -> tuple[np.ndarray, np.ndarray]:
         def search(batch: slice) -> tuple[np.ndarray, np.ndarray]:
             return by_row(self._around(queries[batch], self._widened(radii[batch])), radii[batch])
 
-        return in_batches(search, len(queries), _BATCH_QUERIES, n_threads)
+        return in_batches(search, len(queries), self._batch, n_threads)
+
+    @property
+    def _turn(self) -> Any:
+        if self._takes_turns:
+            return self._locks.setdefault(os.getpid(), threading.Lock())
+        return contextlib.nullcontext()
 
     def _widened(self, radii: np.ndarray) -> np.ndarray:
         return radii + (radii + self._span) * _ROUNDING

@@ -13,6 +13,7 @@ from fastboost_kernels.cpu.team import Team
 from fastboost_kernels.neighbors import ragged
 
 _BATCH_DISTANCES = 2**21
+_BATCH_VALUES = 2**28  # that a batch reads: Ctrl-C waits for it
 _FEWEST_SHARED = 64  # queries
 
 Entries = tuple[np.ndarray, np.ndarray, np.ndarray]  # queries, distances and rows
@@ -90,6 +91,8 @@ class PairwiseIndex:
         n_queries = queries.shape[0]
         is_graph = self._rows is None and sparse.issparse(queries)
         size = _BATCH_DISTANCES // (queries.nnz // n_queries + 1 if is_graph else len(self._among)) + 1
+        if isinstance(self._rows, np.ndarray):
+            size = min(size, _BATCH_VALUES // self._rows.size + 1)
 
         def run(batch: slice) -> Any:
             distances = self._distances(queries[batch])

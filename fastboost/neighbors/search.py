@@ -1,13 +1,13 @@
 """The fitted rows and their index: turns any X into queries, and answers them."""
 
 import copy
-import functools
 from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
 
 from fastboost_kernels.neighbors import Index, NotFiniteError, Plan
+from fastboost_kernels.once import cached
 from fastboost_kernels.tables import Table, sparse_table
 
 from ..devices import CPU, Backend, DeviceError, Placement, to_host
@@ -82,7 +82,7 @@ class Search:
             which = " with weights or with p < 1" if self.metric in ("minkowski", "p") else ""
             raise DeviceError(f"metric={self.metric!r}{which} has no CUDA kernels. Use device='cpu'.")
 
-    @functools.cached_property
+    @cached
     def _schema(self) -> Schema:
         """It has an entry for each column, so sparse X, which may have many millions, does without."""
         return Schema(self._names, [None] * self._n_columns)

@@ -1,6 +1,5 @@
 """The classifier and the regressor: each query's neighbours vote."""
 
-import functools
 import math
 from collections.abc import Callable
 from typing import Any, ClassVar, Self
@@ -9,6 +8,7 @@ import numpy as np
 from sklearn import neighbors
 
 from fastboost_kernels.neighbors import Ballots
+from fastboost_kernels.once import cached
 
 from ..answering import Scored
 from ..devices import CPU, Backend, Twins, to_host
@@ -34,7 +34,7 @@ class Electorate:
     def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
         return Electorate, (self.search, self.y, self.ballots)
 
-    @functools.cached_property
+    @cached
     def voters(self) -> Twins:
         return Twins("neighbors.voting.Voter", self.ballots)
 

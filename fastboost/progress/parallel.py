@@ -1,27 +1,73 @@
 """joblib's jobs as a fit's tasks."""
 
 import contextlib
-import warnings
-from collections.abc import Generator, Iterable, Iterator
+import threading
+import time
+from collections.abc import Callable, Generator, Iterator, Sequence
 from typing import Any
 
-from joblib.parallel import get_active_backend
+from joblib.parallel import effective_n_jobs, get_active_backend
 
+from fastboost_kernels.cpu.team import ALARMS, heed_alarms, heeding
+
+from ..process_state import own_warning_filters
+from ..threads import recent_thread_count, share_of, within
 from .tasks import Progress
+
+_SECONDS_TO_END = 1.0  # another library's member takes no notice of an alarm
 
 
 @contextlib.contextmanager
 def arriving(
-    parallel: Any, jobs: Iterable[Any], progress: Progress, n_jobs: Any, prefer: str | None = None
+    library: Any,
+    work: Callable[..., Any],
+    jobs: Sequence[Sequence[Any]],
+    progress: Progress,
+    n_jobs: Any,
+    prefer: str | None = None,
+    streams: bool = False,
 ) -> Iterator[Iterator[Any]]:
-    """The results of a kind of `Parallel`, in order: as they come, if anybody follows the fit."""
-    streams = progress.is_followed and get_active_backend(prefer=prefer)[0].supports_return_generator
-    results = parallel(n_jobs, prefer=prefer, return_as="generator" if streams else "list")(jobs)
+    """`work(*job)` of each, in order: as they come, if anybody follows the fit or it `streams`.
+
+    `library` is joblib, or scikit-learn's wrapping of it. A job has its share of the cores.
+    """
+    backend = get_active_backend(prefer=prefer)[0]
+    streams = (streams or progress.is_followed) and backend.supports_return_generator
+    if n_jobs and n_jobs > max(len(jobs), 2):  # joblib would start them all
+        n_jobs = min(n_jobs, max(len(jobs), recent_thread_count(-1), 2))
+    share = share_of(n_jobs, min(effective_n_jobs(n_jobs), max(len(jobs), 1)))
+    run = library.Parallel(n_jobs, prefer=prefer, return_as="generator" if streams else "list")
+    manner: Any = _ended if getattr(backend, "uses_threads", False) else contextlib.nullcontext
+    with manner(within) as task:
+        results = run(library.delayed(task)(share, work, *job) for job in jobs)
+        try:
+            yield iter(results)
+            if not progress.has_stopped:
+                next(iter(results), None)  # joblib ends its workers if it is not read to the end
+        finally:
+            if isinstance(results, Generator):
+                with own_warning_filters(action="ignore"):  # of the jobs that a stop has made needless
+                    results.close()
+
+
+@contextlib.contextmanager
+def _ended(work: Callable[..., Any]) -> Iterator[Callable[..., Any]]:
+    """`work` for joblib's threads, which it would leave running after an error or Ctrl-C."""
+    alarms, busy = (*ALARMS.get(), abandoned := threading.Event()), set()
+
+    def heeding_work(*arguments: Any) -> Any:
+        busy.add(threading.current_thread())
+        try:
+            with heeding(alarms):
+                heed_alarms()
+                return work(*arguments)
+        finally:
+            busy.discard(threading.current_thread())
+
     try:
-        yield iter(results)
-        if not progress.has_stopped:
-            next(iter(results), None)  # joblib ends its workers if it is not read to the end
+        yield heeding_work
     finally:
-        if isinstance(results, Generator):
-            with warnings.catch_warnings(action="ignore"):  # of the jobs that a stop has made needless
-                results.close()
+        abandoned.set()
+        deadline = time.monotonic() + _SECONDS_TO_END
+        for thread in busy - {threading.current_thread()}:
+            thread.join(deadline - time.monotonic())

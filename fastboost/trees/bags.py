@@ -1,6 +1,5 @@
 """Which rows each member of an ensemble is fitted on. They are drawn again from its seed when asked for."""
 
-import functools
 import warnings
 from numbers import Integral
 from typing import Any
@@ -8,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from fastboost_kernels.boosting import MAX_ROWS
+from fastboost_kernels.once import cached
 
 from ..devices import CPU
 
@@ -46,7 +46,7 @@ class Sampling:
         """The rows drawn, ascending, with their repeats."""
         return np.arange(self.n_rows, dtype=np.int32).repeat(self.all_counts(seed).astype(np.intp))
 
-    @functools.cached_property
+    @cached
     def _bootstrap(self) -> Any:
         weight = self._positive_weight()
         n_rows = self.n_rows if weight is None else len(weight)

@@ -9,6 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from fastboost_kernels.forest import Forest
+from fastboost_kernels.once import cached
 from fastboost_kernels.packed import COLUMN_SHIFT, PackedForest, Unpacked, join_packed
 from fastboost_kernels.tables import Table
 
@@ -40,7 +41,7 @@ class Trees:
         packed = self.packed
         return not self.classes and packed.n_values == 1 and len(packed.n_points) == len(packed.details)
 
-    @functools.cached_property
+    @cached
     def predictors(self) -> Twins:
         return Twins("packed.predict.PackedPredictor", self.packed, self.schema.n_columns)
 
@@ -79,7 +80,7 @@ class Trees:
         sums = sum(dependence(forest, self.packed.n_values, points) for forest in self._batches())
         return np.divide(sums, self.packed.n_trees)
 
-    @functools.cached_property
+    @cached
     def importances(self) -> np.ndarray:
         """As in scikit-learn, every tree that has any gain has an equal say."""
         shares = np.zeros(self.schema.n_columns)
@@ -87,13 +88,13 @@ class Trees:
             shares += gains / (gains.sum() or 1.0)
         return shares / (shares.sum() or 1.0)
 
-    @functools.cached_property
+    @cached
     def tree_sum(self) -> TreeSum:
         is_binary = self.packed.n_classes == (2,)
         start = np.zeros(self.packed.n_values - is_binary)
         return TreeSum(self.schema, start, self._batches, self.packed.n_trees, is_binary)
 
-    @functools.cached_property
+    @cached
     def view(self) -> TreeView:
         """Of a single tree."""
         return tree_view(self.unpacked(), self._preorder, self.schema, self.packed.n_classes)
@@ -122,11 +123,11 @@ class Trees:
     def _leaves(self, backend: Backend, table: Table, n_threads: int) -> Any:
         return self.predictors[backend].leaves(table, n_threads)
 
-    @functools.cached_property
+    @cached
     def _preorder(self) -> np.ndarray:
         return CPU.kernels("packed.paths").preorder(self.packed)
 
-    @functools.cached_property
+    @cached
     def _paths(self) -> Any:
         return CPU.kernels("packed.paths").DecisionPaths(self.packed, self._preorder)
 

@@ -19,6 +19,7 @@ from ..inputs.schema import Schema, categorical_mask, open_for_fit
 from ..inputs.source import Source
 from ..inputs.targets import (
     balancing_factors,
+    check_class_count,
     per_row,
     read_labels,
     read_targets,
@@ -83,6 +84,7 @@ def examples_of(
         known = earlier.classes if earlier else [None] * len(outputs)
         labels = [read_labels(output, n_rows, backend, "y", known[k]) for k, output in enumerate(outputs)]
         classes, y = [pair[0] for pair in labels], backend.xp.concatenate([pair[1][None] for pair in labels])
+        check_class_count(max(classes, key=len))
     else:
         classes, y = [], read_targets(y, n_rows, backend, "y")
     return Examples(

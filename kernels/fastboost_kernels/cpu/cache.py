@@ -4,11 +4,13 @@ import contextlib
 import functools
 import hashlib
 import importlib.util
+import pickle
 import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, ClassVar
 
+import numba
 from numba.core import caching
 
 from .simd import CPU_FEATURES
@@ -19,6 +21,7 @@ _SOURCES = {
     ".".join(path.relative_to(_ROOT.parent).with_suffix("").parts): path.read_text("utf-8")
     for path in [*_ROOT.glob("*.py"), *_ROOT.glob("cpu/**/*.py")]
 }
+_UNREADABLE = OSError, EOFError, pickle.UnpicklingError  # another user's file, or one that a crash cut short
 _IMPORT = re.compile(r"from ([\w.]+) import (\([^)]*\)|.*)")
 
 
@@ -50,8 +53,16 @@ class KernelCache(caching.FunctionCache):
         function.__qualname__ = f"{function.__name__}_{_digest_of(function.__module__)}"
         super().__init__(function)
 
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        try:
+            return super().load_overload(sig, target_context)
+        except _UNREADABLE:
+            with contextlib.suppress(OSError):
+                self.flush()
+            return None
+
     def save_overload(self, sig: Any, data: Any) -> None:
-        with contextlib.suppress(OSError):  # the disk is full
+        with contextlib.suppress(*_UNREADABLE):  # or the disk is full
             super().save_overload(sig, data)
 
 
@@ -64,7 +75,7 @@ def writable_folder() -> str | None:
 
 @functools.cache
 def _digest_of(module: str) -> str:
-    """Of the module, of all ours that it imports at any remove, and of the CPU's features.
+    """Of the module, of all ours that it imports at any remove, of Numba's version and the CPU's features.
 
     Unlike CPUs get files of their own: two that fill a shared cache at once could swap their entries.
     """
@@ -73,7 +84,7 @@ def _digest_of(module: str) -> str:
         reached |= pending
         pending = set().union(*map(_imported_by, pending)) - reached
     contents = [_SOURCES.get(name, "") for name in sorted(reached)]
-    return hashlib.sha256("".join([*contents, *CPU_FEATURES]).encode()).hexdigest()[:16]
+    return hashlib.sha256("".join([*contents, numba.__version__, *CPU_FEATURES]).encode()).hexdigest()[:16]
 
 
 @functools.cache

@@ -2,19 +2,34 @@
 
 import contextlib
 import ctypes
-import functools
 from collections.abc import Callable, Iterable
 from typing import Any, get_type_hints
 
 import numba
+from numba.core import event
 from numba.core.ccallback import CFunc
 
+from ..once import cached, loading
 from ..records import address_of
 from .cache import KernelCache
 from .memory import numba_type
+from .team import heed_alarms
 
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False}
 KERNELS: list["Kernel"] = []  # of the modules that have been imported
+
+
+class _BetweenPasses(event.Listener):
+    """Where the compiler can safely be interrupted."""
+
+    def __init__(self, take_ctrl_c: Callable[[], None]) -> None:
+        self._take_ctrl_c = take_ctrl_c
+
+    def on_start(self, _: Any) -> None:
+        self._take_ctrl_c()
+        heed_alarms()
+
+    def on_end(self, _: Any) -> None: ...
 
 
 class Kernel:
@@ -30,24 +45,25 @@ class Kernel:
         self.__doc__ = function.__doc__
         KERNELS.append(self)
 
-    @functools.cached_property
+    @cached
     def _compiled(self) -> Any:
-        signature = tuple(map(numba_type, self._parameters.values())), numba_type(self._result)
-        compiled: Any = CFunc(self._function, signature, {}, _OPTIONS)
-        with contextlib.suppress(RuntimeError):
-            compiled._cache = KernelCache(self._function)
-        compiled.compile()
+        with loading() as take_ctrl_c, event.install_listener("numba:run_pass", _BetweenPasses(take_ctrl_c)):
+            signature = tuple(map(numba_type, self._parameters.values())), numba_type(self._result)
+            compiled: Any = CFunc(self._function, signature, {}, _OPTIONS)
+            with contextlib.suppress(RuntimeError):
+                compiled._cache = KernelCache(self._function)
+            compiled.compile()
         return compiled
 
     def compile(self) -> None:
         """Call this before handing the kernel to other threads: only the main thread can take a Ctrl-C."""
         _ = self._compiled
 
-    @functools.cached_property
+    @cached
     def address(self) -> int:
         return self._compiled.address
 
-    @functools.cached_property
+    @cached
     def _foreign(self) -> Any:
         kinds = [self._result, *self._parameters.values()]
         result, *parameters = (ctypes.c_double if kind is float else ctypes.c_int64 for kind in kinds)

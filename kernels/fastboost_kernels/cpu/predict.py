@@ -1,11 +1,11 @@
 """Adds a forest's trees to rows' scores, by the quicker of two methods that give the same bits."""
 
-import functools
 import math
 
 import numpy as np
 
 from ..forest import Forest
+from ..once import cached
 from ..prediction import Link
 from ..tables import Table
 from .predict_bins import BLOCK
@@ -22,7 +22,7 @@ class Predictor:
         self._forest, self._n_columns, self._n_outputs = forest, n_columns, n_outputs
         self._runners: dict[tuple[bool, bool], Runner] = {}
 
-    @functools.cached_property
+    @cached
     def _fewest_rows_to_sweep(self) -> float:
         if np.diff(self._forest.tree_start).max(initial=0) >= 2 * MAX_LEAVES:
             return math.inf

@@ -6,21 +6,39 @@ from typing import Any
 import numpy as np
 
 from ...neighbors import ragged
-from ..team import Team
+from ..team import Team, heed_alarms
 from .state import TOP, Answers
 
 _SHORTEST_SHARED = 700e3  # nanoseconds: starting threads takes a good part of this
+_LONG = 5e6
 
 
 def team_for(nanoseconds: float, n_threads: int) -> Team:
     return Team(n_threads if nanoseconds > _SHORTEST_SHARED else 1)
 
 
-def in_batches(task: Callable[[int, int], Any], team: Team, n_queries: int, most: int) -> None:
-    """`task(first, stop)` over batches of like size, as many for each thread."""
+def in_batches(
+    task: Callable[[int, int], Any], team: Team, n_queries: int, most: int, nanoseconds: float
+) -> None:
+    """`task(first, stop)` over batches of like size, as many for each thread.
+
+    Long work leaves this thread free to take a Ctrl-C: a batch can take far longer than was estimated.
+    """
     n_batches = -(-n_queries // (most * team.n_threads)) * team.n_threads
     size = -(-n_queries // n_batches)
-    team.each(lambda first: task(first, min(first + size, n_queries)), range(0, n_queries, size))
+    firsts = iter(range(0, n_queries, size))
+
+    def drain(_: int) -> None:
+        for first in firsts:
+            if team.stop[0]:
+                return
+            task(first, min(first + size, n_queries))
+
+    if team.n_threads > 1 or nanoseconds > _LONG:
+        team.together(drain, min(team.n_threads, n_queries))
+    else:
+        heed_alarms()
+        drain(0)
 
 
 class Findings:

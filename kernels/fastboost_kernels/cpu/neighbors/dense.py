@@ -168,10 +168,11 @@ class DenseIndex:
         """The queries are sorted by their homes, so that each batch keeps to few leaves."""
         source, count, keys = _matrix(queries), len(queries), np.empty(len(queries), np.int64)
         most = min(most, self._largest_batch(k))
-        with team_for(count * (self._nanoseconds + 200 + 30 * (k or 30)), n_threads) as team:
+        nanoseconds = count * (self._nanoseconds + 200 + 30 * (k or 30))
+        with team_for(nanoseconds, n_threads) as team:
             team.each_range(lambda *ends: find_homes(self._tree, source, k, *ends, keys), count, 20)
             keys.sort()
-            in_batches(lambda first, stop: task(keys[first:stop], team.stop), team, count, most)
+            in_batches(lambda first, stop: task(keys[first:stop], team.stop), team, count, most, nanoseconds)
 
     def _largest_batch(self, k: int) -> int:
         fitting = _BATCH_BYTES // (12 * _room(k) + 10 * self._tree.width)

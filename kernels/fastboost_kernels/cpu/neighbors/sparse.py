@@ -247,8 +247,8 @@ class SparseIndex:
 
     def _in_batches(self, task: Any, queries: Any, n_threads: int, most: int = TOP) -> None:
         lists, most = self._prepared(queries), min(most, int(_LONGEST_BATCH / self._nanoseconds) + 1)
-        with team_for(queries.shape[0] * self._nanoseconds, n_threads) as team:
-            in_batches(lambda *ends: task(lists, *ends), team, queries.shape[0], most)
+        with team_for(nanoseconds := queries.shape[0] * self._nanoseconds, n_threads) as team:
+            in_batches(lambda *ends: task(lists, *ends), team, queries.shape[0], most, nanoseconds)
 
     def _run(self, answers: Answers, queries: Lists, first: int, stop: int) -> None:
         answers.next_copy = self._next_copy

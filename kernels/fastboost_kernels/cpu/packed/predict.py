@@ -1,10 +1,10 @@
 """Predicts with a packed forest. It copies nothing of the forest, so it is ready at once."""
 
-import functools
 from typing import Any
 
 import numpy as np
 
+from ...once import cached
 from ...packed import PackedForest
 from ...tables import Table
 from ..predict_blocks import check_width
@@ -68,7 +68,7 @@ class PackedPredictor:
         absent = self._checked(absent, table)
         return permutation_losses(self._packed, table, y, weight, absent, seed, n_threads)
 
-    @functools.cached_property
+    @cached
     def _points(self) -> Points:
         return points_in(self._packed, self._trees)
 

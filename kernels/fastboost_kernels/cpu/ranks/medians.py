@@ -3,7 +3,7 @@
 from ...tree_plan import TIE_BITS
 from ..arithmetic import to_float
 from ..compiler import helper, kernel
-from ..memory import fill_bytes
+from ..memory import fill_bytes, load_acquire
 from ..simd import bit_length
 from .assess import keeps_order
 from .gather import span_of
@@ -71,6 +71,8 @@ def _sweep(
     sums, own, mass, total = worker.partial_sums, worker.partial_sums + (2 * size + 2), 0, 0
     fill_bytes(sums, 4 * size + 2, 0)
     for done in range(n_groups):
+        if load_acquire(worker.task.stop, 0):
+            return
         for place in range(ends[group - 1] if group else 0, ends[group]):
             i = worker.ordered[place]
             at, weight, amount = targets[i] + 1, masses[i] >> bits, amounts[i]
@@ -110,6 +112,8 @@ def assess_medians(worker: Worker, sample: Sample, ranks: Ranks) -> int:
             else:
                 first, step, out = missing_left * (n_groups - 1), 1, cuts.first
             _sweep(worker, sample, sweep >> 1, first, step, n_groups, out)
+        if load_acquire(worker.task.stop, 0):
+            return 0
         for n_left in range(1 + missing_left, n_groups):
             left, right = cuts.first + 4 * (n_left - 1), cuts.second + 4 * (n_groups - n_left - 1)
             gain = cuts.first[4 * n_groups - 4] - (left[0] + right[0])

@@ -6,7 +6,7 @@ from ...growing import Search
 from ...tree_plan import FIRST_COLUMN_DRAW, GINI_QUADS, SMALLEST_REFINED
 from ..arithmetic import draw
 from ..compiler import helper, kernel
-from ..memory import pointer_to
+from ..memory import load_acquire, pointer_to
 from ..simd import LANES, bit_length, lane, lowest_bit, splat
 from .features import Feature
 from .gather import count_below, span_of
@@ -103,7 +103,7 @@ def draw_threshold(worker: Worker, feature: Feature, sample: Sample, order: int)
 def search_column(worker: Worker, whole: Sample, order: int) -> int:
     """Let the column drawn in this place challenge the worker's best split."""
     task, cuts, ranks, column, sample = worker.task, worker.cuts, worker.ranks, whole.drawn[order], whole
-    if task.search_tallied and task.search_tallied(worker, whole, order):
+    if load_acquire(task.stop, 0) or (task.search_tallied and task.search_tallied(worker, whole, order)):
         return 0
     feature, low, high, top = task.features[column], 0, 0, 0
     n_stored = 1

@@ -1,6 +1,5 @@
 """The GPU's `PackedPredictor`."""
 
-import functools
 from typing import Any
 
 import cupy
@@ -9,6 +8,7 @@ import numpy as np
 from ...cpu.packed.permutation import mean_rises
 from ...cpu.packed.quantiles import TIE
 from ...forest import offsets
+from ...once import cached
 from ...packed import PackedForest, Trees
 from ...tables import Table
 from ..descent import TREES_IN_FLIGHT, VALUES_AT_ONCE, Steps, batches, wait
@@ -125,7 +125,7 @@ class PackedPredictor:
 
         return mean_rises(rises_of, table.shape, weight, absent, seed, 1)
 
-    @functools.cached_property
+    @cached
     def _points(self) -> Points:
         packed = self._packed
         points = Points(

@@ -97,7 +97,7 @@ class Team:
         for _ in threads:
             self._tasks.put(None)
         for thread in threads:
-            if thread.ident is not None:
+            if thread.is_alive():  # a Ctrl-C may have come while it was starting
                 thread.join()
 
     def __enter__(self) -> Self:

@@ -1,8 +1,13 @@
+import importlib.util
+
 import pytest
+
+collect_ignore_glob = [] if importlib.util.find_spec("torch") else ["test_*.py"]
 
 
 @pytest.fixture(autouse=True)
 def seeded_torch_on_one_thread():
-    torch = pytest.importorskip("torch")
+    import torch
+
     torch.set_num_threads(1)
     torch.manual_seed(0)

@@ -5,13 +5,11 @@ from functools import partial
 import joblib
 import numpy as np
 import pytest
+import torch
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
-
-pytest.importorskip("torch")
-import torch
 from torch import nn
 from torch.nn import functional
 

@@ -6,15 +6,13 @@ from functools import partial
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse, special
 from sklearn.datasets import load_iris, make_friedman1
 from sklearn.utils import estimator_checks
-
-pytest.importorskip("torch")
-import torch
 from torch import nn
 
 from fastboost.neural import SnapshotEnsembleClassifier, SnapshotEnsembleRegressor

@@ -5,15 +5,13 @@ import copy
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import special
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LinearRegression, LogisticRegression, RidgeClassifier
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.utils import estimator_checks
-
-pytest.importorskip("torch")
-import torch
 from torch import nn
 
 from fastboost import neural

@@ -5,11 +5,10 @@ import os
 import pkgutil
 import runpy
 import sys
+from collections.abc import Callable
 from importlib.machinery import SourceFileLoader
 from types import ModuleType, TracebackType
 from typing import Any, NoReturn
-
-from .patching import patch_sklearn
 
 _USAGE = """\
 usage: python -m fastboost (script.py | -m module | -c code) [argument ...]
@@ -20,14 +19,15 @@ Runs a program with fastboost's estimators in place of scikit-learn's."""
 _run_as_main = runpy._run_module_as_main  # type: ignore[attr-defined]
 
 
-def main() -> None:
+def main(prepare: Callable[[], None]) -> None:
+    """Run the program that the command line names, after `prepare`."""
     target, *arguments = sys.argv[1:] or _refuse(_USAGE)
     if target in ("-h", "--help"):
         print(_USAGE)
         return
     if target.startswith("-") and not (target in ("-m", "-c") and arguments):
         _refuse(_USAGE)
-    patch_sklearn()
+    prepare()
     # What a spawned child sends back names the program's classes by the second name.
     program = sys.modules["__main__"] = sys.modules["__mp_main__"] = ModuleType("__main__")
     vars(program).update(__builtins__=builtins, __annotations__={})

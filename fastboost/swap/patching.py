@@ -4,11 +4,13 @@ Pickles name the private modules that define scikit-learn's classes. Those are l
 """
 
 import functools
+import importlib
 import multiprocessing.spawn
 import sys
+from abc import ABCMeta
 from collections.abc import Callable
 from types import FrameType, ModuleType
-from typing import Any
+from typing import Any, Protocol
 
 import joblib.executor
 from joblib.externals.loky.backend import spawn as loky_spawn
@@ -46,6 +48,7 @@ def patch_sklearn() -> None:
         return
     for ours, module in HOMES.items():
         _replace(module, ours.__name__, ours)
+        _replace(ours, "__class__", _PatchedClass)
         ours.__init_subclass__ = classmethod(adapt_subclass)  # type: ignore[assignment]
         _undo.append(functools.partial(delattr, ours, "__init_subclass__"))
     for module in set(HOMES.values()):
@@ -81,6 +84,22 @@ class _PatchedModule(ModuleType):
         if isinstance(value, type) and value in REPLACED and _needs_real_classes(sys._getframe(1)):
             return REPLACED[value]
         return value
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """joblib sends a function's modules along with it, but knows only plain ones."""
+        return importlib.import_module, (self.__name__,)
+
+
+class _PatchedClass(type(Protocol)):  # type: ignore[misc]
+    """To a program, a model that scikit-learn fitted is still an instance of its name.
+
+    Protocol's metaclass is an `ABCMeta`, so a subclass may mix in either kind of class.
+    """
+
+    def __instancecheck__(cls, model: Any) -> bool:
+        if ABCMeta.__instancecheck__(cls, model):
+            return True
+        return isinstance(model, REPLACED.get(cls, ())) and not _needs_real_classes(sys._getframe(1))
 
 
 def _needs_real_classes(frame: FrameType | None) -> bool:

@@ -7,6 +7,7 @@ subclass. So a model that is opened under the other base gets a twin class, with
 import functools
 import inspect
 import warnings
+from collections.abc import Callable
 from typing import Any
 
 from sklearn.base import BaseEstimator
@@ -32,6 +33,8 @@ def adapt_subclass(kind: Any, /, **options: Any) -> None:
             _insert_base(kind, _on_sklearn(ours), ours)
         elif not issubclass(kind, Portable):
             _insert_base(kind, _portable(ours), ours)
+        if "__setstate__" in vars(kind):  # which need not call ours
+            kind.__setstate__ = _on_fitting_engine(kind.__setstate__)
     super(stand_ins[-1], kind).__init_subclass__(**options)
 
 
@@ -53,6 +56,19 @@ def _private_methods_used(kind: type, ours: type) -> set[str]:
     return {name for name in private for one in (ours, REPLACED[ours]) if callable(getattr(one, name, None))}
 
 
+def _on_fitting_engine(set_state: Callable[[Any, Any], None]) -> Callable[[Any, Any], None]:
+    """A fitted state that did not come by way of `_blank` is scikit-learn's."""
+
+    def settle_and_set(model: Any, state: Any) -> None:
+        is_settled = "_is_ours" in vars(model) or isinstance(model, OnSklearn)
+        if not is_settled and isinstance(state, dict) and any(name.endswith("_") for name in state):
+            model.__class__ = _twin(model.__class__, _on_sklearn(model._stand_in))
+        set_state(model, state)
+        vars(model).pop("_is_ours", None)
+
+    return settle_and_set
+
+
 class Portable:
     """Lets a subclass's pickles pass between patched and unpatched programs."""
 
@@ -67,10 +83,8 @@ class Portable:
             return object.__new__, (kind,), *reduced[2:]
         return _blank, (kind, self._stand_in), *reduced[2:]
 
-    def __setstate__(self: Any, state: Any) -> None:
-        is_settled = vars(self).pop("_is_ours", False) or isinstance(self, OnSklearn)
-        if not is_settled and isinstance(state, dict) and any(name.endswith("_") for name in state):
-            self.__class__ = _twin(self.__class__, _on_sklearn(self._stand_in))
+    @_on_fitting_engine
+    def __setstate__(self, state: Any) -> None:
         super().__setstate__(state)  # type: ignore[misc]
 
 
@@ -98,6 +112,8 @@ def _blank(kind: Any, ours: type) -> Any:
 @functools.cache
 def _twin(kind: Any, engine: type) -> type:
     names = {"__module__": kind.__module__, "__qualname__": kind.__qualname__, "__doc__": kind.__doc__}
+    if "__setstate__" in vars(kind):
+        names["__setstate__"] = _on_fitting_engine(kind.__setstate__)
     return type(kind)(kind.__name__, (kind, engine), names | {"_written_as": kind})
 
 

@@ -5,6 +5,7 @@ import copy
 import pickle
 import sys
 from types import ModuleType
+from typing import Protocol
 
 import joblib
 import numpy as np
@@ -33,6 +34,10 @@ class Cautious(RandomForestClassifier):
 class Bolder(Cautious):
     def predict(self, X):
         return ~super().predict(-X)
+
+class Restoring(Cautious):
+    def __setstate__(self, state):
+        vars(self).update(state)
 
 class Bare(DecisionTreeClassifier):
     def __init__(self):
@@ -106,12 +111,14 @@ def test_a_pickle_keeps_the_class_that_fitted_it(ours):
     with patched():
         opened = pickle.loads(pickle.dumps(pickle.loads(saved)))
         assert type(opened) is type(theirs)
+        assert isinstance(opened, ours)
         assert_array_equal(answers(opened), answers(theirs))
         assert type(clone(opened).fit(X, Y)) is type(theirs)
         model = small(getattr(HOMES[ours], ours.__name__)).fit(X, Y)
         saved = pickle.dumps(model)
     opened = pickle.loads(saved)
     assert type(opened) is ours
+    assert not isinstance(theirs, ours)
     assert_array_equal(answers(opened), answers(model))
 
 
@@ -125,22 +132,47 @@ def test_libraries_that_build_on_the_real_classes_get_them(imported, importer, g
     assert (module.ExtraTreeRegressor is fastboost.ExtraTreeRegressor) == gets_ours
 
 
-def test_joblib_workers_follow_the_patch_though_joblib_reuses_them():
-    def library():
-        from sklearn.tree import DecisionTreeClassifier
-
-        return DecisionTreeClassifier.__module__.partition(".")[0]
-
-    def in_workers():
-        return set(joblib.Parallel(2)(joblib.delayed(library)() for _ in range(4)))
-
-    assert in_workers() == {"sklearn"}
+def test_only_programs_take_one_of_scikit_learns_models_for_ours(imported):
+    source = "import fastboost\ndef is_tree(one): return isinstance(one, fastboost.DecisionTreeClassifier)"
+    models = tree.DecisionTreeClassifier(), tree.ExtraTreeClassifier(), tree.DecisionTreeRegressor()
     with patched():
-        assert in_workers() == {"fastboost"}
-    assert in_workers() == {"sklearn"}
+        assert list(map(imported(source).is_tree, models)) == [True, True, False]
+        assert not any(map(imported(source, "fastboost.late").is_tree, models))
+        assert not isinstance(models[0], imported(SUBCLASSES).Bare)
 
 
-@pytest.mark.parametrize("name", ["Cautious", "Bolder", "Bare"])
+def test_a_subclass_may_declare_a_protocol():
+    class Predicts(Protocol):
+        def predict(self, X): ...
+
+    with patched():
+
+        class Declared(tree.DecisionTreeClassifier, Predicts):
+            pass
+
+        assert Declared().fit(X, Y).score(X, Y) == 1
+
+
+def test_joblib_workers_follow_the_patch_though_joblib_reuses_them():
+    def are_workers_patched():
+        return joblib.Parallel(2)([joblib.delayed(lambda: "fastboost" in sys.modules)()])[0]
+
+    assert not are_workers_patched()
+    with patched():
+
+        class Stump(tree.DecisionTreeClassifier):
+            def fit(self, X, y):
+                return super(Stump, self.set_params(max_depth=1)).fit(X, y)
+
+        task = joblib.delayed(lambda: (tree.DecisionTreeClassifier, Stump().fit(X, Y)))  # names a module
+        [(kind, model)] = joblib.Parallel(2)([task()])
+        assert kind is fastboost.DecisionTreeClassifier
+        assert type(model) is Stump
+        assert model.get_n_leaves() == 2
+    assert not are_workers_patched()
+
+
+@pytest.mark.parametrize("name", ["Cautious", "Bolder", "Restoring", "Bare"])
 @pytest.mark.parametrize("opened_patched", [False, True])
 @pytest.mark.parametrize("fitted_patched", [False, True])
 def test_a_subclass_opens_on_the_engine_that_fitted_it(imported, name, fitted_patched, opened_patched):

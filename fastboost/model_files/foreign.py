@@ -73,7 +73,8 @@ def dumped(value: Any) -> tuple[bytes, list[Any]]:
     import skops.io
 
     is_ours = str(type(value).__module__).startswith(("fastboost.", "fastboost_kernels."))
-    require(not is_ours, f"A {type(value).__name__} has no place in a file")
+    is_class = isinstance(value, type)  # under the patch, its metaclass may be ours
+    require(is_class or not is_ours, f"A {type(value).__name__} has no place in a file")
     (scan := _Scan()).dump(value)
     if scan.parts or scan.followed:
         value = _emptied(value, scan)

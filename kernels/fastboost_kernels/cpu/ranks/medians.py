@@ -1,13 +1,18 @@
-"""Absolute error, which no sum can score: rows join a side in turn, and a Fenwick tree finds its median."""
+"""Absolute error, which no sum can score: rows join a side in turn, and a tree of sums finds its median."""
 
 from ...tree_plan import TIE_BITS
 from ..arithmetic import to_float
 from ..compiler import helper, kernel
 from ..memory import fill_bytes, load_acquire
-from ..simd import bit_length
+from ..simd import bit_length, count_bits, lane_numbers, load, mask_bits, store, where
 from .assess import keeps_order
 from .gather import span_of
 from .state import NO_RANK, Floats, Ints, Ranks, Sample, Worker
+
+# A node of that tree is two vectors: the weight before each child, and the weighted targets' sum.
+_BITS = 3
+_WAYS = 1 << _BITS
+_NODE_WORDS = 2 * _WAYS
 
 
 @kernel
@@ -49,13 +54,31 @@ def _sort_rows(worker: Worker, ranks: Ranks, n: int) -> int:
 
 
 @helper
-def _below_half(sums: Ints, size: int, limit: int) -> tuple[int, int, int]:
+def _level_words(size: int, shift: int) -> int:
+    """Of the nodes whose children each span 2**shift targets. The tree's levels lie root first."""
+    return _NODE_WORDS * (((size - 1) >> (shift + _BITS)) + 1)
+
+
+@helper
+def _add_target(sums: Ints, size: int, shift: int, target: int, weight: int, amount: int) -> None:
+    while shift >= 0:
+        node = sums + _NODE_WORDS * (target >> (shift + _BITS))
+        is_after = lane_numbers(_WAYS) > (target >> shift) & (_WAYS - 1)
+        weights, amounts = load(node, 0, _WAYS), load(node, _WAYS, _WAYS)
+        store(node, 0, where(is_after, weights + weight, weights))
+        store(node, _WAYS, where(is_after, amounts + amount, amounts))
+        sums, shift = sums + _level_words(size, shift), shift - _BITS
+
+
+@helper
+def _below_half(sums: Ints, size: int, shift: int, limit: int) -> tuple[int, int, int]:
     """The most targets, from the lowest up, that weigh less than half of `limit`; their weight and sum."""
     at = weight = total = 0
-    for back in range(bit_length(size)):
-        ahead = at + (1 << (bit_length(size) - 1 - back))
-        if ahead <= size and 2 * (weight + sums[2 * ahead]) < limit:
-            at, weight, total = ahead, weight + sums[2 * ahead], total + sums[2 * ahead + 1]
+    while shift >= 0:
+        node = sums + _NODE_WORDS * at
+        child = count_bits(mask_bits(load(node, 0, _WAYS) < ((limit + 1) >> 1) - weight) >> 1)
+        at, weight, total = _WAYS * at + child, weight + node[child], total + node[_WAYS + child]
+        sums, shift = sums + _level_words(size, shift), shift - _BITS
     return at, weight, total
 
 
@@ -68,29 +91,29 @@ def _sweep(
     amounts = sample.planes[1 + output].words
     targets, bits = sample.target_ranks + output * n, sample.count_bits
     size = span_of(targets, n, NO_RANK)[2] + 1
-    sums, own, mass, total = worker.partial_sums, worker.partial_sums + (2 * size + 2), 0, 0
-    fill_bytes(sums, 4 * size + 2, 0)
+    top, n_words = max(bit_length(size - 1) - 1, 0) // _BITS * _BITS, 0
+    for shift in range(0, top + 1, _BITS):
+        n_words += _level_words(size, shift)
+    sums, own, mass, total = worker.partial_sums, worker.partial_sums + n_words, 0, 0
+    fill_bytes(sums, n_words + 2 * size, 0)
     for done in range(n_groups):
         if load_acquire(worker.task.stop, 0):
             return
         for place in range(ends[group - 1] if group else 0, ends[group]):
             i = worker.ordered[place]
-            at, weight, amount = targets[i] + 1, masses[i] >> bits, amounts[i]
-            own[2 * at - 2] += weight
-            own[2 * at - 1] += amount
+            at, weight, amount = targets[i], masses[i] >> bits, amounts[i]
+            own[2 * at] += weight
+            own[2 * at + 1] += amount
             mass, total = mass + masses[i], total + amount
-            while at <= size:
-                sums[2 * at] += weight
-                sums[2 * at + 1] += amount
-                at += at & -at
+            _add_target(sums, size, top, at, weight, amount)
         weight = mass >> bits
-        at, weight_below, total_below = _below_half(sums, size, weight)
+        at, weight_below, total_below = _below_half(sums, size, top, weight)
         median = own[2 * at + 1] / own[2 * at]
         out[4 * done] += (total - 2 * total_below) - median * (weight - 2 * weight_below)
         if worker.cuts.direction:  # any median has that loss, but a constraint holds of the one in the node
             median, slack = 0.0, weight >> TIE_BITS
             for limit in weight - slack, weight + slack + 1:
-                at = _below_half(sums, size, limit)[0]
+                at = _below_half(sums, size, top, limit)[0]
                 median += 0.5 * own[2 * at + 1] / own[2 * at]
         out[4 * done + 1], out[4 * done + 2] = median, to_float(weight)
         out[4 * done + 3] = to_float(mass & ((1 << bits) - 1))

@@ -135,7 +135,7 @@ def _make_worker(task: Task, ranked: Ranked, tree: Tree) -> Worker:
         target_ranks=is_median * n * task.n_outputs,
         ordered=n * (is_median or ranked.is_sparse or has_levels),
         group_ranks=is_median * n,
-        partial_sums=is_median * 4 * n,
+        partial_sums=is_median * (5 * n + 256),
         values=task.n_values + 2,
     )
     samples = np.zeros(2, dtype_of(Sample))

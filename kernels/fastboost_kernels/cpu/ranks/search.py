@@ -13,7 +13,7 @@ from .gather import count_below, span_of
 from .small import BATCH, SMALL_ROWS, beats, random_threshold
 from .sparse import HOPELESS
 from .state import NO_RANK, Cuts, Ranks, Sample, Worker
-from .sums import prefers_pairs
+from .sums import DENSIFYING_COST, prefers_pairs
 from .unranked import extremes_of, gather_numbers, rank_about
 
 RANDOM = int(Search.RANDOM)
@@ -70,8 +70,8 @@ def _is_known_constant(worker: Worker, sample: Sample, column: int) -> bool:
 @helper
 def _try_every_cut(worker: Worker, sample: Sample, ranks: Ranks, low: int, high: int, top: int) -> None:
     task, cuts, n = worker.task, worker.cuts, sample.n_items
-    is_scattered = sample.n_planes * (high - low - n) > 14 * n and not prefers_pairs(sample, high - low)
-    is_dense = sample.n_buckets == 0 and is_scattered
+    is_scattered = sample.n_planes * (high - low - n) > DENSIFYING_COST * n
+    is_dense = sample.n_buckets == 0 and is_scattered and not prefers_pairs(sample, high - low)
     if is_dense:
         count = task.densify(worker, ranks, n, low, top, worker.dense_ranks)
         ranks, low, high = worker.dense_ranks, 0, count - 1 - (top > high)

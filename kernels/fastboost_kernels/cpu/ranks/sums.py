@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from ...tree_plan import ENTROPY_RUNS
 from ..compiler import helper, kernel
 from ..shuffles import convert
 from ..simd import LANES, lane, lane_numbers, lane_sum, load, running_sum, splat, store, where
@@ -10,6 +11,7 @@ from .state import RANK_LANES, Cuts, Ints, Plane, Ranks, Sample, Task
 
 MOST_PAIRED = 160
 MOST_COPIED_CUTS = 1024
+DENSIFYING_COST = 14  # for each row, in cells
 _MOST_MASKED_CUTS = 4
 _PAIRED_CUTS = 2 * RANK_LANES
 
@@ -98,8 +100,10 @@ def sum_by_buckets(cuts: Cuts, plane: Plane, ranks: Ranks) -> int:
 
 @helper
 def prefers_pairs(sample: Sample, n_cuts: int) -> bool:
-    n = sample.n_items
-    return n <= MOST_PAIRED and n * n < 12 * (2 * n + sample.n_planes * (n_cuts - n))
+    """Empty cells cost each plane, unless the ranks are made dense. Classes' runs share one pass."""
+    n, n_passes = sample.n_items, 1 if sample.layout <= ENTROPY_RUNS else sample.n_planes
+    empty_cells = min(sample.n_planes * (n_cuts - n), DENSIFYING_COST * n)
+    return n <= MOST_PAIRED and n_passes * n * (n - 24) < 12 * empty_cells
 
 
 @kernel

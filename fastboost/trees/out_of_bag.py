@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-from sklearn.metrics import accuracy_score, r2_score
+from sklearn.metrics import r2_score
 
 from ..devices import CPU, to_host
 from .members import Origin
@@ -53,6 +53,11 @@ def weight_for_each_absence(weight: np.ndarray, absent: np.ndarray) -> np.ndarra
     return weight / np.maximum(counts, 1)
 
 
+def _accuracy(y: np.ndarray, predicted: np.ndarray) -> float:
+    """As scikit-learn's, whose checks take longer than a small forest's fit."""
+    return float((y == predicted).reshape(len(y), -1).all(axis=1).mean())
+
+
 def score_out_of_bag(
     estimator: Any, y: Any, sums: Any, counts: Any, metric: Callable[..., Any] | None
 ) -> None:
@@ -74,4 +79,4 @@ def score_out_of_bag(
         width = max(estimator.n_classes_)
         shares = np.dstack([np.pad(one, ((0, 0), (0, width - one.shape[1]))) for one in shares])
     estimator.oob_decision_function_ = shares
-    estimator.oob_score_ = (metric or accuracy_score)(squeezed(y.T).astype(np.intp), shares.argmax(axis=1))
+    estimator.oob_score_ = (metric or _accuracy)(squeezed(y.T).astype(np.intp), shares.argmax(axis=1))

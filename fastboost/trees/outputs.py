@@ -11,6 +11,8 @@ import numpy as np
 
 from ..devices import beside, in_kind, returned_like, to_host
 
+_FEW_ROWS = 200
+
 
 def describe_outputs(
     estimator: Any, classes: list[np.ndarray], n_outputs: int, container: Callable[[Any], Any]
@@ -28,11 +30,13 @@ def as_probabilities(values: Any, classes: Any) -> Any:
     if not isinstance(classes, list):
         return values
     ends = list(pairwise(accumulate(map(len, classes), initial=0)))
-    return in_kind(lambda array: [array[:, first:stop].copy() for first, stop in ends], values)
+    return in_kind(lambda array: [array[:, first:stop] for first, stop in ends], values)
 
 
 def as_labels(probabilities: Any, classes: Any) -> Any:
     if type(probabilities) is np.ndarray:
+        if len(probabilities) > _FEW_ROWS and len(classes) == 2:  # `argmax` makes a call for each row
+            return classes.take(probabilities[:, 1] > probabilities[:, 0])
         return classes.take(probabilities.argmax(axis=1))
     if not isinstance(classes, list):
         return in_kind(lambda array: labels_at(array.argmax(axis=1), classes), probabilities)

@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn import tree
 from sklearn.base import clone
-from sklearn.metrics import r2_score
+from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils import compute_sample_weight
 
 from fastboost import (
@@ -263,3 +263,14 @@ def test_a_refused_fit_names_the_cause_and_changes_nothing(params, data, message
     with pytest.raises(ValueError, match=message):
         model.fit(**{"X": X, "y": Y} | data)
     assert vars(model) == before
+
+
+@pytest.mark.parametrize("n_outputs", [1, 3])
+def test_labels_and_out_of_bag_accuracy_follow_the_shares(n_outputs):
+    """Two trees tie often, and the first class then wins."""
+    rng = np.random.default_rng(0)
+    X, y = rng.random((300, 2)), rng.integers(2, size=(300, n_outputs)).squeeze()
+    with pytest.warns(UserWarning, match="do not have OOB scores"):
+        forest = RandomForestClassifier(2, oob_score=True, random_state=0).fit(X, y)
+    assert_array_equal(forest.predict(X), np.argmax(forest.predict_proba(X), axis=-1).T)
+    assert forest.oob_score_ == accuracy_score(y, forest.oob_decision_function_.argmax(axis=1))

@@ -63,10 +63,11 @@ def encode_rows(job: Dictionaries, start: int, stop: int) -> None:
 
 
 @kernel
-def translate(codes: int, n_rows: int, rank_of: Pointer[np.uint8]) -> None:
-    ranks = pointer_to(codes, np.uint8)
-    for i in range(n_rows):
-        ranks[i] = rank_of[ranks[i]]
+def translate(addresses: Pointer[np.int64], n_columns: int, n_rows: int, rank_of: Pointer[np.uint8]) -> None:
+    for column in range(n_columns):
+        ranks, own = pointer_to(addresses[column], np.uint8), rank_of + column * BYTE_CODES
+        for i in range(n_rows):
+            ranks[i] = own[ranks[i]]
 
 
 KERNELS = encode_rows, translate

@@ -21,6 +21,7 @@ _LEAST_HASHED_ROWS = 2048  # fewer sort about as quickly
 _HASHED_TOGETHER, _READ_TOGETHER = 64, 8  # columns: neighbours in a row-major table share cache lines
 _READ_AT_ONCE = 2**23  # values, unless one column is longer
 _LEAST_THREADED = 60_000  # values
+_LEAST_COPIED = 2**17  # values, in one call
 _FITS_FLOAT32 = np.isin(range(UINT8 + 1), [FLOAT32, INT16, INT8, UINT16, UINT8])
 
 
@@ -80,11 +81,12 @@ class _Ranking:
             )
 
         copy_numbers.compile()
+        width = max(_HASHED_TOGETHER // 4, _LEAST_COPIED // self._n_rows)
         for n_bytes, columns in (4, numeric[is_narrow[numeric]]), (8, numeric[~is_narrow[numeric]]):
             if len(columns):
                 features["rank_bytes"][columns] = n_bytes
                 self._make_room(columns, n_bytes * self._n_rows)
-                self._share_out(copy, columns, len(columns) * self._n_rows // 4, _HASHED_TOGETHER // 4)
+                self._share_out(copy, columns, len(columns) * self._n_rows // 4, width)
 
     def _hash(self, reader: Binner, candidates: np.ndarray) -> None:
         """Ranks the distinct values of the columns that have few, and leaves the other columns alone."""
@@ -98,8 +100,7 @@ class _Ranking:
             addresses[columns] = start_of(rank_of) + BYTE_CODES * np.arange(len(columns))
             sorter.rank(columns, values, BYTE_CODES * np.arange(len(columns) + 1))
             addresses[columns] = codes
-            for address, ranks in zip(codes.tolist(), rank_of, strict=True):
-                dictionary.translate(address, self._n_rows, ranks)
+            dictionary.translate(codes, len(codes), self._n_rows, rank_of)
             self._keep(sorter)
 
         if len(candidates):

@@ -106,7 +106,7 @@ def adaboost(
     """See `stagewise.AdaBoost`."""
     with Team(n_threads) as team:
         ranked, n_rows, seeds = rank_rows(rows, n_levels, rules, team), rows.n_rows, seeds.astype(np.int64)
-        task = make_task(ranked, rules, len(ranked.features), team.stop)
+        task = make_task(ranked, len(ranked.features), team.stop)
         weights = Reweighter(ranked.y[0], ranked.weight, reweighting).state
         rounds, total = Rounds(weights=weights, reweight=reweight, normalise=normalise), np.inf
         if not rules.n_classes:
@@ -127,7 +127,7 @@ def adaboost(
             for first in range(0, len(seeds), size):
                 rounds.verdicts = verdicts[first:]
                 goes_on = run_rounds(workers[0], rounds, seeds[first:], min(size, len(seeds) - first), batch)
-                forests.append(emptied(batch, rules))
+                forests.append(emptied(batch, ranked))
                 if watch and forests[-1].n_trees:
                     team.hand_over(watch, first, forests[-1], *verdicts[first].tolist())
                 if not goes_on:

@@ -7,10 +7,10 @@ import numpy as np
 from ...growing import TreeRules
 from ...packed import NODE, PackedForest, has_vectors, narrowed
 from ...tree_plan import keeps_inner, most_leaves
+from .empty_columns import restore_columns
 from .export import Batch
+from .ranked import Ranked
 from .state import Worker
-
-_NO_TARGETS = np.zeros(0)
 
 
 def trees_at_once(worker: Worker) -> int:
@@ -35,8 +35,9 @@ def make_batch(worker: Worker, rules: TreeRules, n_trees: int) -> Any:
     )
 
 
-def emptied(batch: Any, rules: TreeRules, targets: np.ndarray = _NO_TARGETS) -> PackedForest:
+def emptied(batch: Any, ranked: Ranked) -> PackedForest:
     """A copy of the batch's trees. It can then be filled again."""
+    rules, targets = ranked.rules, ranked.targets
     tree_start, detail_start, set_start = batch.starts[: batch.n_trees + 1].T.copy()
     forest = PackedForest(
         rules.criterion,
@@ -54,5 +55,7 @@ def emptied(batch: Any, rules: TreeRules, targets: np.ndarray = _NO_TARGETS) -> 
         batch.points[: batch.n_points].astype(np.min_scalar_type(len(targets))),
         targets,
     )
+    if ranked.columns is not None:
+        restore_columns(forest.nodes, ranked.columns)
     batch.set(n_trees=0, n_nodes=0, n_leaves=0, n_inner=0, n_details=0, n_sets=0, n_points=0)
     return forest

@@ -125,9 +125,7 @@ class StageBooster:
 
     def _task(self, ranked: Ranked) -> Any:
         job = self._job
-        task = make_task(
-            ranked._replace(y=np.empty_like(ranked.y)), job.rules, len(ranked.features), self._team.stop
-        )
+        task = make_task(ranked._replace(y=np.empty_like(ranked.y)), len(ranked.features), self._team.stop)
         total = task.n_rows if ranked.weight is None else whole_total(ranked.weight)
         self._is_whole = not job.max_response and total < whole_limit(task)
         add_scoring(task, *[total if self._is_whole else np.inf] * 2)
@@ -173,7 +171,7 @@ class StageBooster:
     def _run_batch(self, n_rounds: int) -> tuple[PackedForest, Rounds]:
         job, losses, n_outputs = self._job, self._run(n_rounds), self._job.loss.n_outputs
         steps = np.concatenate([bench.steps[: bench.batch.n_nodes] for bench in self._benches])
-        packed = join_packed([emptied(bench.batch, job.rules) for bench in self._benches])
+        packed = join_packed([emptied(bench.batch, self._ranked) for bench in self._benches])
         if len(self._benches) > 1:
             order = (
                 np.tile(np.arange(n_outputs) % len(self._benches), n_rounds).argsort(kind="stable").argsort()

@@ -14,7 +14,7 @@ from .batches import emptied, make_batch
 from .bootstrap import Bootstrap, count_draws
 from .crew import count_helpers, is_long, run_crew, shares_each_tree
 from .export import grow_batch
-from .ranked import rank_rows
+from .ranked import Ranked, rank_rows
 from .state import Task, Worker
 from .task import add_scoring, make_task
 from .workers import make_crew, make_room_for_sets
@@ -34,17 +34,18 @@ class Grower:
     def grow(self, rules: TreeRules, bags: Bags, watch: Watch | None = None) -> PackedForest:
         check_draws(bags)
         team, n_trees = self._team, len(bags.seeds)
-        ranked = rank_rows(self._rows, self._n_levels, rules, self._team)
+        ranked = rank_rows(self._rows, self._n_levels, rules, team, keeps_all=bags.columns is not None)
         n_columns = len(ranked.features) if bags.columns is None else bags.columns.shape[1]
-        task = make_task(ranked, rules, n_columns, team.stop)
+        task = make_task(ranked, n_columns, team.stop)
         weigh, n_threads = self._weigher(task, bags), 1 + count_helpers(task, n_trees, team.n_threads)
-        size = 1 if bags.weights_of else max(min(_BATCH_ROWS // task.n_rows, n_trees // (4 * n_threads)), 1)
+        fewest_batches = 4 * n_threads if watch or n_threads > 1 else 1
+        size = 1 if bags.weights_of else max(min(_BATCH_ROWS // task.n_rows, n_trees // fewest_batches), 1)
         forests: dict[int, PackedForest] = {}
         firsts = iter(range(0, n_trees, size))
         grow_batch.compile()
 
         def lead(worker: Worker) -> None:
-            for first, forest in _grow_batches(worker, rules, bags, firsts, size, weigh, ranked.targets):
+            for first, forest in _grow_batches(worker, ranked, bags, firsts, size, weigh):
                 forests[first] = forest
                 if watch:
                     team.hand_over(watch, first, forest)
@@ -80,26 +81,25 @@ class Grower:
 
 def _grow_batches(
     worker: Any,
-    rules: TreeRules,
+    ranked: Ranked,
     bags: Bags,
     firsts: Iterator[int],
     size: int,
     weigh: Weigher,
-    targets: np.ndarray,
 ) -> Iterator[tuple[int, PackedForest]]:
-    task, tree, batch = worker.task, worker.tree, make_batch(worker, rules, size)
+    task, tree, batch = worker.task, worker.tree, make_batch(worker, ranked.rules, size)
     for first in firsts:
         trees = slice(first, first + size)
         seeds = np.ascontiguousarray(bags.seeds[trees], np.int64)
         columns = None if bags.columns is None else np.ascontiguousarray(bags.columns[trees], np.int32)
         weight, tree.is_whole = weigh(first)
-        if rules.n_points:
+        if task.n_points:
             total = bags.n_draws or (task.n_rows if weight is None else weight.sum())
-            n_points = min(most_leaves(task) * rules.n_points, total if tree.is_whole else np.inf)
+            n_points = min(most_leaves(task) * task.n_points, total if tree.is_whole else np.inf)
             batch.points = np.empty(size * int(n_points), np.int32)
         while not grow_batch(worker, seeds, columns, weight, len(seeds), batch):
             if task.stop[0]:
                 return
             make_room_for_sets(tree, tree.set_room + int(tree.set_size[0]))
             batch.sets = np.resize(batch.sets, size * tree.set_room)
-        yield first, emptied(batch, rules, targets)
+        yield first, emptied(batch, ranked)

@@ -6,16 +6,19 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...boosting import Rows
-from ...growing import Search, TreeRules
+from ...growing import InfiniteValueError, Search, TreeRules
 from ...packed import Criterion
 from ...tables import matrix_table
 from ...tree_plan import in_growing_order
 from ..team import Team
+from .empty_columns import filled_columns, rows_within, rules_within
 from .ranking import rank_columns
 
 
 class Ranked(NamedTuple):
     features: np.ndarray
+    columns: np.ndarray | None  # the table's column behind each feature, unless all are there
+    rules: TreeRules  # for these features
     y: np.ndarray
     weight: np.ndarray | None
     origin: np.ndarray | None
@@ -33,9 +36,17 @@ class Ranked(NamedTuple):
         return not self.features["values_address"].all()
 
 
-def rank_rows(rows: Rows, n_levels: np.ndarray, rules: TreeRules, team: Team) -> Ranked:
+def rank_rows(
+    rows: Rows, n_levels: np.ndarray, rules: TreeRules, team: Team, keeps_all: bool = False
+) -> Ranked:
     (rows, origin), target_features = in_growing_order(rows, rules), None
-    features, memory = rank_columns(rows, n_levels, team, rules.search != Search.RANDOM)
+    if (columns := None if keeps_all else filled_columns(rows)) is not None:
+        rules = rules_within(rules, columns, len(n_levels))
+        rows, n_levels = rows_within(rows, columns), n_levels[columns]
+    try:
+        features, memory = rank_columns(rows, n_levels, team, rules.search != Search.RANDOM)
+    except InfiniteValueError as error:
+        raise error if columns is None else InfiniteValueError(columns.item(error.column)) from None
     y, targets = np.ascontiguousarray(rows.y, np.float64), np.zeros(0)
     if rules.criterion == Criterion.ABSOLUTE or rules.n_points:
         target_features, more = rank_columns(
@@ -46,4 +57,15 @@ def rank_rows(rows: Rows, n_levels: np.ndarray, rules: TreeRules, team: Team) ->
             targets = np.frombuffer(
                 (ctypes.c_double * first["n_values"]).from_address(int(first["values_address"]))
             )
-    return Ranked(features, y, rows.weight, origin, rows.table.is_sparse, target_features, targets, memory)
+    return Ranked(
+        features,
+        columns,
+        rules,
+        y,
+        rows.weight,
+        origin,
+        rows.table.is_sparse,
+        target_features,
+        targets,
+        memory,
+    )

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ...forest import offsets
-from ...growing import Search, TreeRules
+from ...growing import Search
 from ...packed import Criterion
 from ...tree_plan import (
     FEWEST_PACKED_BITS,
@@ -44,8 +44,8 @@ _FEWEST_TALLIED_ROWS, _MOST_TALLIED_WORDS = 2048, 2**18
 _DEEPEST_BY_COLUMNS = 6  # a shallower tree has too few small nodes to pay for listing a sparse table's rows
 
 
-def make_task(ranked: Ranked, rules: TreeRules, n_columns: int, stop: np.ndarray) -> Task:
-    (n_outputs, n_rows), features = ranked.y.shape, ranked.features
+def make_task(ranked: Ranked, n_columns: int, stop: np.ndarray) -> Task:
+    (n_outputs, n_rows), features, rules = ranked.y.shape, ranked.features, ranked.rules
     is_median, plan = rules.criterion == Criterion.ABSOLUTE, plan_of(rules, n_outputs, n_rows)
     is_plain = (features["values_address"] != 0) & (not ranked.is_sparse and not is_median)
     monotonic = None if rules.monotonic is None else np.ascontiguousarray(rules.monotonic, np.int8)

@@ -64,4 +64,5 @@ nav:
       - benchmarks/neighbors.md
       - benchmarks/combining.md
       - benchmarks/auto.md
+      - benchmarks/sweep.md
   - changelog.md

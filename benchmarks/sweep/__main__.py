@@ -50,7 +50,7 @@ def main() -> None:
                         raced.append(row | _beside(own, peers))
                     elif own.seconds < math.inf:
                         alone.append(row)
-                    if own.seconds < math.inf:
+                    if own.seconds < math.inf and case.shows_growth(n_rows, way):
                         growth[str(case), way][n_rows] = own
     except KeyboardInterrupt:
         print(f"Stopped in {case}.\n")

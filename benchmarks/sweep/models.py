@@ -180,7 +180,7 @@ def rivals(name: str, options: dict[str, Any]) -> Iterator[tuple[str, Any]]:
             if name.startswith(_OF_MEMBERS):
                 yield library, kind(_members(library, task), **options)
                 continue
-            if name.startswith("FoldEnsemble"):
+            if name.startswith(("FoldEnsemble", "GASEN")):
                 yield library, kind(dict(_members(library, task))["boosting"], **options)
                 continue
             model, shared = kind(**options), {"n_jobs": cpu_count(), "random_state": 0}

@@ -41,6 +41,10 @@ class Case(NamedTuple):
             return list(WAYS_OUT)
         return ["predict"] if self.options else ["predict", "one row"]
 
+    def shows_growth(self, n_rows: int, way: str) -> bool:
+        """On few rows, a way out also has a smaller model, so its cost says nothing of growth."""
+        return way == "fit" or self.is_search or n_rows >= _MOST_FITTED
+
     def data(self, n_rows: int, n_test: int) -> Data:
         return make_data(self.shape, self.container, n_rows, n_test, self.name.endswith("Classifier"))
 

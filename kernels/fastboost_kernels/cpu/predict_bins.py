@@ -13,7 +13,7 @@ import numpy as np
 from ..records import Pointer, Record, record
 from ..tables import TableView
 from .compiler import helper, kernel
-from .memory import fill_bytes, pointer_to
+from .memory import fill_bytes, pointer_to, prefetch
 from .predict_columns import SIFTED, UNUSED, UsedColumns, row_holding, sift, slot_of
 from .reading import read_value
 from .shuffles import HAS_PERMUTES, LANE_TABLE, convert, look_up_lanes
@@ -22,6 +22,7 @@ from .simd import LANES, VECTOR_BYTES, count_bits, load, lowest_bit, mask_bits, 
 BLOCK = 8 * VECTOR_BYTES  # rows: one bit each fills a register
 MAX_EDGES, MISSING_BIN, FIRST_BIN, SET_LEVELS = 254, -128, -127, 128
 _FEW_ENTRIES = 16  # compared at once, so that no branch depends on their number
+_WIDEST_FETCHED = 1024  # bytes of a row: two blocks stay in the second-level cache
 _TILE = (8 if HAS_PERMUTES else 4) * LANES
 
 
@@ -48,15 +49,30 @@ def plane_in(work: Pointer[np.float64], number: int) -> Pointer[np.int8]:
     return pointer_to(work + BLOCK, np.int8) + number * BLOCK
 
 
+@helper
+def _next_block(table: TableView, first: int, n_used: int) -> tuple[int, int]:
+    """The addresses worth fetching: a matrix in C order would make the first column wait for all of them."""
+    n_rows, stride = min(table.n_rows - first, BLOCK), table.row_stride
+    is_by_row = 0 < table.column_stride < stride <= min(_WIDEST_FETCHED, 64 * n_used)
+    start = table.start + first * stride
+    return start, start + n_rows * stride * is_by_row
+
+
 @kernel
 def bin_dense(bins: Bins, table: TableView, first: int, n_rows: int, work: Pointer[np.float64]) -> int:
     used = bins.used
+    ahead, end = _next_block(table, first + n_rows, used.count)
+    share = (end - ahead) * _TILE // max(bins.n_channels * n_rows, 1)  # of each tile
     for slot in range(used.count):
         used.read(table, used.column[slot], 0, first, n_rows, work)
         for number in range(bins.channel_start[slot], bins.channel_start[slot + 1]):
             n_entries, start = bins.channels[number].n_entries, bins.channels[number].first
             plane, second_plane = plane_in(work, number), plane_in(work, bins.n_channels + number)
             for i in range(0, n_rows, _TILE):
+                until = min(ahead + share, end)
+                while ahead < until:
+                    prefetch(pointer_to(ahead, np.uint8), 0)
+                    ahead += 64
                 x = load(work, i, _TILE)
                 if n_entries:
                     edges, size = bins.edges + start, 2

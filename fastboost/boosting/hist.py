@@ -26,7 +26,7 @@ from ..inputs.targets import read_weights
 from ..inspection import gain_importances
 from ..progress.tasks import Progress, Reporting, reported
 from ..sklearn_adapter import check_parameters
-from ..threads import count_threads
+from ..threads import recent_thread_count
 from . import loop, objectives
 from .model import NO_TREES, Finish, Model
 from .objectives import Objective
@@ -141,7 +141,7 @@ class HistBoosting(Explained, Scored, Reporting):
         progress: Progress,
         reader: Reader = WHOLE,
     ) -> None:
-        n_threads, warm = count_threads(self.n_jobs), hasattr(self, "_model")
+        n_threads, warm = recent_thread_count(self.n_jobs), hasattr(self, "_model")
         if not warm:
             self._seed = draw_seed(self.random_state)
             self.train_score_, self.validation_score_ = np.zeros(0), np.zeros(0)

@@ -19,18 +19,17 @@ from .meeting import NOT_FINITE
 from .rounds import report_losses, run_rounds
 from .sparse_binning import bin_sparse
 from .state import Output, Worker
-from .team import Team
+from .team import BRIEF, Team
 from .workers import make_workers
 
 _BATCH_NODES = 2**18
 
 
 class Booster:
-    _is_brief = False  # of a batch of rounds
-
     def __init__(self, job: Job, n_threads: int, grid: tuple[Any, ...] | None = None) -> None:
         """`grid` has the fields of a `Grid`; by default the best is estimated."""
         self._job, self._team, self._next_round = job, Team(n_threads), job.first_round
+        self._n_trees = job.loss.n_outputs  # in the batch at hand
         try:
             self._prepare(n_threads, grid)
         except BaseException:
@@ -66,6 +65,12 @@ class Booster:
                 row_losses=LOSS_KERNELS[self._job.loss.kind].row_losses, sum_losses=sum_losses, **steps
             )
 
+    def _is_brief(self) -> bool:
+        """Whether Ctrl-C can wait for a batch, even of the deepest trees, so that this thread may work."""
+        layout = self._layout
+        each_split = self._job.n_rows * (layout.updates_per_row + 10) + 10 * layout.n_cells + 3000
+        return self._n_trees * (self._rules.max_leaves + 10) * each_split < 10 * BRIEF
+
     def _on_each_worker(self, task: Callable[[Worker], Any]) -> list[Any]:
         if self._team.stop[0]:
             raise RuntimeError("the booster was closed or interrupted")
@@ -73,7 +78,7 @@ class Booster:
         self._team.together(
             lambda number: results.__setitem__(number, task(self.workers[number])),
             len(results),
-            self._is_brief,
+            self._is_brief(),
         )
         return results
 
@@ -86,6 +91,7 @@ class Booster:
 
     def _run_batch(self, n_rounds: int) -> Rounds:
         n_outputs, max_leaves = self._job.loss.n_outputs, self._rules.max_leaves
+        self._n_trees = n_rounds * n_outputs
         nodes = np.zeros(n_rounds * n_outputs * 2 * max_leaves, dtype_of(GrownNode))
         words = np.empty(n_rounds * n_outputs * max_leaves * self._rules.n_words, np.int64)
         tree_sizes, losses = np.full(n_rounds * n_outputs, 2 * max_leaves), np.full((n_rounds, 2), np.nan)

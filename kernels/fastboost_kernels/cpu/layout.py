@@ -7,7 +7,7 @@ import numpy as np
 
 from ..forest import offsets
 from ..pooling import ALONE, Pool
-from ..records import Pointer, start_of
+from ..records import Pointer, dtype_of, start_of
 from .binning import BYTE_CODES, DenseColumns
 from .bundling import Bundle, bundle_features
 from .compiler import kernel
@@ -49,7 +49,7 @@ def _even_cuts(costs: np.ndarray, n_pieces: int) -> list[int]:
 
 def _describe(table: DenseColumns | SparseColumns) -> np.ndarray:
     columns = table.bins.usable_columns(table.has_missing)
-    features = np.zeros(len(columns), Feature)
+    features = np.zeros(len(columns), dtype_of(Feature))
     features["column"] = columns
     features["n_bins"] = n_bins = table.bins.n_bins[columns]
     features["is_categorical"] = is_categorical = table.bins.is_categorical[columns]
@@ -126,7 +126,7 @@ class DenseLayout:
         for a, b in pairwise(_even_cuts(n_codes, n_shards)):
             share, n_cells = self._share(bundles[a:b], runs[a:b], n_cells)
             shares.append(share)
-        return Group(np.array(panels, Panel), n_cells, shares, [addresses, by_row])
+        return Group(np.array(panels, dtype_of(Panel)), n_cells, shares, [addresses, by_row])
 
     def _fill_panel(self, addresses: np.ndarray, out: np.ndarray) -> None:
         width = len(addresses)
@@ -207,7 +207,7 @@ class SparseLayout:
         cells = np.empty(row_start[-1], np.uint32)
         self._spread(features, row_start[1:], cells)
         panel = (add_sparse_rows.address, start_of(cells), 0, 0, 0, start_of(row_start))
-        return Group(np.array([panel], Panel), n_cells, shares, [row_start, cells])
+        return Group(np.array([panel], dtype_of(Panel)), n_cells, shares, [row_start, cells])
 
     def _spread(self, features: np.ndarray, cursor: np.ndarray, out: np.ndarray | None) -> None:
         n_pieces = 1 + int(features["n_stored"].sum()) // 2**23  # short calls let Ctrl-C in

@@ -118,6 +118,9 @@ class PooledBooster(Booster):
             return table, _LeanLayout(table, job, self._team, codes.release)
         return table, DenseLayout(table, job.training.n_rows, self._team, pool)
 
+    def _is_brief(self) -> bool:
+        return False  # it waits for other processes
+
     def _on_each_worker(self, task: Callable[[Worker], Any]) -> list[Any]:
         results = super()._on_each_worker(task)
         if self._errors:

@@ -12,7 +12,7 @@ from .booster import Booster
 from .compiler import kernel
 from .losses import LOSS_KERNELS, normalise_softmax
 from .state import COUNT_BITS, COUNT_MASK, Node, Part, Shard, Worker
-from .team import BRIEF, Team
+from .team import Team
 from .workers import make_workers
 
 
@@ -104,9 +104,6 @@ class Steps(Booster):
         self._rules = rules_of(job, self.bins, self._layout.features["column"], np.asarray)
         self.workers = make_workers(job, self._layout, self._groups, self.grid, self._rules, self._team.stop)
         self._draw_rows = self.workers[0].draw_rows
-        self._is_brief = (
-            self._rules.max_leaves * (job.n_rows + self._layout.n_cells) * len(self.bins.n_bins) < 10 * BRIEF
-        )
         for worker in self.workers:
             training = worker.shard.training
             worker.shard.set(

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..boosting import Job, LossKind, Rows
 from ..forest import offsets
-from ..records import lined_up, start_of
+from ..records import dtype_of, lined_up, start_of
 from ..rules import Rules
 from . import (
     candidates,
@@ -115,8 +115,8 @@ def make_tree(rules: Rules, features: Any) -> Tree:
     return Tree(
         rules=rules,
         features=features,
-        nodes=np.zeros(max_nodes, Node),
-        splits=np.zeros(max_nodes, Split),
+        nodes=np.zeros(max_nodes, dtype_of(Node)),
+        splits=np.zeros(max_nodes, dtype_of(Split)),
         words=np.empty(max_nodes * rules.n_words, np.int64),
         queue=np.empty(rules.max_leaves + 1, np.int64),
     )
@@ -170,7 +170,7 @@ def make_meetings(n_copies: int, n_peers: int, rules: Rules, stop: np.ndarray) -
         "wait": wait,
         "arrived": lined_up(16 * n_workers),
         "notes": lined_up(2 * 8 * n_workers),
-        "offers": lined_up(2 * 2 * n_workers, Split),
+        "offers": lined_up(2 * 2 * n_workers, dtype_of(Split)),
         "offered_words": lined_up(2 * 2 * n_workers * rules.n_words),
     }
     return [
@@ -184,7 +184,7 @@ def _peers(job: Job, layout: Layout, groups: list[Group], rules: Rules, n_slots:
     n_shards, n_planes = len(groups[0].shares), 3 if job.training.count_pooled() > COUNT_MASK else 2
     trees = [make_tree(rules, layout.features) for _ in range(n_shards * len(groups))]
     cells = [[lined_up(2 * 2 * group.n_cells) for _ in range(n_shards)] for group in groups]
-    shared = _steps(job, layout) | {"peer_trees": np.frombuffer(b"".join(map(bytes, trees)), Tree)}
+    shared = _steps(job, layout) | {"peer_trees": np.frombuffer(b"".join(map(bytes, trees)), dtype_of(Tree))}
     workers = []
     for tree, (shard, number) in zip(trees, np.ndindex(n_shards, len(groups)), strict=True):
         group, others = groups[number], cells[number][:shard] + cells[number][shard + 1 :]

@@ -18,7 +18,7 @@ _KERNEL_METRICS = {
     "cosine": Metric.COSINE,
 }
 _TRUE_METRICS = "haversine", "seuclidean", "mahalanobis", "canberra", "minkowski", "p"
-_MOST_BALL_COLUMNS = 15  # as in scikit-learn
+_MOST_TREE_COLUMNS = 15  # as in scikit-learn
 _BRUTE_CELL, _TREE_CELL = 4096, 512  # rows. Smaller leaves cost more to reach than they save
 
 
@@ -86,12 +86,16 @@ def kernel_plan(estimator: Any, metric: Any, parameters: dict[str, Any], is_spar
     return plan._replace(cell_rows=cell_rows)
 
 
+def is_indexed_in_fit(estimator: Any, n_columns: int) -> bool:
+    """Whether scikit-learn's fit would build a tree."""
+    return (
+        n_columns <= _MOST_TREE_COLUMNS if estimator.algorithm == "auto" else estimator.algorithm != "brute"
+    )
+
+
 def ball_leaf_size(estimator: Any, metric: Any, parameters: dict[str, Any], n_columns: int) -> int | None:
     """None for no ball tree. It needs the triangle inequality, which a user's function may lack."""
     if estimator.algorithm == "ball_tree" and (callable(metric) or metric == "pyfunc"):
         return estimator.leaf_size
-    pays = estimator.algorithm != "brute" and (
-        estimator.algorithm != "auto" or n_columns <= _MOST_BALL_COLUMNS
-    )
     is_true = metric in _TRUE_METRICS and 1 <= parameters.get("p", 2) < math.inf
-    return estimator.leaf_size if pays and is_true else None
+    return estimator.leaf_size if is_true and is_indexed_in_fit(estimator, n_columns) else None

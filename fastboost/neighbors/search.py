@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
+from fastboost_kernels.cpu.neighbors.direct import DeferredIndex, serves
 from fastboost_kernels.neighbors import Index, NotFiniteError, Plan
 from fastboost_kernels.once import cached
 from fastboost_kernels.tables import Table, sparse_table
@@ -16,7 +17,7 @@ from ..inputs.source import Source, open_source
 from ..sklearn_adapter import checked_distances
 from ..threads import recent_thread_count
 from .balls import BallIndex
-from .metrics import ball_leaf_size, effective_metric, kernel_plan
+from .metrics import ball_leaf_size, effective_metric, is_indexed_in_fit, kernel_plan
 from .pairwise import PairwiseIndex
 from .rows import HeldRows, check_finite, own_rows
 
@@ -96,13 +97,19 @@ class Search:
         other._among = rows.astype(np.int32)
         return other
 
-    def index(self, backend: Backend, n_threads: int) -> Index:
+    def prepare(self, estimator: Any, backend: Backend, n_threads: int) -> None:
+        """As much of the index as a fit makes."""
+        self.index(backend, n_threads, may_wait=not is_indexed_in_fit(estimator, self._n_columns))
+
+    def index(self, backend: Backend, n_threads: int, may_wait: bool = True) -> Index:
         if backend not in self._indexes:
-            self._indexes[backend] = self._new_index(backend, n_threads)
+            self._indexes[backend] = self._new_index(backend, n_threads, may_wait)
         return self._indexes[backend]
 
-    def _new_index(self, backend: Backend, n_threads: int) -> Index:
+    def _new_index(self, backend: Backend, n_threads: int, may_wait: bool) -> Index:
         rows = self._held[backend]
+        if may_wait and backend is CPU and self._among is None and self._plan and serves(rows, self._plan):
+            return DeferredIndex(rows, self._plan, n_threads)
         among = np.arange(self.n_rows, dtype=np.int32) if self._among is None else self._among
         if self._plan:
             return backend.kernels("neighbors.index").make_index(rows, among, self._plan, n_threads)

@@ -62,7 +62,7 @@ class Voting(Scored, Neighbors):
         store_parameters(self, locals())
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Copy and index the rows. If this fails or is interrupted, the estimator is left as it was.
+        """Copy the rows. If this fails or is interrupted, the estimator is left as it was.
 
         Parameters
         ----------
@@ -83,7 +83,7 @@ class Voting(Scored, Neighbors):
             if weight is not None:
                 weight = np.ldexp(weight, -math.frexp(weight.max())[1])  # so that no sum overflows
                 search = search if weight.all() else search.among(weight.nonzero()[0])
-            search.index(backend, n_threads)
+            search.prepare(self, backend, n_threads)
             draft._electorate = Electorate(search, y, Ballots(values, n_columns, weight))
         return self
 

@@ -44,9 +44,9 @@ class NearestNeighbors(Neighbors, neighbors.NearestNeighbors):
         store_parameters(self, locals())
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        """Copy and index X, an array, sparse matrix or DataFrame. `y` is ignored."""
+        """Copy X, an array, sparse matrix or DataFrame. `y` is ignored."""
         with self._fitting(X) as (draft, backend, n_threads):
-            draft._search.index(backend, n_threads)
+            draft._search.prepare(self, backend, n_threads)
         return self
 
     def radius_neighbors(

@@ -46,12 +46,12 @@ _pack_call = packer(Call)
 _ZERO = np.zeros(1, np.int64)  # the key of a lone query, and a flag that never says stop
 
 
-def _matrix(array: np.ndarray) -> Matrix:
+def as_matrix(array: np.ndarray) -> Matrix:
     return Matrix(start=start_of(array), n_columns=array.shape[1], is_float32=array.itemsize == 4)
 
 
 def _unit_rows(array: np.ndarray, spare: int, n_threads: int) -> np.ndarray:
-    source, out = _matrix(array), np.empty((len(array), array.shape[1] + 2))
+    source, out = as_matrix(array), np.empty((len(array), array.shape[1] + 2))
     distances.unit_rows.compile()
     with team_for(out.size, n_threads) as team:
         team.each_range(lambda *ends: distances.unit_rows(source, *ends, spare, out), len(out), out.shape[1])
@@ -65,7 +65,7 @@ def _new_tree(rows: np.ndarray, order: np.ndarray, plan: Plan) -> Tree:
     # No score may overflow: Manhattan sums in int32, and Chebyshev subtracts in int16.
     levels = {Metric.MANHATTAN: min(2**14 - 1, 2**28 // n_columns), Metric.CHEBYSHEV: 2**13 - 1}
     return Tree(
-        rows=_matrix(rows),
+        rows=as_matrix(rows),
         width=-(-n_columns // 8) * 8,
         order=np.concatenate([order, np.zeros(PANEL, np.int32)]),
         n_pairs=n_pairs,
@@ -166,7 +166,7 @@ class DenseIndex:
 
     def _in_batches(self, task: Any, queries: np.ndarray, k: int, n_threads: int, most: int = TOP) -> None:
         """The queries are sorted by their homes, so that each batch keeps to few leaves."""
-        source, count, keys = _matrix(queries), len(queries), np.empty(len(queries), np.int64)
+        source, count, keys = as_matrix(queries), len(queries), np.empty(len(queries), np.int64)
         most = min(most, self._largest_batch(k))
         nanoseconds = count * (self._nanoseconds + 200 + 30 * (k or 30))
         with team_for(nanoseconds, n_threads) as team:

@@ -21,7 +21,8 @@ class Levels:
     def __init__(self, level_of: dict[Any, int]) -> None:
         self.level_of = level_of
         self.n_levels = max(level_of.values(), default=0) + 1
-        self._kinds = {_sort_key(value)[0] for value in level_of}
+        one_of_each_type = dict(zip(map(type, level_of), level_of, strict=True))
+        self._kinds = {_sort_key(value)[0] for value in one_of_each_type.values()}
         self.has_numbers = "numbers" in self._kinds
         self._latest: tuple[Any, Any] = (None, None)
 
@@ -37,8 +38,10 @@ class Levels:
         own = list(seen)
         if len(seen) > max_levels:  # sorting millions of values would also keep Ctrl-C waiting
             totals = seen if weight is None else _totals(codes, values, beside(weight, codes), pool)
+            least = min(heapq.nlargest(max_levels, map(totals.get, seen, repeat(0))))
+            heavy = [value for value in seen if totals.get(value, 0) >= least]
             own = heapq.nsmallest(
-                max_levels - 1, seen, lambda value: (-totals.get(value, 0), _sort_key(value))
+                max_levels - 1, heavy, lambda value: (-totals.get(value, 0), _sort_key(value))
             )
         level_of = dict.fromkeys(seen, max_levels - 1)
         level_of.update((value, level) for level, value in enumerate(sorted(own, key=_sort_key)))
@@ -52,7 +55,8 @@ class Levels:
         latest, lookup = self._latest
         if values is not latest:  # the slices of a pandas column share one immutable Index
             listed = as_list(values)
-            levels: list[Any] = list(map(self.level_of.get, listed))
+            unseen = math.nan if "text" in self._kinds and _are_text(listed) else None
+            levels: list[Any] = list(map(self.level_of.get, listed, repeat(unseen)))
             if None in levels:
                 levels = list(map(self.level, listed))
             lookup = np.array([*levels, math.nan], np.float64)
@@ -77,14 +81,19 @@ class Levels:
         return math.nan
 
 
+def _are_text(values: Any) -> bool:
+    return set(map(type, values)) == {str}
+
+
 def _totals(codes: Any, values: Any, weight: Any, pool: Pool) -> dict[Any, int]:
     groups = codes.astype(np.int32)
     groups += 1
     totals: dict[Any, int] = {}
+    are_text = _are_text(values)
     for value, total in zip(
         values, exact.group_totals(groups, len(values) + 1, weight, pool)[1:], strict=True
     ):
-        if total and not is_missing(value):
+        if total and (are_text or not is_missing(value)):
             totals[value] = totals.get(value, 0) + total
     return totals
 

@@ -109,7 +109,7 @@ class Search:
     def _new_index(self, backend: Backend, n_threads: int, may_wait: bool) -> Index:
         rows = self._held[backend]
         if may_wait and backend is CPU and self._among is None and self._plan and serves(rows, self._plan):
-            return DeferredIndex(rows, self._plan, n_threads)
+            return DeferredIndex(rows, self._plan)
         among = np.arange(self.n_rows, dtype=np.int32) if self._among is None else self._among
         if self._plan:
             return backend.kernels("neighbors.index").make_index(rows, among, self._plan, n_threads)

@@ -57,7 +57,7 @@ def check_search(table, metric, is_sparse, seed, stored=np.array):
     assert_array_equal(index.nearest(queries[3:4], int(k), 1)[1], found[3:4])
     if direct.serves(rows, plan) and len(among) == n_rows:
         for nanoseconds in 0, 1e6:  # for each row: one piece, or several that may have fewer than k
-            passed = direct.DeferredIndex(rows, plan, 2).passed_over(queries, int(k), nanoseconds, 2)
+            passed = direct.DeferredIndex(rows, plan).passed_over(queries, int(k), nanoseconds, 2)
             assert_array_equal(passed, (distances, found))
     radii = distances[:, -1].copy()
     for all_rows, radius, near, numbers in zip(truth, radii, *index.within(queries, radii, 2), strict=True):

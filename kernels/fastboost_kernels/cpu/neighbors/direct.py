@@ -1,10 +1,9 @@
 """Answers a few Euclidean queries straight from the rows, until an index would have been cheaper."""
 
-import functools
-
 import numpy as np
 
 from ...neighbors import Index, Metric, NotFiniteError, Plan, rounding_of
+from ...once import cached
 from ...records import Pointer, Record, Step, lined_up, record
 from ..compiler import helper, kernel
 from ..memory import pointer_to, prefetch
@@ -122,17 +121,21 @@ class DeferredIndex:
     Any series of calls thus takes at most about twice as long as with the better of the two ways.
     """
 
-    def __init__(self, rows: np.ndarray, plan: Plan, n_threads: int) -> None:
-        self._rows, self._plan, self._n_threads = rows, plan, n_threads
+    def __init__(self, rows: np.ndarray, plan: Plan) -> None:
+        self._rows, self._plan, self._n_threads = rows, plan, 1
         self._nanoseconds_left = 100e3 + len(rows) * (40 + 1.2 * rows.shape[1])
 
-    @functools.cached_property
+    @cached
     def _built(self) -> Index:
         index = DenseIndex(
             self._rows, np.arange(len(self._rows), dtype=np.int32), self._plan, self._n_threads
         )
         vars(self)["nearest"] = index.nearest  # one query takes microseconds
         return index
+
+    def _index(self, n_threads: int) -> Index:
+        self._n_threads = n_threads
+        return self._built
 
     def nearest(self, queries: np.ndarray, k: int, n_threads: int) -> tuple[np.ndarray, np.ndarray]:
         n_rows, n_columns = self._rows.shape
@@ -143,12 +146,12 @@ class DeferredIndex:
         )
         cost = 30e3 + n_rows * each_row
         if cost > self._nanoseconds_left or 16 * queries.size > _MOST_BYTES:
-            return self._built.nearest(queries, k, n_threads)
+            return self._index(n_threads).nearest(queries, k, n_threads)
         self._nanoseconds_left -= cost
         return self.passed_over(queries, k, each_row, n_threads)
 
     def within(self, queries: np.ndarray, radii: np.ndarray, n_threads: int) -> tuple[np.ndarray, np.ndarray]:
-        return self._built.within(queries, radii, n_threads)
+        return self._index(n_threads).within(queries, radii, n_threads)
 
     def passed_over(
         self, queries: np.ndarray, k: int, nanoseconds_each: float, n_threads: int

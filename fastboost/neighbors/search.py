@@ -6,7 +6,6 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
-from fastboost_kernels.cpu.neighbors.direct import DeferredIndex, serves
 from fastboost_kernels.neighbors import Index, NotFiniteError, Plan
 from fastboost_kernels.once import cached
 from fastboost_kernels.tables import Table, sparse_table
@@ -108,8 +107,10 @@ class Search:
 
     def _new_index(self, backend: Backend, n_threads: int, may_wait: bool) -> Index:
         rows = self._held[backend]
-        if may_wait and backend is CPU and self._among is None and self._plan and serves(rows, self._plan):
-            return DeferredIndex(rows, self._plan)
+        if may_wait and backend is CPU and self._among is None and self._plan:
+            direct = backend.kernels("neighbors.direct")
+            if direct.serves(rows, self._plan):
+                return direct.DeferredIndex(rows, self._plan)
         among = np.arange(self.n_rows, dtype=np.int32) if self._among is None else self._among
         if self._plan:
             return backend.kernels("neighbors.index").make_index(rows, among, self._plan, n_threads)

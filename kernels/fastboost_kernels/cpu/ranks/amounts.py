@@ -93,24 +93,36 @@ def quantise(worker: Worker, branch: Branch) -> int:
     """Write the words of a branch's rows, at the finest scales that their sums allow. Returns its weight."""
     task, tree, node = worker.task, worker.tree, worker.tree.nodes[branch.node]
     rows, words, n = tree.rows + node.start, tree.words + node.start, node.stop - node.start
-    units, room, is_whole = worker.units, pointer_to(worker.spare, np.float64), tree.is_whole
     total = _weigh(worker, branch, rows, n, words)
     packs, count_bits = can_pack(task, tree, total, n), branch.count_bits
     branch.layout = PACKED if packs else task.layout
-    branch.mass_bits = mass_bits = bit_length(total) + count_bits if packs else 63 - task.class_bits
+    branch.mass_bits = bit_length(total) + count_bits if packs else 63 - task.class_bits
     branch.centre, branch.target_scale, branch.finest, branch.is_rescaled = 0.0, 1.0, 0.0, 1
-    if task.class_start:
-        for output in range(task.n_outputs):
-            y = take_values(task.y + output * task.n_rows, rows, n, room)
-            if task.n_outputs == 1:
-                for i in range(n):
-                    words[i] += to_fixed(y[i] * units[i] if packs else y[i]) << mass_bits
-                break
-            for label in range(task.class_start[output + 1] - task.class_start[output]):
-                shares = words + (1 + task.class_start[output] + label) * task.stride
-                for i in range(n):
-                    shares[i] = to_fixed(units[i]) if y[i] == label else 0
-        return total
+    task.quantise_y(worker, branch, rows, n, words, total)
+    return total
+
+
+@kernel
+def quantise_labels(worker: Worker, branch: Branch, rows: Ranks, n: int, words: Ints, total: int) -> int:
+    task, units, room = worker.task, worker.units, pointer_to(worker.spare, np.float64)
+    packs, mass_bits = branch.layout == PACKED, branch.mass_bits
+    for output in range(task.n_outputs):
+        y = take_values(task.y + output * task.n_rows, rows, n, room)
+        if task.n_outputs == 1:
+            for i in range(n):
+                words[i] += to_fixed(y[i] * units[i] if packs else y[i]) << mass_bits
+            break
+        for label in range(task.class_start[output + 1] - task.class_start[output]):
+            shares = words + (1 + task.class_start[output] + label) * task.stride
+            for i in range(n):
+                shares[i] = to_fixed(units[i]) if y[i] == label else 0
+    return 0
+
+
+@kernel
+def quantise_targets(worker: Worker, branch: Branch, rows: Ranks, n: int, words: Ints, total: int) -> int:
+    task, units, room = worker.task, worker.units, pointer_to(worker.spare, np.float64)
+    packs, mass_bits, is_whole = branch.layout == PACKED, branch.mass_bits, worker.tree.is_whole
     widest, centres = 0.0, worker.values
     for output in range(task.n_outputs):
         centres[output], width = _spread(
@@ -130,4 +142,4 @@ def quantise(worker: Worker, branch: Branch) -> int:
     spare_bits = sum_bits - bit_length(total if is_whole else n) - 20
     branch.centre, branch.target_scale = centres[0], 0.5 * scale
     branch.finest = widest / (1 << max(min(spare_bits, 12), 1))
-    return total
+    return 0

@@ -7,7 +7,7 @@ from ...tree_plan import BITS_PER_NAT, TIE_BITS, TINY
 from ..arithmetic import clip, log, scale_below, to_fixed
 from ..compiler import helper, kernel
 from ..memory import as_int, fill_bytes, pointer_to
-from ..simd import LANES, count_true, float_from_bits, load
+from ..simd import LANES, bits_of, count_true, float_from_bits, load
 from .gather import span_of
 from .state import NO_RANK, Floats, Node, Ranks, Tree, Worker
 
@@ -36,8 +36,9 @@ def weigh_targets(worker: Worker, node: Node, output: int) -> int:
     return count
 
 
-@helper
-def _median(worker: Worker, node: Node, output: int) -> float:
+@kernel
+def find_median(worker: Worker, node: Node, output: int) -> int:
+    """Returns its bits."""
     count, values = worker.task.weigh_targets(worker, node, output), worker.task.targets[output].values
     total = 0.0
     for place in range(count):
@@ -47,7 +48,7 @@ def _median(worker: Worker, node: Node, output: int) -> float:
         while 2 * reached < limit and place + 1 < count:
             place, reached = place + 1, reached + worker.units[place + 1]
         median += 0.5 * values[worker.originals[place]]
-    return median
+    return bits_of(median)
 
 
 @helper
@@ -55,9 +56,11 @@ def _add_up(worker: Worker, x: Floats, n: int) -> float:
     return float_from_bits(worker.task.add_up(x, n))
 
 
-@helper
-def _class_shares(worker: Worker, labels: Floats, n: int, shares: Floats, count: int) -> float:
-    """Returns the impurity."""
+@kernel
+def measure_labels(worker: Worker, node: Node, output: int, labels: Floats, n: int) -> int:
+    """Write one output's values, and return the bits of its impurity."""
+    first = worker.task.class_start[output]
+    shares, count = worker.values + (2 + first), worker.task.class_start[output + 1] - first
     fill_bytes(shares, count, 0)
     start, total, impurity, is_scattered = 0, 0.0, 0.0, False
     while start < n:
@@ -85,7 +88,7 @@ def _class_shares(worker: Worker, labels: Floats, n: int, shares: Floats, count:
             impurity += share * (1 - share)
         elif share > TINY:
             impurity -= share * log(share) * BITS_PER_NAT
-    return impurity
+    return bits_of(impurity)
 
 
 @helper
@@ -107,11 +110,30 @@ def _average(worker: Worker, x: Floats, n: int, total: float) -> float:
 
 
 @kernel
+def measure_targets(worker: Worker, node: Node, output: int, x: Floats, n: int) -> int:
+    """As `measure_labels`, of targets that are not all alike."""
+    task, total, is_absolute = worker.task, worker.values[0], bool(worker.task.find_median)
+    if is_absolute:
+        value = float_from_bits(task.find_median(worker, node, output))
+        _weigh_rows(worker, worker.tree.rows + node.start, n)
+    else:
+        value = _average(worker, x, n, total)
+    if task.criterion == _POISSON:
+        for i in range(n):
+            x[i] = x[i] * log(max(x[i] / value, TINY)) - (x[i] - value)
+    else:
+        for i in range(n):
+            x[i] = abs(x[i] - value) if is_absolute else (x[i] - value) * (x[i] - value)
+    worker.values[2 + output] = value
+    return bits_of(_average(worker, x, n, total))
+
+
+@kernel
 def measure(worker: Worker, node: Node) -> int:
     """Fill `worker.values`. Returns 1 if the rows' targets are all alike."""
     task, out, x = worker.task, worker.values, pointer_to(worker.spare, np.float64)
     rows, n, impurity, is_pure = worker.tree.rows + node.start, node.stop - node.start, 0.0, True
-    out[0] = total = _weigh_rows(worker, rows, n)
+    out[0] = _weigh_rows(worker, rows, n)
     for output in range(task.n_outputs):
         y = task.y + output * task.n_rows
         value, n_others = y[rows[0]], 0
@@ -120,25 +142,10 @@ def measure(worker: Worker, node: Node) -> int:
         for i in range(n):
             n_others += x[i] != value
         is_pure &= n_others == 0
-        if task.class_start:
-            start, stop = task.class_start[output], task.class_start[output + 1]
-            impurity += _class_shares(worker, x, n, out + (2 + start), stop - start)
-            continue
-        if n_others:
-            if task.rank_targets:
-                value = _median(worker, node, output)
-                _weigh_rows(worker, rows, n)
-            else:
-                value = _average(worker, x, n, total)
-            if task.criterion == _POISSON:
-                for i in range(n):
-                    x[i] = x[i] * log(max(x[i] / value, TINY)) - (x[i] - value)
-            else:
-                is_absolute = bool(task.rank_targets)
-                for i in range(n):
-                    x[i] = abs(x[i] - value) if is_absolute else (x[i] - value) * (x[i] - value)
-            impurity += _average(worker, x, n, total)
-        out[2 + output] = value
+        if task.class_start or n_others:
+            impurity += float_from_bits(task.measure_output(worker, node, output, x, n))
+        else:
+            out[2 + output] = value
     out[1] = max(impurity, 0.0) / task.n_outputs
     return is_pure
 

@@ -49,8 +49,8 @@ def _add_plane(sample: Sample, start: int, stop: int, words: Ints) -> int:
     return total
 
 
-@helper
-def _group_classes(sample: Sample, words: Ints, quads: Ints) -> None:
+@kernel
+def group_classes(sample: Sample, words: Ints, quads: Ints) -> int:
     branch, n, lanes, start, i = sample.branch, sample.n_rows, lane_numbers(LANES), 0, 0
     count, before = as_int(branch.count_bits > 0), splat(0, LANES)
     sample.layout, sample.count_bits, sample.n_planes = GINI_QUADS, branch.count_bits, 0
@@ -75,6 +75,7 @@ def _group_classes(sample: Sample, words: Ints, quads: Ints) -> None:
         weight += sum_quarters(totals)
         squares += sum_halves(lane(square_quarters(splat(totals, 2)), 0))
     sample.weight, sample.parent_score = weight, squares / weight
+    return 0
 
 
 @helper
@@ -127,7 +128,7 @@ def prepare(worker: Worker, branch: Branch) -> int:
     is_stale = spread <= branch.finest
     while True:
         if task.may_group & tree.is_whole and node.weight < QUAD_LIMIT:
-            _group_classes(sample, tree.words + start, worker.quads)
+            task.group_classes(sample, tree.words + start, worker.quads)
             break
         if is_stale:
             task.quantise(worker, branch)

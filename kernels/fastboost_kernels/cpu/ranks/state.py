@@ -84,7 +84,9 @@ class Task(Record):
 
     count_draws: Step
     quantise: Step
+    quantise_y: Step
     prepare: Step
+    group_classes: Step
     gather: Step
     digest: Step
     densify: Step
@@ -120,6 +122,8 @@ class Task(Record):
     list_nodes: Step
     add_up: Step
     measure: Step
+    measure_output: Step
+    find_median: Step
     write_tree: Step
     weigh_targets: Step
     route: Step

@@ -65,6 +65,7 @@ def make_task(ranked: Ranked, n_columns: int, stop: np.ndarray) -> Task:
         stride=(n_rows + 127) & -64 | 8,
         stop=stop,
         quantise=amounts.quantise,
+        quantise_y=amounts.quantise_labels if rules.n_classes else amounts.quantise_targets,
         prepare=planes.prepare,
         gather=sparse.gather_sparse if ranked.is_sparse else gather.gather_dense,
         sum_by_mask=sums.sum_by_mask,
@@ -81,12 +82,17 @@ def make_task(ranked: Ranked, n_columns: int, stop: np.ndarray) -> Task:
         list_nodes=growth.list_nodes,
         add_up=add_up,
         measure=measure.measure,
+        measure_output=measure.measure_labels if rules.n_classes else measure.measure_targets,
         write_tree=export.write_tree,
         share=crew.share,
         densify=gather.densify,
     )
+    if task.may_group:
+        task.group_classes = planes.group_classes
     if is_median:
-        task.set(assess=medians.assess_medians, rank_targets=medians.rank_targets)
+        task.set(
+            assess=medians.assess_medians, rank_targets=medians.rank_targets, find_median=measure.find_median
+        )
     elif ranked.is_sparse:
         task.digest = sparse.digest
         if task.max_depth > _DEEPEST_BY_COLUMNS and task.max_leaves > 2**_DEEPEST_BY_COLUMNS:

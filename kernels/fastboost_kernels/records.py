@@ -9,7 +9,7 @@ import ctypes
 import functools
 import struct
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Generic, TypeVar, get_args, get_type_hints
+from typing import TYPE_CHECKING, Any, Generic, TypeVar, get_type_hints
 
 import numpy as np
 
@@ -44,7 +44,7 @@ def address_of(value: Any, annotation: Any) -> int:
         return value or 0
     if not hasattr(value, "dtype"):
         return value.address
-    if value.dtype != _item_dtype(annotation) or not value.flags.c_contiguous:
+    if value.dtype != dtype_of(annotation.__args__[0]) or not value.flags.c_contiguous:
         raise TypeError(f"{annotation} cannot point to a {value.dtype} array with strides {value.strides}")
     return start_of(value)
 
@@ -65,13 +65,8 @@ def lined_up(size: int, dtype: Any = np.int64, allocate: Any = np.zeros) -> np.n
 
 
 @functools.cache
-def _item_dtype(annotation: Any) -> np.dtype:
-    return np.dtype(get_args(annotation)[0])
-
-
-@functools.cache
-def dtype_of(record_class: type) -> np.dtype:
-    return np.dtype(record_class)
+def dtype_of(item: type) -> np.dtype:
+    return np.dtype(item)
 
 
 @functools.cache

@@ -2,12 +2,14 @@
 
 import contextlib
 import ctypes
-from collections.abc import Callable, Iterable
+import gc
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, get_type_hints
 
 import numba
 from numba.core import event
 from numba.core.ccallback import CFunc
+from numba.core.compiler import Compiler
 
 from ..once import cached, loading
 from ..records import address_of
@@ -17,6 +19,28 @@ from .team import heed_alarms
 
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False}
 KERNELS: list["Kernel"] = []  # of the modules that have been imported
+
+
+class _Pipeline(Compiler):
+    """Without the passes that search all the code for closures and array expressions, which no kernel has."""
+
+    def define_pipelines(self) -> Any:
+        (pipeline,), idle = super().define_pipelines(), ("InlineClosureLikes", "NopythonRewrites")
+        pipeline.passes[:] = [step for step in pipeline.passes if step[0].__name__ not in idle]
+        pipeline.finalize()
+        return [pipeline]
+
+
+@contextlib.contextmanager
+def _collector_paused() -> Iterator[None]:
+    """The compiler's many short-lived objects would set off passes over all of the process's."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 class _BetweenPasses(event.Listener):
@@ -49,10 +73,11 @@ class Kernel:
     def _compiled(self) -> Any:
         with loading() as take_ctrl_c, event.install_listener("numba:run_pass", _BetweenPasses(take_ctrl_c)):
             signature = tuple(map(numba_type, self._parameters.values())), numba_type(self._result)
-            compiled: Any = CFunc(self._function, signature, {}, _OPTIONS)
+            compiled: Any = CFunc(self._function, signature, {}, _OPTIONS, _Pipeline)
             with contextlib.suppress(RuntimeError):
                 compiled._cache = KernelCache(self._function)
-            compiled.compile()
+            with _collector_paused():
+                compiled.compile()
         return compiled
 
     def compile(self) -> None:
@@ -98,7 +123,7 @@ def helper(function: Callable[..., Any]) -> Any:
         "no_cpython_wrapper": True,
         "no_cfunc_wrapper": True,
     }
-    dispatcher: Any = numba.njit(function, **options)
+    dispatcher: Any = numba.njit(function, pipeline_class=_Pipeline, **options)
     specialise = dispatcher.get_call_template
     # Left alone, Numba compiles another copy for each constant argument.
     dispatcher.get_call_template = lambda args, kws: specialise(tuple(map(numba.types.unliteral, args)), kws)

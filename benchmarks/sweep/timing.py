@@ -1,6 +1,7 @@
 """Times calls in a forked process, so that a slow one can be cut off and each starts from the same state."""
 
 import contextlib
+import ctypes
 import math
 import multiprocessing
 import os
@@ -29,6 +30,7 @@ def _status(field: str) -> int:
 
 def measure(call: Callable[[], Any], patience: float = 0) -> Timing:
     """The best of two or more runs, or one long run. The process dies if the first outlasts `patience`."""
+    ctypes.CDLL(None).malloc_trim(0)  # or a small call would hide in memory that was freed earlier
     Path("/proc/self/clear_refs").write_text("5")  # resets the peak
     before, times = _status("VmRSS"), []
     while sum(times[1:]) < _ENOUGH_SECONDS and sum(times[:1]) < 2:

@@ -32,7 +32,7 @@ _LONGEST_BATCH = 30e6  # nanoseconds
 
 @record
 class Lists(Record):
-    """A compressed sparse matrix, with two spare entries at the end."""
+    """A compressed sparse matrix, with two spare entries at the end if it holds rows."""
 
     starts: Pointer[np.int64]
     indices: Pointer[np.int32]
@@ -188,20 +188,24 @@ class SparseIndex:
 
     def __init__(self, rows: Any, among: np.ndarray, plan: Plan, n_threads: int) -> None:
         self._is_cosine, self._n_rows = plan.metric == Metric.COSINE, rows.shape[0]
-        given = _lists(rows)
-        entries = np.column_stack(
-            [np.asarray(given.indices), np.asarray(given.values)[:, None].view(np.int32)]
-        )
-        numbers, self._next_copy = distinct_rows(entries, 3 * np.asarray(given.starts), among)
-        distinct = rows[numbers]
+        entries = np.empty(rows.nnz, [("column", np.int32), ("value", np.float64)])
+        entries["column"], entries["value"] = rows.indices[: rows.nnz], rows.data[: rows.nnz]
+        numbers, self._next_copy = distinct_rows(entries, 3 * rows.indptr.astype(np.int64), among)
+        del entries
+        distinct = rows if len(numbers) == self._n_rows else rows[numbers]
         # Hashed features leave most columns empty. Those then share one list, the last.
         self._used = np.append(np.unique(distinct.indices), TOP) if rows.shape[1] > distinct.nnz else None
         lists: Any = self._prepared(distinct)
         shape = len(numbers), rows.shape[1] if self._used is None else len(self._used)
-        columns = sparse.csr_array((lists.values, lists.postings, lists.starts), shape).tocsc()
+        starts = lists.starts.astype(np.int32) if distinct.nnz < TOP else lists.starts  # or SciPy widens all
+        columns = sparse.csr_array((lists.values, lists.postings, starts), shape).tocsc()
         self._postings = Postings(
             rows=lists,
-            columns=_lists(columns),
+            columns=Lists(
+                starts=columns.indptr.astype(np.int64),
+                indices=columns.indices.astype(np.int32, copy=False),
+                values=columns.data,
+            ),
             numbers=numbers,
             n_rows=shape[0],
             n_columns=rows.shape[1],

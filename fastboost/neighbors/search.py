@@ -108,9 +108,9 @@ class Search:
     def _new_index(self, backend: Backend, n_threads: int, may_wait: bool) -> Index:
         rows = self._held[backend]
         if may_wait and backend is CPU and self._among is None and self._plan:
-            direct = backend.kernels("neighbors.direct")
-            if direct.serves(rows, self._plan):
-                return direct.DeferredIndex(rows, self._plan)
+            deferred = backend.kernels("neighbors.deferred")
+            if deferred.serves(rows, self._plan):
+                return deferred.DeferredIndex(rows, self._plan)
         among = np.arange(self.n_rows, dtype=np.int32) if self._among is None else self._among
         if self._plan:
             return backend.kernels("neighbors.index").make_index(rows, among, self._plan, n_threads)

@@ -24,7 +24,7 @@ from sklearn.utils import estimator_checks
 from fastboost import BaggingRegressor, KNeighborsClassifier, KNeighborsRegressor, NearestNeighbors
 from fastboost.devices import CPU
 from fastboost.neighbors.balls import BallIndex
-from fastboost_kernels.cpu.neighbors import direct
+from fastboost_kernels.cpu.neighbors import deferred
 
 pytestmark = pytest.mark.filterwarnings("ignore:Precomputed sparse input was not sorted")
 
@@ -56,12 +56,15 @@ def test_estimator_checks(estimator, check):
     check(estimator)
 
 
-@pytest.mark.parametrize("kind", KINDS)
-def test_few_queries_need_no_index_and_get_its_answers(monkeypatch, kind):
-    built, build = [], direct.DenseIndex
-    monkeypatch.setattr(direct, "DenseIndex", lambda *given: built.append(given) or build(*given))
+@pytest.mark.parametrize(
+    ("kind", "metric"), list(zip(KINDS, ["euclidean", "manhattan", "cosine"], strict=True))
+)
+def test_few_queries_need_no_index_and_get_its_answers(monkeypatch, kind, metric):
+    built, build = [], deferred.DenseIndex
+    monkeypatch.setattr(deferred, "DenseIndex", lambda *given: built.append(given) or build(*given))
     rows = np.random.default_rng(1).integers(0, 3, (5000, 20)).astype(float)
-    model = kind().fit(rows, np.arange(5000) % 2)
+    rows[::7] = 0
+    model = kind(metric=metric).fit(rows, np.arange(5000) % 2)
     with pytest.raises(ValueError, match="NaN"):
         model.kneighbors(rows[:3] * [[1], [1], [np.nan]])
     first = model.kneighbors(rows[:9])

@@ -15,7 +15,7 @@ from reference_neighbors import TABLES, all_distances, lane_sum, minkowski_root
 from scipy import sparse
 from test_booster_safety import FencedNumPy
 
-from fastboost_kernels.cpu.neighbors import dense, direct, vectors
+from fastboost_kernels.cpu.neighbors import deferred, dense, vectors
 from fastboost_kernels.cpu.neighbors.batches import Findings
 from fastboost_kernels.cpu.neighbors.index import make_index
 from fastboost_kernels.cpu.neighbors.selection import kth_bound, offer
@@ -55,9 +55,9 @@ def check_search(table, metric, is_sparse, seed, stored=np.array):
     assert_array_equal(found, among[truth.argsort(axis=1, kind="stable")[:, :k]])
     assert_array_equal(distances, np.sort(truth, axis=1)[:, :k])
     assert_array_equal(index.nearest(queries[3:4], int(k), 1)[1], found[3:4])
-    if direct.serves(rows, plan) and len(among) == n_rows:
+    if deferred.serves(rows, plan) and len(among) == n_rows:
         for nanoseconds in 0, 1e6:  # for each row: one piece, or several that may have fewer than k
-            passed = direct.DeferredIndex(rows, plan).passed_over(queries, int(k), nanoseconds, 2)
+            passed = deferred.DeferredIndex(rows, plan).passed_over(queries, int(k), nanoseconds, 2)
             assert_array_equal(passed, (distances, found))
     radii = distances[:, -1].copy()
     for all_rows, radius, near, numbers in zip(truth, radii, *index.within(queries, radii, 2), strict=True):
@@ -208,10 +208,10 @@ def test_kernels_stay_within_their_arrays(monkeypatch, at_end):
     """A fault here is a crash."""
     fenced = FencedNumPy(at_end)
     check_each_table()  # compiles against the real NumPy
-    for module in "batches", "copies", "dense", "direct", "sparse":
+    for module in "batches", "copies", "deferred", "dense", "sparse":
         monkeypatch.setattr(f"fastboost_kernels.cpu.neighbors.{module}.np", fenced)
     monkeypatch.setattr(dense, "_scratch", fenced.empty)
-    monkeypatch.setattr(direct, "lined_up", lambda size, dtype, _: fenced.empty(size, dtype))
+    monkeypatch.setattr(deferred, "lined_up", lambda size, dtype, _: fenced.empty(size, dtype))
     check_each_table(fenced.array)
 
 

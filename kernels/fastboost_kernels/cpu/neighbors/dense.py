@@ -25,7 +25,7 @@ _BLOCK_BYTES = 256 * 1024  # of panels, which stay in the second-level cache
 _BATCH_BYTES = 4 * 1024 * 1024
 _LARGEST_BATCH = 64 * TILE
 _LONGEST_BATCH = 300e6  # nanoseconds: a lone thread notices Ctrl-C only between batches
-_KERNELS = {
+KERNELS = {
     Metric.EUCLIDEAN: (distances.euclidean, Metric.EUCLIDEAN, tiles.scan_euclidean),
     Metric.SQUARED: (distances.squared, Metric.EUCLIDEAN, tiles.scan_euclidean),
     Metric.MINKOWSKI: (distances.minkowski, Metric.EUCLIDEAN, tiles.scan_euclidean),
@@ -50,7 +50,7 @@ def as_matrix(array: np.ndarray) -> Matrix:
     return Matrix(start=start_of(array), n_columns=array.shape[1], is_float32=array.itemsize == 4)
 
 
-def _unit_rows(array: np.ndarray, spare: int, n_threads: int) -> np.ndarray:
+def as_unit_rows(array: np.ndarray, spare: int, n_threads: int) -> np.ndarray:
     source, out = as_matrix(array), np.empty((len(array), array.shape[1] + 2))
     distances.unit_rows.compile()
     with team_for(out.size, n_threads) as team:
@@ -59,7 +59,7 @@ def _unit_rows(array: np.ndarray, spare: int, n_threads: int) -> np.ndarray:
 
 
 def _new_tree(rows: np.ndarray, order: np.ndarray, plan: Plan) -> Tree:
-    n_columns, (measure, norm, _) = rows.shape[1], _KERNELS[plan.metric]
+    n_columns, (measure, norm, _) = rows.shape[1], KERNELS[plan.metric]
     n_pairs = (n_columns + 1) // 2
     rounding, ratio = rounding_of(n_columns), length_ratio(plan, n_columns)
     # No score may overflow: Manhattan sums in int32, and Chebyshev subtracts in int16.
@@ -123,9 +123,9 @@ class DenseIndex:
     """See `neighbors.Index`."""
 
     def __init__(self, rows: np.ndarray, among: np.ndarray, plan: Plan, n_threads: int) -> None:
-        self._is_cosine, self._scan = plan.metric == Metric.COSINE, _KERNELS[plan.metric][2]
+        self._is_cosine, self._scan = plan.metric == Metric.COSINE, KERNELS[plan.metric][2]
         order, self._next_copy = distinct_rows(rows, None, among)
-        self._rows = _unit_rows(rows, 0, n_threads) if self._is_cosine else rows
+        self._rows = as_unit_rows(rows, 0, n_threads) if self._is_cosine else rows
         self._tree = _new_tree(self._rows, order, plan)
         with team_for(len(order) * (40 + rows.shape[1] / 3), n_threads) as team:
             self._depth = _grow(self._tree, len(order), team)
@@ -139,7 +139,7 @@ class DenseIndex:
 
     def nearest(self, queries: np.ndarray, k: int, n_threads: int) -> tuple[np.ndarray, np.ndarray]:
         if self._is_cosine:
-            queries = _unit_rows(queries, 1, n_threads)
+            queries = as_unit_rows(queries, 1, n_threads)
         count = len(queries)
         found = np.empty((count, k)), np.empty((count, k), np.int64)
         if count == 1:
@@ -152,7 +152,7 @@ class DenseIndex:
 
     def within(self, queries: np.ndarray, radii: np.ndarray, n_threads: int) -> tuple[np.ndarray, np.ndarray]:
         if self._is_cosine:
-            queries = _unit_rows(queries, 1, n_threads)
+            queries = as_unit_rows(queries, 1, n_threads)
         findings = Findings(radii, len(self._rows))
 
         def search(keys: np.ndarray, stop: np.ndarray) -> None:

@@ -46,7 +46,9 @@ class TreeSum:
         sums = np.zeros(len(self._start))
         for forest in self._forests():
             roots, cover = forest.tree_start[:-1], forest.cover * (forest.feature == LEAF)
-            shares = cover / np.add.reduceat(cover, roots).repeat(np.diff(forest.tree_start))
+            totals = np.add.reduceat(cover, roots).repeat(np.diff(forest.tree_start))
+            # A tree whose subsample had no rows is one leaf.
+            shares = np.divide(cover, totals, out=np.ones(len(cover)), where=totals > 0)
             means = np.add.reduceat(forest.value * shares[:, None], roots)
             np.add.at(sums, forest.tree_output[:, None] + np.arange(means.shape[1]), means)
         mean = self._start + sums / self._divisor

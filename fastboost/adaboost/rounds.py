@@ -11,10 +11,11 @@ from fastboost_kernels.stagewise import Reweighting, RoundWatch, Verdicts
 from ..boosting.stages import stage_rules
 from ..devices import CPU, to_host
 from ..inputs.source import Source
+from ..inputs.targets import at_usable_scale
 from ..sklearn_adapter import seed_everything, take_rows
 from ..trees.bags import Sampling
 from ..trees.model import Trees
-from ..trees.training import Examples, Training, at_usable_scale, class_weighted, naming_infinite_columns
+from ..trees.training import Examples, Training, class_weighted, naming_infinite_columns
 from .votes import class_numbers, finite_predictions
 
 

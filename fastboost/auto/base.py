@@ -19,7 +19,7 @@ from ..combining.scoring import as_targets, scorer_of
 from ..devices import CPU, backend_of, device_for
 from ..fitting import draw_seed, store_parameters
 from ..inputs.schema import Schema, record_columns
-from ..inputs.targets import check_class_count, read_labels, read_targets, read_weights
+from ..inputs.targets import at_usable_scale, check_class_count, read_labels, read_targets, read_weights
 from ..process_state import one_blas_thread, own_warning_filters
 from ..progress.tasks import Progress, Reporting, reported
 from ..sklearn_adapter import take_rows
@@ -164,7 +164,8 @@ class AutoEnsemble(Reporting, BaseEstimator):
         table, source = indexable_table(X)
         record_columns(self, source, X)
         n_rows, self._schema = source.shape[0], Schema(source.names, [None] * source.shape[1])
-        y, weight = self._read_y(y, n_rows), read_weights(weight, n_rows, CPU, "sample_weight")
+        y = self._read_y(y, n_rows)
+        weight = at_usable_scale(read_weights(weight, n_rows, CPU, "sample_weight"))
         groups = None if groups is None else read_groups(groups, n_rows)
         _silence_members()
         classes = getattr(self, "classes_", None)

@@ -22,7 +22,7 @@ from ..inputs.constraints import read_interactions, read_monotonic
 from ..inputs.sampling import subset, weighted_rows, with_float_targets
 from ..inputs.schema import Schema
 from ..inputs.sparse import stored_like
-from ..inputs.targets import read_weights
+from ..inputs.targets import at_usable_scale, read_weights
 from ..inspection import gain_importances
 from ..progress.tasks import Progress, Reporting, reported
 from ..sklearn_adapter import check_parameters
@@ -200,7 +200,8 @@ class HistBoosting(Explained, Scored, Reporting):
         source = reader.open(X, self, schema, backend)
         n_rows = source.shape[0]
         y = self._read_y(y, n_rows, backend, "y", reset=not hasattr(self, "_model"))
-        weight = self._weigh(y, read_weights(weight, n_rows, backend, "sample_weight"), backend)
+        weight = at_usable_scale(read_weights(weight, n_rows, backend, "sample_weight"), backend.pool)
+        weight = self._weigh(y, weight, backend)
         objective = self._objective(len(y))
         objectives.check_targets(objective.loss, y)
         training, validation = weighted_rows(None, y, weight, backend), None
@@ -230,7 +231,9 @@ class HistBoosting(Explained, Scored, Reporting):
 
     def _read_validation(self, table: Table, y: Any, weight: Any, backend: Backend) -> Rows:
         y = self._read_y(y, table.shape[0], backend, "y_val", reset=False)
-        weight = read_weights(weight, table.shape[0], backend, "sample_weight_val")
+        weight = at_usable_scale(
+            read_weights(weight, table.shape[0], backend, "sample_weight_val"), backend.pool
+        )
         return with_float_targets(weighted_rows(table, y, weight, backend))
 
     def _check_warm_start(self, objective: Objective) -> None:

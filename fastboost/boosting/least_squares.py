@@ -16,14 +16,14 @@ from ..bagging.of_trees import as_our_tree
 from ..devices import CPU, Backend, running, to_host
 from ..fitting import draw_seed, store_parameters
 from ..inputs.sampling import weighted_rows, with_float_targets
-from ..inputs.targets import read_labels, read_targets, read_weights
+from ..inputs.targets import at_usable_scale, read_labels, read_targets, read_weights
 from ..member_devices import inherit_device, placed_member
 from ..progress.tasks import Progress, reported
 from ..sklearn_adapter import check_parameters, least_squares_privates
 from ..threads import recent_thread_count
 from ..trees.decision_trees import DecisionTreeRegressor
 from ..trees.docstrings import documented
-from ..trees.training import Training, at_usable_scale, learn_rows, read_examples, require_one_output
+from ..trees.training import Training, learn_rows, read_examples, require_one_output
 from . import loop, objectives
 from .additive import Additive, AdditiveClassifier, AdditiveRegressor
 from .docstrings import CLASSES, ROUND_ATTRIBUTES, ROUNDS

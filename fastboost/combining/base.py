@@ -15,7 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from ..devices import CPU
 from ..fitting import forget
-from ..inputs.targets import per_row, read_labels, read_targets, read_weights
+from ..inputs.targets import at_usable_scale, per_row, read_labels, read_targets, read_weights
 from ..progress.tasks import Progress, Reporting, reported
 from ..sklearn_adapter import (
     check_parameters,
@@ -42,7 +42,8 @@ class Training(NamedTuple):
     parameters: dict[str, Any]  # all that `fit` was given
 
     def weight(self) -> np.ndarray | None:
-        return read_weights(self.parameters.get("sample_weight"), len(self.y), CPU, "sample_weight")
+        weight = read_weights(self.parameters.get("sample_weight"), len(self.y), CPU, "sample_weight")
+        return at_usable_scale(weight)
 
 
 class Combiner(Reporting):

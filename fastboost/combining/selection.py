@@ -12,7 +12,7 @@ from sklearn.utils import check_scalar
 from fastboost_kernels.cpu.team import Team
 
 from ..devices import CPU
-from ..inputs.targets import read_labels, read_targets, read_weights
+from ..inputs.targets import at_usable_scale, read_labels, read_targets, read_weights
 from ..threads import recent_thread_count
 from .scoring import LEAST_PROBABILITY, LOG_LOSS, SQUARED_ERROR, as_targets, scorer_of
 
@@ -111,7 +111,7 @@ def _read(predictions: Any, y: Any, classes: Any, weight: Any) -> tuple[list[np.
                 f"The predictions are for {n_columns} classes, but there are {len(classes)}. Pass each "
                 "column's label as classes."
             )
-    weight = read_weights(weight, n_rows, CPU, "sample_weight")
+    weight = at_usable_scale(read_weights(weight, n_rows, CPU, "sample_weight"))
     is_left_out = np.isnan(members[0].reshape(n_rows, -1)[:, 0])
     if is_left_out.any() and all(np.isnan(one[is_left_out]).all() for one in members):
         if not len(rows := np.flatnonzero(~is_left_out)):

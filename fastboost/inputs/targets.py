@@ -8,6 +8,9 @@ import numpy as np
 from scipy import sparse
 from sklearn.exceptions import DataConversionWarning
 
+from fastboost_kernels.boosting import MAX_ROWS
+from fastboost_kernels.pooling import ALONE, Pool
+
 from .. import exact
 from ..devices import Backend, namespace
 from ..sklearn_adapter import count_rows
@@ -59,6 +62,13 @@ def check_class_count(classes: np.ndarray) -> None:
         )
 
 
+def at_usable_scale(weight: Any, pool: Pool = ALONE) -> Any:
+    """Weights whose products would vanish or overflow are all multiplied by one power of two."""
+    power = 0 if weight is None else math.frexp(pool.largest(weight))[1]
+    shift = min(max(power, -500), 900) - power
+    return weight * 2.0**shift if shift else weight
+
+
 def read_weights(weight: Any, n_rows: int, backend: Backend, name: str) -> Any:
     """Finite float64, (n_rows,), none negative and some positive; or None."""
     if weight is None:
@@ -103,6 +113,8 @@ def per_row(y: Any, n_rows: int, name: str, warns_of_column: bool = True) -> Any
     """An array of shape (n_rows,), or with two or more columns."""
     if y is None:
         raise ValueError(f"fit requires {name} to be passed, but the target {name} is None.")
+    if n_rows > MAX_ROWS:
+        raise ValueError(f"X has {n_rows:,} rows, but at most {MAX_ROWS:,} rows are supported.")
     if sparse.issparse(y):
         raise SparseTargetError(
             f"{name} must be dense: a sparse multilabel-indicator for y is not supported."

@@ -61,7 +61,10 @@ def _accuracy(y: np.ndarray, predicted: np.ndarray) -> float:
 def score_out_of_bag(
     estimator: Any, y: Any, sums: Any, counts: Any, metric: Callable[..., Any] | None
 ) -> None:
-    """`y` is as in `Examples`. As in scikit-learn, a row that every member saw is predicted as zeros."""
+    """`y` is as in `Examples`. A row that every member saw is predicted as zeros, and left out of the score.
+
+    A user's own metric gets every row, as in scikit-learn: it may hold something for each.
+    """
     y, sums, counts = map(to_host, (y, sums, counts))
     if not counts.all():
         message = (
@@ -70,13 +73,18 @@ def score_out_of_bag(
         )
         warnings.warn(message, UserWarning, stacklevel=2)
     values = sums / np.maximum(counts, 1)[:, None]
+    scored = slice(None) if metric else counts > 0
+
+    def score(default: Callable[..., Any], truth: np.ndarray, predicted: np.ndarray) -> Any:
+        return (metric or default)(truth[scored], predicted[scored]) if metric or counts.any() else np.nan
+
     if not hasattr(estimator, "classes_"):
         estimator.oob_prediction_ = squeezed(values)
-        estimator.oob_score_ = (metric or r2_score)(squeezed(y.T), estimator.oob_prediction_)
+        estimator.oob_score_ = score(r2_score, squeezed(y.T), estimator.oob_prediction_)
         return
     shares = as_probabilities(values, estimator.classes_)
     if len(y) > 1:
         width = max(estimator.n_classes_)
         shares = np.dstack([np.pad(one, ((0, 0), (0, width - one.shape[1]))) for one in shares])
     estimator.oob_decision_function_ = shares
-    estimator.oob_score_ = (metric or _accuracy)(squeezed(y.T).astype(np.intp), shares.argmax(axis=1))
+    estimator.oob_score_ = score(_accuracy, squeezed(y.T).astype(np.intp), shares.argmax(axis=1))

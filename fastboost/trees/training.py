@@ -1,7 +1,6 @@
 """From a user's X, y and weights to the rows that the grower takes, and on to trees."""
 
 import contextlib
-import math
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
@@ -11,13 +10,13 @@ from sklearn.base import ClassifierMixin
 from fastboost_kernels.boosting import MAX_ROWS, Rows
 from fastboost_kernels.growing import Bags, InfiniteValueError, TreeRules, Watch
 from fastboost_kernels.packed import MAX_COLUMNS
-from fastboost_kernels.pooling import ALONE, Pool
 
 from ..devices import Backend, holder_of, to_host
 from ..inputs.sampling import weighted_rows, with_float_targets
 from ..inputs.schema import Schema, categorical_mask, open_for_fit
 from ..inputs.source import Source
 from ..inputs.targets import (
+    at_usable_scale,
     balancing_factors,
     check_class_count,
     per_row,
@@ -93,13 +92,6 @@ def examples_of(
         y,
         at_usable_scale(read_weights(weight, n_rows, backend, "sample_weight"), backend.pool),
     )
-
-
-def at_usable_scale(weight: Any, pool: Pool = ALONE) -> Any:
-    """Weights whose products would vanish or overflow are all multiplied by one power of two."""
-    power = 0 if weight is None else math.frexp(pool.largest(weight))[1]
-    shift = min(max(power, -500), 900) - power
-    return weight * 2.0**shift if shift else weight
 
 
 def require_one_output(y: np.ndarray) -> None:

@@ -165,6 +165,14 @@ def test_out_of_bag_predictions_come_from_the_trees_that_lack_the_row():
     assert not hasattr(model.set_params(oob_score=False).fit(X, Y), "oob_score_")
 
 
+def test_rows_that_every_tree_drew_are_left_out_of_the_score():
+    with pytest.warns(UserWarning, match="do not have OOB scores"):
+        model = forest(5, oob_score=True).fit(X, Y + 1000)
+    has_one = model.oob_prediction_ != 0
+    assert 300 < has_one.sum() < 400
+    assert model.oob_score_ == r2_score(Y[has_one] + 1000, model.oob_prediction_[has_one]) > 0
+
+
 def test_out_of_bag_importances_and_pruning():
     importances = forest(30, oob_importance=True).fit(X, Y, np.arange(400) % 5 > 0).oob_importances_
     assert importances[0] > 3 * importances[1] > 3 > 20 * np.abs(importances[2:]).max()
@@ -273,4 +281,6 @@ def test_labels_and_out_of_bag_accuracy_follow_the_shares(n_outputs):
     with pytest.warns(UserWarning, match="do not have OOB scores"):
         forest = RandomForestClassifier(2, oob_score=True, random_state=0).fit(X, y)
     assert_array_equal(forest.predict(X), np.argmax(forest.predict_proba(X), axis=-1).T)
-    assert forest.oob_score_ == accuracy_score(y, forest.oob_decision_function_.argmax(axis=1))
+    shares = forest.oob_decision_function_
+    has_any = shares.reshape(300, -1).any(axis=1)
+    assert forest.oob_score_ == accuracy_score(y[has_any], shares[has_any].argmax(axis=1))

@@ -9,6 +9,7 @@ from ..compiler import helper, kernel
 from .nodes import column_of, link_of, nodes_of, trees_in
 
 _NONE = -1
+_NODES_A_CALL = 2**22  # short calls let Ctrl-C in
 
 
 @kernel
@@ -83,7 +84,10 @@ class DecisionPaths:
         """CSR `indptr` and ascending `indices`, from what `PackedPredictor.leaves` gives."""
         start = offsets(self._depths.take(leaves + self._roots).ravel() + 1)
         indices = np.empty(start[-1], np.int64)
-        _climb(self._trees, self._numbers, self._parents, leaves.T, len(leaves), start, indices)
+        step = _NODES_A_CALL * len(leaves) // len(indices) + 1
+        for first in range(0, len(leaves), step):
+            part, own = np.asfortranarray(leaves[first : first + step]), start[first * len(self._roots) :]
+            _climb(self._trees, self._numbers, self._parents, part.T, len(part), own, indices)
         return start[:: len(self._roots)].copy(), indices
 
 

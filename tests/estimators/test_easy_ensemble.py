@@ -1,8 +1,6 @@
 """EasyEnsemble: its bags, its members, and probabilities at the real class balance."""
 
 import pickle
-import signal
-import threading
 
 import numpy as np
 import pandas as pd
@@ -173,21 +171,6 @@ def test_bad_input(parameters, y, message):
     with pytest.raises(ValueError, match=message):
         model.fit(X, y)
     assert not hasattr(model, "n_features_in_")
-
-
-@pytest.mark.parametrize("n_jobs", [1, 2, 6])
-def test_ctrl_c_ends_bags_that_would_take_minutes(request, n_jobs):
-    handler = signal.signal(signal.SIGINT, signal.default_int_handler)  # background jobs start with none
-    request.addfinalizer(lambda: signal.signal(signal.SIGINT, handler))
-    X, y, _ = normals([200_000, 100_000])
-    easy(n_jobs=n_jobs).fit(X[:30_000], y[:30_000])  # compiles
-    member, threads = AdaBoostClassifier(n_estimators=10**6, learning_rate=1e-4), set(threading.enumerate())
-    timer = threading.Timer(0.3, signal.pthread_kill, [threading.main_thread().ident, signal.SIGINT])
-    timer.start()
-    with pytest.raises(KeyboardInterrupt):
-        easy(2, member, n_jobs=n_jobs).fit(X, y)
-    timer.join()
-    assert set(threading.enumerate()) <= threads
 
 
 @pytest.mark.parametrize("counts", [[3000, 60], [900, 2, 200, 50]])

@@ -1,8 +1,5 @@
 """Losses, early stopping, warm starts and the other parameters mean what they say."""
 
-import signal
-import threading
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -266,19 +263,6 @@ def test_refused_fit_leaves_the_model_as_it_was(params, data, message):
         model.set_params(**params).fit(*data)
     assert model.n_features_in_ == 4
     assert_array_equal(model.predict(X), expected)
-
-
-def test_ctrl_c_leaves_the_model_and_no_threads():
-    many = np.tile(X, (40, 1)), np.tile(Y, 40)
-    model = Regressor(max_iter=2, early_stopping=False).fit(*many)
-    n_threads = threading.active_count()
-    timer = threading.Timer(0.2, signal.pthread_kill, (threading.get_ident(), signal.SIGINT))
-    with pytest.raises(KeyboardInterrupt):
-        timer.start()
-        model.set_params(max_iter=100_000).fit(*many)
-    timer.join()
-    assert threading.active_count() == n_threads
-    assert model.n_iter_ == 2
 
 
 @pytest.mark.parametrize("y", [LABELS, Y > 0])

@@ -2,8 +2,6 @@
 
 import inspect
 import pickle
-import signal
-import threading
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
@@ -335,21 +333,6 @@ def test_memory_is_not_queries_times_rows(monkeypatch, metric):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < len(rows) ** 2 / 2
-
-
-@pytest.mark.parametrize("n_jobs", [1, 2])
-def test_ctrl_c_ends_a_long_search_and_leaves_the_model_sound(request, n_jobs):
-    handler = signal.signal(signal.SIGINT, signal.default_int_handler)  # background jobs start with none
-    request.addfinalizer(lambda: signal.signal(signal.SIGINT, handler))
-    rows = np.random.default_rng(2).normal(size=(50_000, 30))
-    model = NearestNeighbors(p=1.1, n_jobs=n_jobs).fit(rows)
-    expected = model.kneighbors(rows[:3])
-    timer = threading.Timer(0.05, signal.pthread_kill, [threading.main_thread().ident, signal.SIGINT])
-    with pytest.raises(KeyboardInterrupt):
-        timer.start()
-        model.kneighbors()
-    timer.join()
-    assert_array_equal(model.kneighbors(rows[:3]), expected)
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -83,3 +84,18 @@ def test_a_filled_cache_is_read_though_it_cannot_be_written(folder):
 def test_kernels_run_on_a_full_disk(folder):
     no_room = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0))"
     assert answer_and_cache_hits(folder, no_room) == (1, 0)
+
+
+def test_first_runs_at_once_leave_a_cache_that_serves(folder):
+    with ThreadPoolExecutor(3) as pool:
+        assert [answer for answer, _ in pool.map(answer_and_cache_hits, [folder] * 3)] == [1] * 3
+    assert answer_and_cache_hits(folder) == (1, 1)
+
+
+@pytest.mark.parametrize("suffix", ["nbi", "nbc"])
+def test_a_file_that_was_cut_short_is_written_afresh(folder, suffix):
+    answer_and_cache_hits(folder)
+    (path,) = folder.glob(f"__pycache__/*.{suffix}")
+    path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
+    assert answer_and_cache_hits(folder) == (1, 0)
+    assert answer_and_cache_hits(folder) == (1, 1)

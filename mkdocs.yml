@@ -51,6 +51,7 @@ nav:
       - plots.md
       - diagnostics.md
   - Going further:
+      - limits.md
       - progress.md
       - gpu.md
       - dask.md

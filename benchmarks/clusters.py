@@ -1,9 +1,11 @@
 """A cluster of two workers on this machine, and each library's boosting on it."""
 
+import os
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
+from unittest import mock
 
 import distributed
 import lightgbm.dask
@@ -22,7 +24,10 @@ N_THREADS = max(cpu_count() // N_WORKERS, 1)
 @contextmanager
 def two_workers(**options: Any) -> Iterator[distributed.Client]:
     options |= {"host": LOOPBACK, "dashboard_address": None}
-    with distributed.Client(n_workers=N_WORKERS, threads_per_worker=N_THREADS, **options) as client:
+    with (
+        mock.patch.dict(os.environ),  # Dask sets OMP_NUM_THREADS=1 here too, which would slow later races
+        distributed.Client(n_workers=N_WORKERS, threads_per_worker=N_THREADS, **options) as client,
+    ):
         yield client
 
 

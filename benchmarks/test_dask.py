@@ -12,7 +12,7 @@ import pandas as pd
 import pytest
 
 from .boosters import Fastboost
-from .clusters import N_WORKERS, classifier_on_dask, two_workers
+from .clusters import N_THREADS, N_WORKERS, classifier_on_dask, two_workers
 
 FIT, THREADS = "Boosting fit on two workers", "fastboost threads"
 N_PARTITIONS = 16
@@ -45,7 +45,8 @@ def persisted(X, y):
 @pytest.mark.parametrize("name", ["dense_5m_x28"])
 def test_fit(race, report, client, data, library):
     is_local = library == THREADS
-    model = Fastboost(2).model if is_local else classifier_on_dask(library)
+    threaded = Fastboost(2).model.set_params(n_jobs=N_WORKERS * N_THREADS)
+    model = threaded if is_local else classifier_on_dask(library)
     place = (lambda *pair: pair) if is_local else persisted
     model.fit(*place(data.X[:2000], data.y[:2000]))  # loads the code
     X, y = place(data.X, data.y)

@@ -3,6 +3,7 @@
 import asyncio
 import concurrent.futures
 import contextlib
+import copy
 import time
 import uuid
 from collections.abc import Callable, Sequence
@@ -100,14 +101,15 @@ class Cluster:
         topic = fit if progress.is_followed else None
         with contextlib.ExitStack() as stack:
             boxes = [
-                client.submit(Mailbox, key=name, workers=[host.address], actor=True)
+                client.submit(Mailbox, name, key=name, workers=[host.address], actor=True)
                 for host, name in zip(hosts, names, strict=True)
             ]
             stack.callback(client.cancel, boxes, force=True)
             self.gather(boxes)
             for name, box, load in zip(names, boxes, loads, strict=True):
                 stack.callback(client.unpublish_dataset, name)
-                client.publish_dataset([box, load], name=name)
+                # A worker in this process would be handed the very futures that are released below.
+                client.publish_dataset(copy.deepcopy([box, load]), name=name)
             self.close()
             pass_on = stack.enter_context(listening(client, topic, progress))
             members = [

@@ -41,7 +41,7 @@ def _lazy(method: Callable[..., Any]) -> Callable[..., Any]:
     def answer(self: "OnDask", X: Any, *arguments: Any, **keywords: Any) -> Any:
         if not dask.is_dask_collection(X):
             return method(self, X, *arguments, **keywords)
-        return predict_lazily(self.to_local(), method.__name__, X, *arguments, *keywords.values())
+        return predict_lazily(self.to_local(), method.__name__, X, *arguments, **keywords)
 
     return answer
 

@@ -4,9 +4,10 @@ import asyncio
 import operator
 import pickle
 import threading
+import weakref
 from collections import deque
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, cast
+from collections.abc import Callable, MutableMapping, Sequence
+from typing import Any, ClassVar, NamedTuple
 
 import distributed
 import numpy as np
@@ -24,7 +25,10 @@ class AbandonedError(RuntimeError):
 class Mailbox:
     """An actor. The member on its worker takes the letters without a copy."""
 
-    def __init__(self) -> None:
+    in_this_process: ClassVar[MutableMapping[str, "Mailbox"]] = weakref.WeakValueDictionary()
+
+    def __init__(self, key: str) -> None:
+        self.in_this_process[key] = self
         self._letters: dict[tuple[int, int], Any] = {}
         self._changed = threading.Condition()
 
@@ -57,7 +61,7 @@ class MailPool(Pool):
         self.rank, self.size, self.traffic = rank, len(peers), Traffic()
         self._peers, self._box, self._step = peers, box, 0
         self._worker: Any = distributed.get_worker()
-        self._own = cast(Mailbox, self._worker.state.actors[box.key])
+        self._own = Mailbox.in_this_process[box.key]
         self._sends: deque[Any] = deque()
 
     def each(self, value: Any) -> list[Any]:
@@ -115,7 +119,7 @@ class MailPool(Pool):
         self.finish_sends(waits=False)
 
     async def _post(self, address: str, key: str, arguments: list[Any]) -> None:
-        """What an `Actor` does, but that holds a future which cannot be released, and hides a lost worker."""
+        """What an `Actor` does, whose calls keep their letter and a future until a garbage collection."""
         reply = await self._worker.rpc(address).actor_execute(actor=key, function="put", args=arguments)
         if reply["status"] != "OK":
             raise reply["exception"]

@@ -6,6 +6,8 @@ from itertools import accumulate
 from typing import Any, NamedTuple
 
 import dask
+import dask.array as da
+import dask.dataframe as dd
 import distributed
 import numpy as np
 from scipy import sparse
@@ -49,8 +51,12 @@ class Partitioned(NamedTuple):
 
 
 def row_blocks(data: Any) -> Any:
-    """A Dask array whose chunks are whole rows. Any other collection as it is."""
-    return data.rechunk(dict.fromkeys(range(1, data.ndim), -1)) if hasattr(data, "chunks") else data
+    """A Dask array whose chunks are whole rows. A DataFrame or Series as it is."""
+    if isinstance(data, dd.DataFrame | dd.Series):
+        return data
+    if not isinstance(data, da.Array):
+        raise TypeError(f"Expected a Dask array, DataFrame or Series, got a {type(data).__name__}.")
+    return data.rechunk(dict.fromkeys(range(1, data.ndim), -1))
 
 
 def take_span(partition: Any, start: int, stop: int) -> Any:
@@ -89,7 +95,8 @@ def computed_together(arrays: Sequence[Any]) -> list[Any]:
     lazy = {place: _blocks(array) for place, array in enumerate(arrays) if dask.is_dask_collection(array)}
     (parts,) = dask.compute(lazy, optimize_graph=False)
     joined = {
-        place: np.concatenate([as_array(one) for one in own if len(one)]) for place, own in parts.items()
+        place: np.concatenate([as_array(one) for one in own if len(one)] or [[]])
+        for place, own in parts.items()
     }
     return [joined.get(place, array) for place, array in enumerate(arrays)]
 

@@ -1,3 +1,4 @@
+import dask
 import distributed
 import pytest
 from spread import loopback_cluster
@@ -6,7 +7,9 @@ from spread import loopback_cluster
 @pytest.fixture(scope="session")
 def three_workers():
     """Their number is no power of two."""
-    with loopback_cluster(3, n_threads=2) as cluster:
+    # Dask would set it in this process too, and every later test would run on one thread.
+    unset = dask.config.set({"distributed.nanny.pre-spawn-environ.OMP_NUM_THREADS": None})
+    with unset, loopback_cluster(3, n_threads=2) as cluster:
         yield cluster
 
 

@@ -10,11 +10,16 @@ import numpy as np
 import pandas as pd
 from numpy.testing import assert_array_equal
 
+ANY_LOOPBACK_PORT = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}  # for Dask's status pages
+
 
 def loopback_cluster(n_workers, n_threads=1, **options):
-    return distributed.LocalCluster(
-        n_workers=n_workers, threads_per_worker=n_threads, host="127.0.0.1", dashboard_address=None, **options
-    )
+    options = {
+        "host": "127.0.0.1",
+        "dashboard_address": None,
+        "scheduler_kwargs": ANY_LOOPBACK_PORT,
+    } | options
+    return distributed.LocalCluster(n_workers=n_workers, threads_per_worker=n_threads, **options)
 
 
 def table(n_rows=3000, seed=0):

@@ -9,7 +9,7 @@ import distributed
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from spread import cut, loopback_cluster, table
+from spread import ANY_LOOPBACK_PORT, cut, loopback_cluster, table
 
 from fastboost import dask as ours
 from fastboost.dask.partitions import share_rows
@@ -110,9 +110,17 @@ def test_every_row_goes_to_one_member_and_every_member_has_its_share(partitions,
         assert all(starts[span.partition] + span.start == span.first_row for span in spans)
 
 
-@pytest.mark.filterwarnings("ignore:Port 8787")  # the other cluster has it
-def test_workers_that_are_threads_of_the_clients_process():
-    with loopback_cluster(2, processes=False, protocol="tcp://") as cluster, distributed.Client(cluster):
+class LoopbackWorker(distributed.Worker):
+    def __init__(self, *arguments, **options):
+        super().__init__(*arguments, **options | ANY_LOOPBACK_PORT)
+
+
+def test_workers_that_are_threads_of_the_clients_process(monkeypatch):
+    """As with `Client(processes=False)`, where messages are handed over without a copy."""
+    monkeypatch.setattr(distributed.comm.inproc.global_manager, "_ip", "127.0.0.1")
+    cluster = loopback_cluster(2, processes=False, host=None, worker_class=LoopbackWorker)
+    with cluster, distributed.Client(cluster) as client:
         for model in ours.HistGradientBoostingRegressor(max_iter=2), ours.RandomForestRegressor(2):
             whole = model.set_params(random_state=0).to_local().fit(X, Y)
             assert (model.fit(cut(X, 1000), Y).predict(X) == whole.predict(X)).all()
+        assert_left_clean(client)

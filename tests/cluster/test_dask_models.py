@@ -5,11 +5,13 @@ import pickle
 import subprocess
 import sys
 
+import dask
 import dask.array as da
 import dask.dataframe as dd
 import distributed
 import joblib
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 from sklearn.base import clone
@@ -40,6 +42,28 @@ def test_a_frames_predictions_keep_its_partitions_and_index(method):
     assert model.score(cut(X, *CUTS), cut(y, 77)) == model.score(X, y)
     with pytest.raises(ValueError, match="feature names should match"):
         getattr(model, method)(known.drop(columns="a"))
+
+
+def test_labels_that_are_text_can_be_written_to_parquet(tmp_path):
+    X, y = frame(600)
+    model = ours.RandomForestClassifier(2).fit(X, y)
+    lazy = model.predict(cut(X, *CUTS))
+    assert {part.compute().dtype for part in lazy.to_delayed()} == {lazy.dtype}
+    lazy.to_frame("label").to_parquet(tmp_path)
+    assert pd.read_parquet(tmp_path)["label"].tolist() == model.predict(X).tolist()
+
+
+def test_bad_questions_are_named():
+    model = ours.RandomForestRegressor(2).fit(X, Y)
+    with pytest.raises(TypeError, match="unexpected keyword argument 'quantiles'"):
+        model.predict_quantiles(cut(X), quantiles=[0.5])
+    with pytest.raises(ValueError, match="Expected 2D array"):
+        model.predict(cut(pd.Series(Y)))
+    with pytest.raises(ValueError, match=r"empty|0 sample"):
+        model.score(cut(X[:0]), cut(Y[:0]))
+    for method in model.fit, model.score:
+        with pytest.raises(TypeError, match="Dask array, DataFrame or Series, got a Delayed"):
+            method(dask.delayed(X), Y)
 
 
 def test_an_arrays_predictions_keep_its_chunks():

@@ -101,15 +101,15 @@ class Cluster:
         topic = fit if progress.is_followed else None
         with contextlib.ExitStack() as stack:
             boxes = [
-                client.submit(Mailbox, name, key=name, workers=[host.address], actor=True)
+                client.submit(Mailbox, key=name, workers=[host.address], actor=True)
                 for host, name in zip(hosts, names, strict=True)
             ]
             stack.callback(client.cancel, boxes, force=True)
             self.gather(boxes)
-            for name, box, load in zip(names, boxes, loads, strict=True):
+            for name, load in zip(names, loads, strict=True):
                 stack.callback(client.unpublish_dataset, name)
                 # A worker in this process would be handed the very futures that are released below.
-                client.publish_dataset(copy.deepcopy([box, load]), name=name)
+                client.publish_dataset(copy.deepcopy(load), name=name)
             self.close()
             pass_on = stack.enter_context(listening(client, topic, progress))
             members = [
@@ -138,12 +138,12 @@ def take_part(
     distributed.secede()  # or two fits could each hold one worker's only thread, and wait for the other's
     client = distributed.get_client()
     peers = [(host.address, name) for host, name in zip(hosts, _names(fit, hosts), strict=True)]
-    box, load = client.get_dataset(name := peers[rank][1])
+    load = client.get_dataset(name := peers[rank][1])
     client.unpublish_dataset(name)
     with contextlib.ExitStack() as stack:
-        for future in distributed.futures_of([box, load]):
+        for future in distributed.futures_of(load):
             stack.callback(future.release)
-        pool = MailPool(rank, peers, box)
+        pool = MailPool(rank, peers)
         alarm: Any = SimpleNamespace(is_set=pool.is_abandoned)
         stack.enter_context(heeding((alarm,)))
         stack.enter_context(sharing(Share(hosts[rank].n_threads, hosts[rank].n_threads)))

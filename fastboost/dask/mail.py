@@ -4,13 +4,13 @@ import asyncio
 import operator
 import pickle
 import threading
-import weakref
 from collections import deque
-from collections.abc import Callable, MutableMapping, Sequence
-from typing import Any, ClassVar, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, cast
 
 import distributed
 import numpy as np
+from distributed.core import Status
 from distributed.protocol import to_serialize
 
 from fastboost_kernels.pooling import Pool
@@ -25,10 +25,7 @@ class AbandonedError(RuntimeError):
 class Mailbox:
     """An actor. The member on its worker takes the letters without a copy."""
 
-    in_this_process: ClassVar[MutableMapping[str, "Mailbox"]] = weakref.WeakValueDictionary()
-
-    def __init__(self, key: str) -> None:
-        self.in_this_process[key] = self
+    def __init__(self) -> None:
         self._letters: dict[tuple[int, int], Any] = {}
         self._changed = threading.Condition()
 
@@ -54,14 +51,14 @@ class Traffic(NamedTuple):
 class MailPool(Pool):
     """`peers` has each member's worker address and mailbox key. A letter is bytes or an array.
 
-    `box` is the future of this member's mailbox, which the client cancels to abandon the fit.
+    Only the client holds the mailboxes, so the fit is abandoned once it lets go of them, or is gone itself.
     """
 
-    def __init__(self, rank: int, peers: list[tuple[str, str]], box: Any) -> None:
+    def __init__(self, rank: int, peers: list[tuple[str, str]]) -> None:
         self.rank, self.size, self.traffic = rank, len(peers), Traffic()
-        self._peers, self._box, self._step = peers, box, 0
+        self._peers, self._key, self._step = peers, peers[rank][1], 0
         self._worker: Any = distributed.get_worker()
-        self._own = Mailbox.in_this_process[box.key]
+        self._own = cast(Mailbox, self._worker.state.actors[self._key])
         self._sends: deque[Any] = deque()
 
     def each(self, value: Any) -> list[Any]:
@@ -87,7 +84,8 @@ class MailPool(Pool):
         ]
 
     def is_abandoned(self) -> bool:
-        return self._box.cancelled()
+        worker = self._worker
+        return self._key not in worker.state.actors or worker.status in (Status.closing, Status.closed)
 
     def check_open(self) -> None:
         if self.is_abandoned():

@@ -2,6 +2,8 @@
 
 import os
 import signal
+import subprocess
+import sys
 import threading
 import time
 
@@ -37,7 +39,7 @@ def once_members_run(client, action, function="_run_batch"):
 
 def assert_left_clean(client):
     wait_until(lambda: not client.run_on_scheduler(lambda dask_scheduler: len(dask_scheduler.tasks)))
-    wait_until(lambda: not client.call_stack())
+    wait_until(lambda: not any(client.run(lambda dask_worker: len(dask_worker.active_threads)).values()))
     assert not client.list_datasets()
 
 
@@ -50,6 +52,21 @@ def test_ctrl_c(client):
     once_members_run(client, lambda: os.kill(os.getpid(), signal.SIGINT))
     with pytest.raises(KeyboardInterrupt):
         ours.HistGradientBoostingRegressor(**ENDLESS).fit(cut(X, 1000), Y)
+    assert_left_clean(client)
+
+
+FITS_FOR_EVER = f"""
+import sys, dask.array, distributed, fastboost.dask
+client = distributed.Client(sys.argv[1])
+X = dask.array.random.default_rng(0).random((3000, 3), chunks=(1000, 3))
+fastboost.dask.HistGradientBoostingRegressor(**{ENDLESS}).fit(X, X[:, 0])
+"""
+
+
+def test_the_workers_stop_when_the_client_is_killed(client):
+    with subprocess.Popen([sys.executable, "-c", FITS_FOR_EVER, client.scheduler.address]) as other:
+        once_members_run(client, other.kill)
+    assert other.returncode == -signal.SIGKILL
     assert_left_clean(client)
 
 

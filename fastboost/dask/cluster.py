@@ -139,10 +139,11 @@ def take_part(
     client = distributed.get_client()
     peers = [(host.address, name) for host, name in zip(hosts, _names(fit, hosts), strict=True)]
     load = client.get_dataset(name := peers[rank][1])
-    client.unpublish_dataset(name)
     with contextlib.ExitStack() as stack:
-        for future in distributed.futures_of(load):
+        for future in (futures := distributed.futures_of(load)):
             stack.callback(future.release)
+        distributed.wait(futures)  # or an older scheduler forgets them before it hears of their new holder
+        client.unpublish_dataset(name)
         pool = MailPool(rank, peers)
         alarm: Any = SimpleNamespace(is_set=pool.is_abandoned)
         stack.enter_context(heeding((alarm,)))

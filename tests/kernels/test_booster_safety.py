@@ -67,9 +67,7 @@ def test_unlike_tables_are_refused(other):
 
 @pytest.mark.parametrize("name", ["squared", "weighted_huber", "sparse"])
 @pytest.mark.parametrize("grid", [(1, 1), (2, 2)])
-def test_ctrl_c_ends_a_fit_that_would_take_days(monkeypatch, request, name, grid):
-    handler = signal.signal(signal.SIGINT, signal.default_int_handler)  # background jobs start with none
-    request.addfinalizer(lambda: signal.signal(signal.SIGINT, handler))
+def test_ctrl_c_ends_a_fit_that_would_take_days(monkeypatch, name, grid):
     monkeypatch.setattr("fastboost_kernels.cpu.booster._BATCH_NODES", 2**22)
     booster = Booster(JOBS[name](n_rows=20_000), 4, grid)
     booster.boost(1)

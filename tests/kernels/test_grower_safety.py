@@ -62,10 +62,8 @@ def test_weights_of_no_sum_or_too_great_a_sum_are_refused(weight):
 
 
 @pytest.mark.parametrize(("n_trees", "n_threads"), [(1, 1), (1, 3), (4, 2)])
-def test_ctrl_c_ends_a_tree_that_would_take_minutes(request, n_trees, n_threads):
+def test_ctrl_c_ends_a_tree_that_would_take_minutes(n_trees, n_threads):
     """Alternating classes come off one row at a time."""
-    handler = signal.signal(signal.SIGINT, signal.default_int_handler)  # background jobs start with none
-    request.addfinalizer(lambda: signal.signal(signal.SIGINT, handler))
     rng, x, threads = np.random.default_rng(0), np.arange(1e6), set(threading.enumerate())
     timer = threading.Timer(0.05, signal.pthread_kill, [threading.main_thread().ident, signal.SIGINT])
 

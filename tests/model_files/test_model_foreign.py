@@ -9,6 +9,7 @@ import types
 import numpy as np
 import pandas as pd
 import pytest
+from dateutil.tz import tzoffset
 from scipy import stats
 from sklearn import ensemble
 from sklearn.base import clone
@@ -230,7 +231,7 @@ def test_the_name_that_archives_hold_never_changes():
 
 
 @pytest.mark.parametrize(
-    "zone", ["UTC", "Europe/Paris", "dateutil/Europe/Paris", "dateutil/UTC", "+05:30", None]
+    "zone", ["UTC", "Europe/Paris", tzoffset(None, 7200), "dateutil/UTC", "+05:30", None]
 )
 def test_a_timestamp_keeps_its_instant_and_its_clock_time(zone, tmp_path):
     moment = pd.Timestamp("2020-07-01 12:00", tz=zone)

@@ -279,7 +279,7 @@ def test_an_enumeration_needs_trust(tmp_path):
 def test_our_own_models_open_without_pickle_skops_or_a_compiler(tmp_path):
     fb.save([specimens.fitted(name) for name in specimens.NAMES], path := tmp_path / "all")
     program = """
-import sys, fastboost
+import sys, fastboost, sklearn
 def watch(event, arguments):
     assert not event.startswith(("pickle.", "subprocess.", "os.system")), event
 sys.addaudithook(watch)

@@ -79,7 +79,6 @@ def places_of_work():
 @contextlib.contextmanager
 def ctrl_c_after(seconds):
     """The block must end by it, and leave no thread at work."""
-    handler = signal.signal(signal.SIGINT, signal.default_int_handler)  # background jobs start with none
     timer = threading.Timer(seconds, signal.pthread_kill, [threading.main_thread().ident, signal.SIGINT])
     gc.disable()  # Python drops a Ctrl-C that comes within a finaliser
     try:
@@ -95,4 +94,3 @@ def ctrl_c_after(seconds):
         gc.enable()
         timer.cancel()
         timer.join()
-        signal.signal(signal.SIGINT, handler)

@@ -16,6 +16,7 @@ from .memory import copy_items, fill_bytes
 from .state import COUNT_MASK, NO_FEATURE, NO_SLOT, Histograms, Node, Split, Survey, Tree, Worker
 
 UNKNOWN = -1
+_LEAST_PROMISE = 0.4  # of the first wanted split's gain. Most splits that gain less end up outside the tree
 
 
 @kernel
@@ -95,13 +96,15 @@ def pack_root(scout: Worker, tree: Tree, key: int) -> int:
 
 @kernel
 def pack_children(scout: Worker, n_splits: int) -> int:
-    """Split as many of the wanted nodes, and no more than leave the message room."""
+    """Split the promising among as many wanted nodes, and no more than leave the message room."""
     tree, survey = scout.tree, scout.survey
     survey.n_packed = survey.n_words = 0
     for i in range(n_splits):
         if survey.n_words + 6 * survey.n_used > survey.most_words:
             break
         number = survey.wanted[i]
+        if i and tree.splits[number].gain < _LEAST_PROMISE * tree.splits[survey.wanted[0]].gain:
+            continue
         left = scout.add_children(tree, number)
         scout.partition(scout, number)
         small, large = hand_down_slot(tree, scout.histograms, number)

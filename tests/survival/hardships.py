@@ -82,12 +82,14 @@ def ctrl_c_after(seconds):
     timer = threading.Timer(seconds, signal.pthread_kill, [threading.main_thread().ident, signal.SIGINT])
     gc.disable()  # Python drops a Ctrl-C that comes within a finaliser
     try:
-        with pytest.raises(KeyboardInterrupt):
+        with pytest.raises(KeyboardInterrupt) as caught:
             timer.start()
             yield
         assert not places_of_work()
         for thread in threading.enumerate():
             if thread.name == "fastboost" and thread.is_alive():  # it may have come during the joining
+                traceback.clear_frames(caught.tb)  # or just outside the block that closes the team
+                gc.collect()
                 thread.join(PATIENCE)
                 assert not thread.is_alive()
     finally:

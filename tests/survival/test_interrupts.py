@@ -5,18 +5,20 @@ import inspect
 import pickle
 import signal
 import sys
+import threading
 
 import joblib
 import numpy as np
 import pytest
 from families import FAMILIES, answers, families, families_with
-from hardships import ctrl_c_after
+from hardships import PATIENCE, ctrl_c_after
 from llvmlite.binding import ExecutionEngine
 from numpy.testing import assert_equal
 
 import fastboost
 from fastboost_kernels.cpu.cache import KernelCache
 from fastboost_kernels.cpu.compiler import Kernel
+from fastboost_kernels.cpu.team import Team
 
 
 @families(lambda family: family.endless)
@@ -118,3 +120,13 @@ def test_a_refit_that_ends_anywhere_leaves_no_half_model(family):
 def test_a_warm_start_that_ends_anywhere_leaves_no_half_model(family):
     more = {"max_iter" if family is FAMILIES["histogram"] else "n_estimators": 6, "warm_start": True}
     check_refits(family.fitted(80, n_jobs=1).set_params(**more), *family.data(90, seed=1))
+
+
+def test_a_team_that_was_never_closed_takes_its_threads_with_it():
+    team, before = Team(3), set(threading.enumerate())
+    team.together(abs, 3)
+    threads = set(threading.enumerate()) - before
+    del team
+    for thread in threads:
+        thread.join(PATIENCE)
+    assert [thread.is_alive() for thread in threads] == [False] * 3

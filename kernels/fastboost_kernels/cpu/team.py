@@ -2,6 +2,7 @@
 
 import contextlib
 import threading
+import weakref
 from collections.abc import Callable, Iterator, Sequence
 from contextvars import ContextVar
 from queue import Empty, SimpleQueue
@@ -46,8 +47,7 @@ class Team:
         others = range(is_brief, n_tasks)
         try:
             while len(self._threads) < len(others):
-                self._threads.append(threading.Thread(target=self._serve, name="fastboost", daemon=True))
-                self._threads[-1].start()
+                self._start_thread()
             for number in others:
                 self._tasks.put(lambda number=number: task(number))  # type: ignore[misc]
             if is_brief:
@@ -106,6 +106,12 @@ class Team:
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    def _start_thread(self) -> None:
+        """Ctrl-C can come just outside the block that closes the team. Its threads then end with it."""
+        shared = self._tasks, self._outcomes, self.stop, weakref.ref(self, self._tasks.put)
+        self._threads.append(threading.Thread(target=_serve, args=shared, name="fastboost", daemon=True))
+        self._threads[-1].start()
+
     def _next_outcome(self) -> BaseException | None:
         while True:
             heed_alarms()
@@ -117,15 +123,19 @@ class Team:
                 return outcome
             outcome()
 
-    def _serve(self) -> None:
-        while task := self._tasks.get():
-            outcome = None
-            try:
-                task()
-            except BaseException as error:
-                outcome, self.stop[0] = error, 1
-            del task  # an idle thread must not keep its arrays alive
-            self._outcomes.put(outcome)
+
+def _serve(
+    tasks: SimpleQueue[Any], outcomes: SimpleQueue[Any], stop: np.ndarray, team: weakref.ref[Team]
+) -> None:
+    """Until it is sent None, or a reference to its team, which has then died."""
+    while (task := tasks.get()) and not isinstance(task, type(team)):
+        outcome = None
+        try:
+            task()
+        except BaseException as error:
+            outcome, stop[0] = error, 1
+        del task  # an idle thread must not keep its arrays alive
+        outcomes.put(outcome)
 
 
 def _heeded(task: Callable[[Any], Any], item: Any) -> Any:

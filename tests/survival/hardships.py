@@ -80,13 +80,14 @@ def places_of_work():
 def ctrl_c_after(seconds):
     """The block must end by it, and leave no thread at work."""
     timer = threading.Timer(seconds, signal.pthread_kill, [threading.main_thread().ident, signal.SIGINT])
+    earlier = set(threading.enumerate())
     gc.disable()  # Python drops a Ctrl-C that comes within a finaliser
     try:
         with pytest.raises(KeyboardInterrupt) as caught:
             timer.start()
             yield
         assert not places_of_work()
-        for thread in threading.enumerate():
+        for thread in set(threading.enumerate()) - earlier:
             if thread.name == "fastboost" and thread.is_alive():  # it may have come during the joining
                 traceback.clear_frames(caught.tb)  # or just outside the block that closes the team
                 gc.collect()

@@ -36,7 +36,7 @@ class Team:
         self.n_threads = n_threads
         self.stop = np.zeros(1, np.int64)
         self._threads: list[threading.Thread] = []
-        self._tasks: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
+        self._tasks: SimpleQueue[Any] = SimpleQueue()
         self._outcomes: SimpleQueue[BaseException | Callable[[], Any] | None] = SimpleQueue()
 
     def together(self, task: Callable[[int], Any], n_tasks: int, is_brief: bool = False) -> None:
@@ -49,7 +49,7 @@ class Team:
             while len(self._threads) < len(others):
                 self._start_thread()
             for number in others:
-                self._tasks.put(lambda number=number: task(number))  # type: ignore[misc]
+                self._tasks.put(lambda number=number: task(number))
             if is_brief:
                 _heeded(task, 0)
             for _ in others:

@@ -161,7 +161,8 @@ def _deal_rows(
 
     def chosen(number: int) -> list[np.ndarray]:
         n_rows = pieces.starts[number + 1] - pieces.starts[number]
-        points = np.random.default_rng([seed, pieces.first_rows[number]]).random(n_rows)
+        stream = np.random.PCG64(seed).advance(int(pieces.first_rows[number]))  # however the rows are cut
+        points = np.random.Generator(stream).random(n_rows)
         return [np.flatnonzero((points - start) % 1 <= plan.share).astype(np.int32) for start in arcs]
 
     counts = np.array([list(map(len, chosen(number))) for number in range(len(pieces))])

@@ -64,7 +64,11 @@ def test_each_tree_has_a_fair_sample_of_rows_that_are_sorted_by_class():
     for tree in model.estimators_:
         assert 550 < tree.tree_.n_node_samples[0] < 800
         assert np.abs(tree.tree_.value[0, 0] - shares).max() < 0.06
-    assert model.score(X, y) > 0.9
+    bagged = clone(model).to_local().set_params(bootstrap=True, max_samples=0.25).fit(X, y)
+    assert model.score(X, y) > bagged.score(X, y) - 0.03
+    with pytest.warns(UserWarning, match="random sample"):
+        other = clone(model).fit(cut(X, 77, 2000), y)
+    assert_array_equal(other.predict_proba(X), model.predict_proba(X))
     assert not hasattr(model, "estimators_samples_")
 
 

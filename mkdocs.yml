@@ -33,6 +33,7 @@ nav:
   - index.md
   - install.md
   - swap-in.md
+  - data.md
   - Estimators:
       - boosting.md
       - forests.md

@@ -3,14 +3,12 @@
 import contextlib
 import functools
 import warnings
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
-from numbers import Integral, Real
+from collections.abc import Iterator
 from types import SimpleNamespace
-from typing import Any, ClassVar, NamedTuple, TypeVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
-from sklearn import ensemble, neighbors
+from sklearn import neighbors
 from sklearn._loss import link as links
 from sklearn._loss import loss as losses
 from sklearn.callback._callback_support import callback_management_context
@@ -21,23 +19,17 @@ from sklearn.metrics._scorer import _BaseScorer
 from sklearn.neighbors._base import NeighborsBase, _check_precomputed
 from sklearn.tree._tree import NODE_DTYPE, Tree
 from sklearn.utils import _safe_indexing
-from sklearn.utils._param_validation import (
-    HasMethods,
-    Hidden,
-    Interval,
-    RealNotInt,
-    StrOptions,
-    validate_parameter_constraints,
-)
+from sklearn.utils._param_validation import HasMethods as HasMethods
+from sklearn.utils._param_validation import Hidden, validate_parameter_constraints
+from sklearn.utils._param_validation import Interval as Interval
+from sklearn.utils._param_validation import RealNotInt as RealNotInt
+from sklearn.utils._param_validation import StrOptions as StrOptions
 from sklearn.utils._sparse import _align_api_if_sparse
 from sklearn.utils._user_interface import _message_with_time
 from sklearn.utils.metadata_routing import (
     MetadataRequest,
     _raise_for_params,
     _raise_for_unsupported_routing,
-    _routing_enabled,
-    get_routing_for_object,
-    process_routing,
 )
 from sklearn.utils.validation import (
     _check_categorical_features,
@@ -45,14 +37,10 @@ from sklearn.utils.validation import (
     _check_monotonic_cst,
     _num_samples,
     check_is_fitted,
-    has_fit_parameter,
 )
 
-from fastboost_kernels.boosting import MAX_BINS
 from fastboost_kernels.forest import LEAF, Forest
 from fastboost_kernels.prediction import Link
-
-from .devices import CPU
 
 _LOSS_NAMES = {
     losses.HalfSquaredError: "squared_error",
@@ -77,6 +65,21 @@ CALLBACK_ATTRIBUTES = (
     "_skl_callbacks_to_teardown",
 )
 _PLAIN_TYPES = {type(None), bool, int, float, str}
+
+
+def constraints_of(kind: Any) -> dict[str, Any]:
+    """The values that each of a class's parameters may take."""
+    return getattr(kind, "_parameter_constraints", {})
+
+
+def set_constraints(kind: Any, constraints: dict[str, Any]) -> None:
+    """They must cover its parameters. Any others are dropped."""
+    kind._parameter_constraints = {name: constraints[name] for name in kind._get_param_names()}
+
+
+def without_hidden(choices: list[Any]) -> list[Any]:
+    """Of one parameter's constraints, those that scikit-learn documents."""
+    return [choice for choice in choices if not isinstance(choice, Hidden)]
 
 
 def check_parameters(estimator: Any) -> None:
@@ -155,30 +158,14 @@ def callback_context(estimator: Any) -> Iterator[Any]:
         yield estimator._init_callback_context(max_subtasks=None)
 
 
-def without_callbacks(estimator: Any) -> Any:
-    """A shallow copy, with no trace of callbacks or of a fit that they follow."""
-    bare = object.__new__(type(estimator))
-    vars(bare).update(
-        {name: held for name, held in vars(estimator).items() if name not in CALLBACK_ATTRIBUTES}
-    )
-    return bare
-
-
-def routed(router: Any, method: str, parameters: dict[str, Any]) -> Any:
-    """What each method of `router.estimator` is to be given. Without metadata routing, any is refused."""
-    _raise_for_params(parameters, router, method)
-    return defaultdict(dict, process_routing(router, method, **parameters)["estimator"])
+def refuse_unrouted(router: Any, method: str, parameters: dict[str, Any], allow: Any = None) -> None:
+    """Without metadata routing, the method takes only the parameters listed in `allow`."""
+    _raise_for_params(parameters, router, method, allow=allow)
 
 
 def refuse_routed(estimator: Any, **parameters: Any) -> None:
     """For a `fit` that, like scikit-learn's, does not support metadata routing."""
     _raise_for_unsupported_routing(estimator, "fit", **parameters)
-
-
-def takes_sample_weight(estimator: Any) -> bool:
-    if _routing_enabled():
-        return bool(get_routing_for_object(estimator).consumes("fit", ("sample_weight",)))
-    return has_fit_parameter(estimator, "sample_weight")
 
 
 class LossObject(NamedTuple):
@@ -210,18 +197,6 @@ def as_loss_object(loss: Any) -> LossObject | None:
     return LossObject(loss, name, getattr(loss.closs, "quantile", None), _LINKS.get(type(loss.link)))
 
 
-def _constraints(replaced: Any, *more_losses: Any) -> dict[str, Any]:
-    constraints = replaced._parameter_constraints
-    names, *other_losses = constraints["loss"]
-    return constraints | {
-        "loss": [type(names)(names.options | set(more_losses)), *other_losses, callable],
-        "max_bins": [Interval(Integral, 2, MAX_BINS, closed="both")],
-        "subsample": [Interval(Real, 0, 1, closed="right")],
-        "n_jobs": [Integral, None],
-        "device": [str],
-    }
-
-
 class BoostingPrivates:
     """Replaces the private members of scikit-learn's boosting that reach for its trees."""
 
@@ -240,9 +215,7 @@ class BoostingPrivates:
 
     def _compute_partial_dependence_recursion(self, grid: Any, target_features: Any) -> np.ndarray:
         """As in scikit-learn, raw scores less the baseline."""
-        model, columns = self._model, zip(map(int, target_features), np.asarray(grid).T, strict=True)
-        points = {number: model.schema.values(number, column) for number, column in columns}
-        return CPU.kernels("dependence").partial_dependence(model.forest, len(model.baseline), points)
+        return self._model.partial_dependence(target_features, grid)
 
 
 class HistPrivates(BoostingPrivates):
@@ -265,16 +238,6 @@ class HistPrivates(BoostingPrivates):
         return [trees[first : first + n_outputs] for first in range(0, len(trees), n_outputs)]
 
 
-class HistClassifierPrivates(HistPrivates):
-    _parameter_constraints: ClassVar = _constraints(ensemble.HistGradientBoostingClassifier)
-
-
-class HistRegressorPrivates(HistPrivates):
-    _parameter_constraints: ClassVar = _constraints(ensemble.HistGradientBoostingRegressor, "huber") | {
-        "quantile": [Interval(Real, 0, 1, closed="both"), "array-like", None]
-    }
-
-
 def _tree_predictor(tree: Forest) -> TreePredictor:
     nodes, splits = np.zeros(len(tree.feature), PREDICTOR_RECORD_DTYPE), tree.feature != LEAF
     nodes["value"], nodes["count"], nodes["is_leaf"] = tree.value[:, 0], tree.cover, ~splits
@@ -285,29 +248,6 @@ def _tree_predictor(tree: Forest) -> TreePredictor:
         nodes["depth"][tree.left[node] : tree.left[node] + 2] = nodes["depth"][node] + 1
     no_categories = np.zeros((0, 8), np.uint32)
     return TreePredictor(nodes, no_categories, no_categories)
-
-
-Kind = TypeVar("Kind", bound=type)
-_ADDED_TO_TREES = {
-    "n_jobs": [Integral, None],
-    "device": [str],
-    "categorical_features": HistClassifierPrivates._parameter_constraints["categorical_features"],
-}
-
-
-def tree_privates(kind: Kind) -> Kind:
-    """Gives a tree, forest or bag the constraints of what it adds. Cython criterion objects are left out."""
-    inherited: Any = kind
-    constraints = inherited._parameter_constraints
-    added = dict(_ADDED_TO_TREES)
-    if "criterion" in constraints:
-        added["criterion"] = [one for one in constraints["criterion"] if not isinstance(one, Hidden)]
-        if "oob_score" in constraints:
-            added |= {"oob_pruning": ["boolean"], "oob_importance": ["boolean"]}
-    if "verbose" in inherited._get_param_names():
-        added["verbose"] = ["verbose"]
-    inherited._parameter_constraints = constraints | added
-    return kind
 
 
 class ClassicPrivates(BoostingPrivates):
@@ -335,31 +275,6 @@ class ClassicPrivates(BoostingPrivates):
             )
             warnings.warn(message, UserWarning, stacklevel=2)
         return super()._compute_partial_dependence_recursion(grid, target_features)
-
-
-def classic_privates(kind: Kind) -> Kind:
-    inherited: Any = kind
-    inherited._parameter_constraints = inherited._parameter_constraints | _ADDED_TO_TREES
-    return kind
-
-
-def least_squares_privates(*learner_names: str) -> Callable[[Kind], Kind]:
-    """The constraints of LogitBoost and L2Boost, whose `estimator` may also be one of these names."""
-
-    def constrain(kind: Any) -> Any:
-        names = [StrOptions(set(learner_names))] if learner_names else []
-        constraints = _ADDED_TO_TREES | {
-            "estimator": [HasMethods(["fit", "predict"]), *names, None],
-            "n_estimators": [Interval(Integral, 1, None, closed="left")],
-            "learning_rate": [Interval(Real, 0, None, closed="neither")],
-            "max_response": [Interval(Real, 1, None, closed="left")],
-            "random_state": ["random_state"],
-            "verbose": ["verbose"],
-        }
-        kind._parameter_constraints = {name: constraints[name] for name in kind._get_param_names()}
-        return kind
-
-    return constrain
 
 
 def log_loss_derivatives(y: np.ndarray, raw: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -411,10 +326,6 @@ def check_algorithm_and_metric(estimator: Any) -> None:
     estimator._check_algorithm_metric()
 
 
-def neighbor_constraints(replaced: Any) -> dict[str, Any]:
-    return replaced._parameter_constraints | {"device": [str]}
-
-
 class NeighborPrivates:
     """What scikit-learn's other estimators and model converters read from a fitted search."""
 
@@ -439,47 +350,7 @@ class NeighborPrivates:
         return self._electorate.y
 
 
-class EasyEnsemblePrivates:
-    _parameter_constraints: ClassVar = {
-        name: ensemble.BaggingClassifier._parameter_constraints[name]
-        for name in ("n_estimators", "estimator", "warm_start", "random_state", "verbose")
-    } | {
-        "sampling_strategy": [
-            Interval(Real, 0, 1, closed="right"),
-            StrOptions({"auto", "majority", "not minority", "not majority", "all"}),
-            dict,
-            callable,
-        ],
-        "replacement": ["boolean"],
-        "correct_prior": ["boolean"],
-    }
-
-
 NamedMembers: Any = _BaseHeterogeneousEnsemble  # their parameters are the ensemble's, by name
-_COMBINING = ensemble.StackingClassifier._parameter_constraints | {
-    "estimator": [HasMethods(["fit", "predict"])],
-    "stack_method": [StrOptions({"auto", "logit", "predict_proba", "decision_function", "predict"})],
-    "holdout": [
-        Interval(RealNotInt, 0, 1, closed="neither"),
-        Interval(Integral, 1, None, closed="left"),
-        HasMethods(["split", "get_n_splits"]),
-        Iterable,
-    ],
-    "refit": ["boolean"],
-    "voting": [StrOptions({"hard", "soft", "majority"})],
-    "reject_label": "no_validation",
-    "weights": ["array-like", StrOptions({"validation"}), None],
-    "flatten_transform": ["boolean"],
-    "scoring": [str, callable, None],
-    "n_rounds": [Interval(Integral, 1, None, closed="left")],
-    "random_state": ["random_state"],
-}
-
-
-def combining_privates(kind: Kind) -> Kind:
-    combiner: Any = kind
-    combiner._parameter_constraints = {name: _COMBINING[name] for name in combiner._get_param_names()}
-    return kind
 
 
 class StackingPrivates:
@@ -515,39 +386,3 @@ def count_rows(X: Any) -> int:
 def checked_members(combiner: Any) -> list[tuple[str, Any]]:
     """The named members, but for those that are "drop"."""
     return [pair for pair in zip(*combiner._validate_estimators(), strict=True) if pair[1] != "drop"]
-
-
-def refuse_unrouted(router: Any, parameters: dict[str, Any]) -> None:
-    """Without metadata routing, `fit` takes only weights and groups."""
-    _raise_for_params(parameters, router, "fit", allow=["sample_weight", "groups"])
-
-
-def routed_to_members(
-    router: Any, names: list[str], parameters: dict[str, Any]
-) -> tuple[dict[str, dict[str, Any]], Any]:
-    """What each member's `fit` is to be given, and the groups of the splitter that is routed to as `cv`."""
-    groups, others = parameters.get("groups"), {k: v for k, v in parameters.items() if k != "groups"}
-    if not _routing_enabled():
-        return dict.fromkeys(names, others), groups
-    routing = router.get_metadata_routing()
-    routes = process_routing(router, "fit", **parameters if routing.consumes("fit", ["groups"]) else others)
-    if "cv" in routing._route_mappings:
-        groups = routes["cv"]["split"].get("groups", groups)
-    return {name: dict(routes[name]["fit"]) for name in names}, groups
-
-
-def routed_to_final(stack: Any, parameters: dict[str, Any]) -> dict[str, Any]:
-    """What the final estimator's `predict` is to be given."""
-    if not _routing_enabled():
-        return parameters
-    return process_routing(stack, "predict", **parameters)["final_estimator_"]["predict"]
-
-
-def taken_by_fit(final: Any, parameters: dict[str, Any]) -> dict[str, Any]:
-    """The weights always, since the final estimator need not request them, and what else it has a use for."""
-    requested = get_routing_for_object(final).consumes("fit", parameters) if _routing_enabled() else ()
-    return {
-        name: value
-        for name, value in parameters.items()
-        if name == "sample_weight" or name in requested or has_fit_parameter(final, name)
-    }

@@ -22,8 +22,9 @@ from ..devices import CPU, Backend, returned_like, running, to_host
 from ..fitting import draw_seed, member_seeds, store_parameters
 from ..inputs.targets import read_labels
 from ..member_devices import inherit_device, placed_member
+from ..parameters import easy_ensemble_parameters
 from ..progress.tasks import Progress, Reporting, reported
-from ..sklearn_adapter import EasyEnsemblePrivates, check_parameters, tree_privates
+from ..sklearn_adapter import check_parameters
 from ..threads import recent_thread_count
 from ..trees.docstrings import LABELS, documented
 from ..trees.members import members_to_add
@@ -65,8 +66,8 @@ def _members_decide(easy: Any) -> bool:
 
 
 @documented(_PARAMETERS, LABELS + _ATTRIBUTES)
-@tree_privates
-class EasyEnsembleClassifier(Scored, Reporting, EasyEnsemblePrivates, ClassifierMixin, ensemble.BaseEnsemble):
+@easy_ensemble_parameters
+class EasyEnsembleClassifier(Scored, Reporting, ClassifierMixin, ensemble.BaseEnsemble):
     """EasyEnsemble (Liu, Wu and Zhou, 2009): a swap-in for imbalanced-learn's class of this name."""
 
     classes_: np.ndarray

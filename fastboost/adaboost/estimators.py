@@ -11,7 +11,7 @@ from fastboost_kernels.prediction import Link
 from fastboost_kernels.stagewise import Miss
 
 from ..fitting import store_parameters
-from ..sklearn_adapter import tree_privates
+from ..parameters import common_parameters
 from ..trees.decision_trees import DecisionTreeClassifier, DecisionTreeRegressor
 from ..trees.docstrings import LABELS, documented
 from ..trees.outputs import as_logarithms, labels_at
@@ -34,7 +34,7 @@ estimator_weights_, estimator_errors_ : ndarray of shape (n_estimators,)
 
 
 @documented(_PARAMETERS, LABELS + _ATTRIBUTES)
-@tree_privates
+@common_parameters
 class AdaBoostClassifier(AdaBoost, ensemble.AdaBoostClassifier):
     """SAMME (Zhu, Zou, Rosset and Hastie, 2009): a swap-in for scikit-learn's class of this name."""
 
@@ -120,7 +120,7 @@ class AdaBoostClassifier(AdaBoost, ensemble.AdaBoostClassifier):
 
 
 @documented(_PARAMETERS, _ATTRIBUTES)
-@tree_privates
+@common_parameters
 class AdaBoostRegressor(AdaBoost, ensemble.AdaBoostRegressor):
     """AdaBoost.R2 (Drucker, 1997): a swap-in for scikit-learn's class of this name."""
 

@@ -16,7 +16,8 @@ from ..inputs.targets import read_labels, read_targets, read_weights
 from ..member_devices import inherit_device, placed_member
 from ..progress.parallel import arriving
 from ..progress.tasks import Progress, Reporting, reported
-from ..sklearn_adapter import check_parameters, routed
+from ..routing import routed
+from ..sklearn_adapter import check_parameters
 from ..threads import recent_thread_count
 from ..trees.bags import Sampling, count_draws
 from ..trees.base import raise_not_fitted

@@ -8,7 +8,8 @@ from sklearn import ensemble
 from sklearn.utils.metaestimators import available_if
 
 from ..devices import returned_like
-from ..sklearn_adapter import routed, tree_privates
+from ..parameters import common_parameters
+from ..routing import routed
 from ..trees.decision_trees import DecisionTreeClassifier, DecisionTreeRegressor
 from ..trees.docstrings import ENSEMBLE, LABELS, documented
 from ..trees.outputs import as_labels, as_logarithms, squeezed
@@ -36,7 +37,7 @@ def _members_decide(bagging: Any) -> bool:
 
 
 @documented(_PARAMETERS, LABELS + _ATTRIBUTES)
-@tree_privates
+@common_parameters
 class BaggingClassifier(Bagging, ensemble.BaggingClassifier):
     """The mean of classifiers fitted to random rows and columns: a swap-in for scikit-learn's class."""
 
@@ -71,7 +72,7 @@ class BaggingClassifier(Bagging, ensemble.BaggingClassifier):
 
 
 @documented(_PARAMETERS, _ATTRIBUTES)
-@tree_privates
+@common_parameters
 class BaggingRegressor(Bagging, ensemble.BaggingRegressor):
     """The mean of regressors fitted to random rows and columns: a swap-in for scikit-learn's class."""
 

@@ -20,7 +20,8 @@ from ..combining.pooling import one_hot
 from ..member_devices import for_members
 from ..progress.parallel import arriving
 from ..progress.tasks import Progress, linked
-from ..sklearn_adapter import seed_everything, take_columns, take_parameters, take_rows, takes_sample_weight
+from ..routing import takes_sample_weight
+from ..sklearn_adapter import seed_everything, take_columns, take_parameters, take_rows
 from ..threads import share_of, within
 from ..trees.members import Origin
 

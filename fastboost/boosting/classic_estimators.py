@@ -7,7 +7,8 @@ import numpy as np
 from sklearn import ensemble
 
 from ..fitting import store_parameters
-from ..sklearn_adapter import ClassicPrivates, classic_privates
+from ..parameters import common_parameters
+from ..sklearn_adapter import ClassicPrivates
 from ..trees.docstrings import documented
 from .additive import AdditiveClassifier, AdditiveRegressor
 from .classic import ClassicBoosting
@@ -27,7 +28,7 @@ _REGRESSOR = {
 
 
 @documented(CLASSIC | _CLASSIFIER, CLASSES + CLASSIC_ATTRIBUTES)
-@classic_privates
+@common_parameters
 class GradientBoostingClassifier(
     ClassicBoosting, AdditiveClassifier, ClassicPrivates, ensemble.GradientBoostingClassifier
 ):
@@ -72,7 +73,7 @@ class GradientBoostingClassifier(
 
 
 @documented(CLASSIC | _REGRESSOR, CLASSIC_ATTRIBUTES)
-@classic_privates
+@common_parameters
 class GradientBoostingRegressor(
     ClassicBoosting, AdditiveRegressor, ClassicPrivates, ensemble.GradientBoostingRegressor
 ):

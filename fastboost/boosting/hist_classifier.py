@@ -11,15 +11,15 @@ from fastboost_kernels.prediction import Link
 from ..devices import Backend
 from ..fitting import store_parameters
 from ..inputs.targets import check_class_count, read_labels, weigh_classes
-from ..sklearn_adapter import HistClassifierPrivates
+from ..parameters import hist_parameters
+from ..sklearn_adapter import HistPrivates
 from ..trees.outputs import labels_at, squeezed
 from .hist import HistBoosting
 from .objectives import Objective, classification_objective
 
 
-class HistGradientBoostingClassifier(
-    HistBoosting, HistClassifierPrivates, ensemble.HistGradientBoostingClassifier
-):
+@hist_parameters
+class HistGradientBoostingClassifier(HistBoosting, HistPrivates, ensemble.HistGradientBoostingClassifier):
     """Gradient-boosted trees on binned features: a swap-in for scikit-learn's class of this name.
 
     Parameters

@@ -9,14 +9,14 @@ from sklearn import ensemble, metrics
 from ..devices import Backend, beside
 from ..fitting import store_parameters
 from ..inputs.targets import read_targets
-from ..sklearn_adapter import HistRegressorPrivates
+from ..parameters import hist_parameters
+from ..sklearn_adapter import HistPrivates
 from .hist import HistBoosting
 from .objectives import Objective, regression_objective
 
 
-class HistGradientBoostingRegressor(
-    HistBoosting, HistRegressorPrivates, ensemble.HistGradientBoostingRegressor
-):
+@hist_parameters
+class HistGradientBoostingRegressor(HistBoosting, HistPrivates, ensemble.HistGradientBoostingRegressor):
     """Gradient-boosted trees on binned features: a swap-in for scikit-learn's class of this name.
 
     Parameters

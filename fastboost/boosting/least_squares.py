@@ -18,8 +18,9 @@ from ..fitting import draw_seed, store_parameters
 from ..inputs.sampling import weighted_rows, with_float_targets
 from ..inputs.targets import at_usable_scale, read_labels, read_targets, read_weights
 from ..member_devices import inherit_device, placed_member
+from ..parameters import l2_boost_parameters, logit_boost_parameters
 from ..progress.tasks import Progress, reported
-from ..sklearn_adapter import check_parameters, least_squares_privates
+from ..sklearn_adapter import check_parameters
 from ..threads import recent_thread_count
 from ..trees.decision_trees import DecisionTreeRegressor
 from ..trees.docstrings import documented
@@ -202,7 +203,7 @@ class LeastSquaresBoosting(Additive):
 
 
 @documented(ROUNDS | _LOGIT, CLASSES + _ATTRIBUTES)
-@least_squares_privates()
+@logit_boost_parameters
 class LogitBoostClassifier(
     LeastSquaresBoosting, AdditiveClassifier, MetaEstimatorMixin, ClassifierMixin, BaseEstimator
 ):
@@ -239,7 +240,7 @@ class LogitBoostClassifier(
 
 
 @documented(ROUNDS | _L2, _LINEAR_ATTRIBUTES + _ATTRIBUTES)
-@least_squares_privates("linear")
+@l2_boost_parameters
 class L2BoostRegressor(
     LeastSquaresBoosting, AdditiveRegressor, MetaEstimatorMixin, RegressorMixin, BaseEstimator
 ):

@@ -1,6 +1,6 @@
 """A fitted boosting model: host arrays, and a cache of each device's predictor that is never saved."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from fastboost_kernels.prediction import Link
 from fastboost_kernels.tables import Table, matrix_table
 
 from ..answering import answer, answer_in_stages
-from ..devices import Backend, Twins
+from ..devices import CPU, Backend, Twins
 from ..explaining import TreeSum
 from ..inputs.schema import Schema
 
@@ -73,6 +73,11 @@ class Model:
             return map(finish, staged(self.forest, self.schema.n_columns, table, start, link, n_threads))
 
         return answer_in_stages(self.schema, estimator, X, ask)
+
+    def partial_dependence(self, columns: Sequence[int], grid: Any) -> np.ndarray:
+        """The sum of the trees, (n_outputs, n_points), at the grid's rows."""
+        points = self.schema.points(columns, grid)
+        return CPU.kernels("dependence").partial_dependence(self.forest, len(self.baseline), points)
 
     def scores_of(self, parts: list[Rows], backend: Backend, n_threads: int) -> Any:
         """The raw scores, (n_outputs, the rows of all the parts), that a warm start goes on from."""

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from sklearn import get_config
 from sklearn.base import ClassifierMixin, is_classifier
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
@@ -17,13 +16,8 @@ from ..devices import CPU
 from ..fitting import forget
 from ..inputs.targets import at_usable_scale, per_row, read_labels, read_targets, read_weights
 from ..progress.tasks import Progress, Reporting, reported
-from ..sklearn_adapter import (
-    check_parameters,
-    checked_members,
-    count_rows,
-    refuse_unrouted,
-    routed_to_members,
-)
+from ..routing import is_routing, routed_to_members
+from ..sklearn_adapter import check_parameters, checked_members, count_rows, refuse_unrouted
 from ..threads import share_of, sharing
 from ..trees.training import require_one_output
 from .classes import weighing_numbers
@@ -106,7 +100,7 @@ class Combiner(Reporting):
         return [(name, FrozenEstimator(one)) for name, one in pairs] if self._is_prefit else pairs
 
     def _read(self, X: Any, y: Any, parameters: dict[str, Any]) -> Training:
-        refuse_unrouted(self, parameters)
+        refuse_unrouted(self, "fit", parameters, allow=["sample_weight", "groups"])
         pairs = self._checked_members()
         for name, estimator in pairs:
             if self._is_prefit or is_frozen(estimator):
@@ -226,7 +220,7 @@ def nested_groups(estimator: Any, groups: Any) -> dict[str, Any]:
     """An ensemble or a search inside another splits the rows again, and must keep the same groups whole."""
     if groups is not None and isinstance(estimator, Combiner):
         return {"groups": groups}
-    if groups is None or get_config()["enable_metadata_routing"] or is_frozen(estimator):
+    if groups is None or is_routing() or is_frozen(estimator):
         return {}
     if isinstance(estimator, Pipeline):
         return {

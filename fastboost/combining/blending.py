@@ -5,7 +5,7 @@ from typing import Any
 from sklearn.base import is_classifier
 
 from ..fitting import store_parameters
-from ..sklearn_adapter import combining_privates
+from ..parameters import combining_parameters
 from .base import Training
 from .docstrings import documented
 from .folds import Fold, hold_out
@@ -26,7 +26,7 @@ class Blending:
 
 
 @documented(*FITTED, "classes_")
-@combining_privates
+@combining_parameters
 class BlendingClassifier(Blending, StackingClassifier):
     """The members learn from most rows, and a final classifier from their log-odds on the rest."""
 
@@ -47,7 +47,7 @@ class BlendingClassifier(Blending, StackingClassifier):
 
 
 @documented(*FITTED)
-@combining_privates
+@combining_parameters
 class BlendingRegressor(Blending, StackingRegressor):
     """The members learn from most rows, and a final regressor from their predictions of the rest."""
 

@@ -7,8 +7,8 @@ from sklearn.base import BaseEstimator, MetaEstimatorMixin, RegressorMixin
 from sklearn.utils import Tags, get_tags
 
 from ..fitting import store_parameters
+from ..parameters import combining_parameters
 from ..progress.tasks import Progress
-from ..sklearn_adapter import combining_privates
 from .base import Combiner, Election, Training
 from .docstrings import documented
 from .pooling import mean_of
@@ -50,7 +50,7 @@ class FoldEnsemble(Combiner, MetaEstimatorMixin, BaseEstimator):
 
 
 @documented("classes_", **_OWN_ENTRIES)
-@combining_privates
+@combining_parameters
 class FoldEnsembleClassifier(Election, FoldEnsemble):
     """A classifier fitted to each fold. The folds' models average their probabilities, or vote."""
 
@@ -75,7 +75,7 @@ class FoldEnsembleClassifier(Election, FoldEnsemble):
 
 
 @documented(**_OWN_ENTRIES)
-@combining_privates
+@combining_parameters
 class FoldEnsembleRegressor(RegressorMixin, FoldEnsemble):
     """The mean of a regressor fitted to each fold."""
 

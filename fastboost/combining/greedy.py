@@ -8,8 +8,9 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.metrics import get_scorer
 
 from ..fitting import store_parameters
+from ..parameters import combining_parameters
 from ..progress.tasks import Progress
-from ..sklearn_adapter import NamedMembers, combining_privates
+from ..sklearn_adapter import NamedMembers
 from .base import Combiner, Training, kept
 from .docstrings import documented
 from .engine import fit_members
@@ -67,7 +68,7 @@ class GreedyEnsemble(Combiner, NamedMembers):
 
 
 @documented("named_estimators_", "weights_", "classes_")
-@combining_privates
+@combining_parameters
 class GreedyEnsembleClassifier(ClassifierMixin, GreedyEnsemble):
     """Forward selection with replacement, on the members' out-of-fold probabilities."""
 
@@ -83,7 +84,7 @@ class GreedyEnsembleClassifier(ClassifierMixin, GreedyEnsemble):
 
 
 @documented("named_estimators_", "weights_")
-@combining_privates
+@combining_parameters
 class GreedyEnsembleRegressor(RegressorMixin, GreedyEnsemble):
     """Forward selection with replacement, on the members' out-of-fold predictions."""
 

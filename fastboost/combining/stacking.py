@@ -17,16 +17,10 @@ from sklearn.utils.validation import check_is_fitted
 from ..devices import to_host
 from ..fitting import drafted, store_parameters
 from ..inputs.targets import per_row
+from ..parameters import combining_parameters
 from ..progress.tasks import Progress, linked
-from ..sklearn_adapter import (
-    StackingPrivates,
-    checked_members,
-    combining_privates,
-    routed_to_final,
-    take_parameters,
-    take_rows,
-    taken_by_fit,
-)
+from ..routing import routed_to_final, taken_by_fit
+from ..sklearn_adapter import StackingPrivates, checked_members, take_parameters, take_rows
 from ..threads import share_of, sharing
 from .base import Combiner, Training, check_takes_weights, kept, nested_groups
 from .classes import fit_classes, speaks_labels, weighing_numbers
@@ -163,7 +157,7 @@ class Stacking(Combiner, StackingPrivates, TransformerMixin):
 
 
 @documented(*FITTED, "classes_")
-@combining_privates
+@combining_parameters
 class StackingClassifier(Stacking, ensemble.StackingClassifier):
     """A classifier on the out-of-fold predictions of others: a swap-in for scikit-learn's class."""
 
@@ -217,7 +211,7 @@ class StackingClassifier(Stacking, ensemble.StackingClassifier):
 
 
 @documented(*FITTED)
-@combining_privates
+@combining_parameters
 class StackingRegressor(Stacking, ensemble.StackingRegressor):
     """A regressor on the out-of-fold predictions of others: a swap-in for scikit-learn's class."""
 

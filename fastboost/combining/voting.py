@@ -13,8 +13,8 @@ from sklearn.utils.metaestimators import available_if
 from ..devices import CPU
 from ..fitting import store_parameters
 from ..inputs.targets import per_row, read_weights
+from ..parameters import combining_parameters
 from ..progress.tasks import Progress
-from ..sklearn_adapter import combining_privates
 from .base import Combiner, Election, Training
 from .docstrings import documented
 from .engine import fit_members
@@ -96,7 +96,7 @@ def _votes_softly(classifier: Any) -> bool:
 
 
 @documented("named_estimators_", "weights_", "classes_")
-@combining_privates
+@combining_parameters
 class VotingClassifier(Voting, Election, ensemble.VotingClassifier):
     """Classifiers that vote: a swap-in for scikit-learn's class.
 
@@ -150,7 +150,7 @@ class VotingClassifier(Voting, Election, ensemble.VotingClassifier):
 
 
 @documented("named_estimators_", "weights_")
-@combining_privates
+@combining_parameters
 class VotingRegressor(Voting, ensemble.VotingRegressor):
     """The mean of regressors: a swap-in for scikit-learn's class.
 

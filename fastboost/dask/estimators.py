@@ -12,8 +12,8 @@ import fastboost
 
 from ..devices import device_for
 from ..fitting import draw_seed, forget
-from ..progress.tasks import reported
-from ..sklearn_adapter import as_loss_object, check_parameters, only_predicts, without_callbacks
+from ..progress.tasks import reported, without_callbacks
+from ..sklearn_adapter import as_loss_object, check_parameters, only_predicts
 from .boosting import fit_booster
 from .cluster import Cluster
 from .forests import fit_forest

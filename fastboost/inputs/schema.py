@@ -1,7 +1,7 @@
 """What each column of X meant in fit, and so how any later X becomes a table for the kernels."""
 
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -147,9 +147,10 @@ class Schema:
         ours, theirs = ([levels and levels.level_of for levels in one.levels] for one in (self, other))
         return ours == theirs and (self.names == other.names or None in (self.names, other.names))
 
-    def values(self, number: int, column: np.ndarray) -> np.ndarray:
-        """What the trees see in place of these values of one column."""
-        return _decoded(column, self.levels[number]).astype(np.float64)
+    def points(self, columns: Iterable[Any], grid: Any) -> dict[int, np.ndarray]:
+        """By column, what the trees see in place of a grid that has values for these columns."""
+        pairs = zip(map(int, columns), np.asarray(grid).T, strict=True)
+        return {column: _decoded(values, self.levels[column]).astype(np.float64) for column, values in pairs}
 
     def _row_table(self, cells: Sequence[Any]) -> Table:
         """A single row is quicker to copy than to point to."""

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 from sklearn import neighbors
@@ -15,7 +15,7 @@ from ..devices import CPU, Backend, Twins, to_host
 from ..fitting import store_parameters
 from ..inputs.source import as_array
 from ..inputs.targets import per_row, read_labels, read_targets, read_weights
-from ..sklearn_adapter import neighbor_constraints
+from ..parameters import common_parameters
 from ..threads import recent_thread_count
 from ..trees.outputs import as_labels, as_probabilities
 from .base import Neighbors
@@ -112,10 +112,9 @@ class Voting(Scored, Neighbors):
 
 
 @documented
+@common_parameters
 class KNeighborsClassifier(Voting, neighbors.KNeighborsClassifier):
     """A vote of the exact nearest neighbours. A swap-in for scikit-learn's class of this name."""
-
-    _parameter_constraints: ClassVar = neighbor_constraints(neighbors.KNeighborsClassifier)
 
     def predict(self, X: Any) -> Any:
         """The class with the most votes, and the first of those that tie. X is as in `kneighbors`."""
@@ -141,10 +140,9 @@ class KNeighborsClassifier(Voting, neighbors.KNeighborsClassifier):
 
 
 @documented
+@common_parameters
 class KNeighborsRegressor(Voting, neighbors.KNeighborsRegressor):
     """The mean target of the exact nearest neighbours. A swap-in for scikit-learn's class of this name."""
-
-    _parameter_constraints: ClassVar = neighbor_constraints(neighbors.KNeighborsRegressor)
 
     def predict(self, X: Any) -> Any:
         """(n_queries,), or (n_queries, n_outputs) if y was 2-D. X is as in `kneighbors`."""

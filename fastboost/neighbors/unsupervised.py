@@ -1,6 +1,6 @@
 """Nearest neighbours without a target."""
 
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 from sklearn import neighbors
@@ -9,7 +9,7 @@ from fastboost_kernels.neighbors import ragged
 
 from ..devices import Backend, is_on_gpu, returned_like
 from ..fitting import store_parameters
-from ..sklearn_adapter import neighbor_constraints
+from ..parameters import common_parameters
 from .base import Neighbors, for_host
 from .docstrings import documented
 
@@ -23,10 +23,9 @@ def _lists_like(found: list[np.ndarray], X: Any) -> list[np.ndarray]:
 
 
 @documented
+@common_parameters
 class NearestNeighbors(Neighbors, neighbors.NearestNeighbors):
     """Exact nearest-neighbour and radius searches. A swap-in for scikit-learn's class of this name."""
-
-    _parameter_constraints: ClassVar = neighbor_constraints(neighbors.NearestNeighbors)
 
     def __init__(
         self,

@@ -13,7 +13,8 @@ from ..bagging.base import Bagging
 from ..bagging.of_any import answers
 from ..devices import CPU, to_host
 from ..inputs.targets import per_row, read_labels, read_targets
-from ..sklearn_adapter import count_rows, routed
+from ..routing import routed
+from ..sklearn_adapter import count_rows
 from ..threads import recent_thread_count
 from ..trees.forest import ForestModel
 from ..trees.members import Origin

@@ -12,7 +12,7 @@ from sklearn.base import clone
 from sklearn.callback import AutoPropagatedCallback, CallbackSupportMixin
 
 from ..fitting import drafted
-from ..sklearn_adapter import callback_context, callbacks_of, without_callbacks
+from ..sklearn_adapter import CALLBACK_ATTRIBUTES, callback_context, callbacks_of
 
 # Gives a copy of the draft the model of the first so many tasks.
 Keep = Callable[[Any, int], Any]
@@ -159,6 +159,15 @@ def reported(estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> Itera
 def linked(link: Any, member: Any) -> contextlib.AbstractContextManager[None]:
     """Within it, the member's fit is one of the ensemble's tasks, and has the callbacks that propagate."""
     return _NOTHING if link is None else link.propagate_callback_context(member)
+
+
+def without_callbacks(estimator: Any) -> Any:
+    """A shallow copy, with no trace of callbacks or of a fit that they follow."""
+    bare = object.__new__(type(estimator))
+    vars(bare).update(
+        {name: held for name, held in vars(estimator).items() if name not in CALLBACK_ATTRIBUTES}
+    )
+    return bare
 
 
 def _has_callbacks(estimator: Any) -> bool:

@@ -5,14 +5,15 @@ from typing import Any
 from sklearn import tree
 
 from ..fitting import store_parameters
-from ..sklearn_adapter import RecursionPrivates, tree_privates
+from ..parameters import tree_parameters
+from ..sklearn_adapter import RecursionPrivates
 from .docstrings import CLASSES, LABELS, TARGETS, TREE, documented
 from .rules import current_criterion
 from .single import SingleClassifier, SingleRegressor
 
 
 @documented(CLASSES, LABELS + TREE)
-@tree_privates
+@tree_parameters
 class DecisionTreeClassifier(SingleClassifier, tree.DecisionTreeClassifier):
     """A tree of exact best splits: a swap-in for scikit-learn's class of this name."""
 
@@ -40,7 +41,7 @@ class DecisionTreeClassifier(SingleClassifier, tree.DecisionTreeClassifier):
 
 
 @documented(TARGETS, TREE)
-@tree_privates
+@tree_parameters
 class DecisionTreeRegressor(SingleRegressor, RecursionPrivates, tree.DecisionTreeRegressor):
     """A tree of exact best splits: a swap-in for scikit-learn's class of this name."""
 

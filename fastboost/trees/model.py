@@ -74,9 +74,7 @@ class Trees:
 
     def partial_dependence(self, columns: Sequence[int], grid: Any) -> np.ndarray:
         """The mean of the trees, (n_values, n_points), at the grid's rows."""
-        pairs = zip(map(int, columns), np.asarray(grid).T, strict=True)
-        points = {column: self.schema.values(column, values) for column, values in pairs}
-        dependence = CPU.kernels("dependence").partial_dependence
+        dependence, points = CPU.kernels("dependence").partial_dependence, self.schema.points(columns, grid)
         sums = sum(dependence(forest, self.packed.n_values, points) for forest in self._batches())
         return np.divide(sums, self.packed.n_trees)
 

@@ -7,7 +7,8 @@ from sklearn import ensemble
 from fastboost_kernels.growing import Search
 
 from ..fitting import store_parameters
-from ..sklearn_adapter import RecursionPrivates, tree_privates
+from ..parameters import tree_parameters
+from ..sklearn_adapter import RecursionPrivates
 from .decision_trees import (
     DecisionTreeClassifier,
     DecisionTreeRegressor,
@@ -20,7 +21,7 @@ from .rules import current_criterion
 
 
 @documented(CLASSES, LABELS + FOREST)
-@tree_privates
+@tree_parameters
 class RandomForestClassifier(ForestClassifier, ensemble.RandomForestClassifier):
     """The mean of trees grown on bootstraps: a swap-in for scikit-learn's class of this name."""
 
@@ -57,7 +58,7 @@ class RandomForestClassifier(ForestClassifier, ensemble.RandomForestClassifier):
 
 
 @documented(TARGETS, FOREST)
-@tree_privates
+@tree_parameters
 class RandomForestRegressor(ForestRegressor, RecursionPrivates, ensemble.RandomForestRegressor):
     """The mean of trees grown on bootstraps: a swap-in for scikit-learn's class of this name."""
 
@@ -94,7 +95,7 @@ class RandomForestRegressor(ForestRegressor, RecursionPrivates, ensemble.RandomF
 
 
 @documented(CLASSES, LABELS + FOREST)
-@tree_privates
+@tree_parameters
 class ExtraTreesClassifier(ForestClassifier, ensemble.ExtraTreesClassifier):
     """The mean of trees of random thresholds: a swap-in for scikit-learn's class of this name."""
 
@@ -131,7 +132,7 @@ class ExtraTreesClassifier(ForestClassifier, ensemble.ExtraTreesClassifier):
 
 
 @documented(TARGETS, FOREST)
-@tree_privates
+@tree_parameters
 class ExtraTreesRegressor(ForestRegressor, RecursionPrivates, ensemble.ExtraTreesRegressor):
     """The mean of trees of random thresholds: a swap-in for scikit-learn's class of this name."""
 

@@ -2,9 +2,10 @@
 
 import contextlib
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
+from sklearn.exceptions import NotFittedError
 from sklearn.utils import check_random_state
 
 MAX_MEMBERS = 10**7
@@ -45,3 +46,10 @@ def drafted(estimator: Any) -> Iterator[Any]:
 def forget(estimator: Any, *names: str) -> None:
     for name in names:
         vars(estimator).pop(name, None)
+
+
+def raise_not_fitted(estimator: Any) -> NoReturn:
+    raise NotFittedError(
+        f"This {type(estimator).__name__} instance is not fitted yet. "
+        "Call 'fit' with appropriate arguments before using this estimator."
+    )

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from sklearn.base import ClassifierMixin
-from sklearn.utils import check_array, get_tags
-from sklearn.utils.validation import has_fit_parameter, validate_data
+from sklearn.utils import get_tags
+from sklearn.utils.validation import has_fit_parameter
 
 from fastboost_kernels.boosting import Rows
 from fastboost_kernels.packed import PackedForest
@@ -15,21 +15,20 @@ from fastboost_kernels.stagewise import Miss, Reweighting, Verdicts
 
 from .. import exact
 from ..answering import Ask, Scored, answer, answer_in_stages
-from ..bagging.of_any import is_frame
-from ..bagging.of_trees import as_our_tree
 from ..devices import CPU, returned_like, running
-from ..fitting import member_seeds
+from ..fitting import member_seeds, raise_not_fitted
+from ..inputs.for_members import as_given
 from ..inputs.sampling import weighted_rows, with_float_targets
-from ..inputs.targets import read_labels, read_targets, read_weights
-from ..member_devices import for_members, inherit_device, placed_member
+from ..inputs.targets import read_labels, read_targets, read_weights, require_one_output
+from ..member_devices import inherit_device, placed_member
 from ..progress.growth import Growth, Stopped
 from ..progress.tasks import Progress, Reporting, reported
 from ..sklearn_adapter import check_parameters, refuse_routed, take_rows
 from ..threads import recent_thread_count
-from ..trees.base import raise_not_fitted
 from ..trees.members import Recipe
 from ..trees.model import Trees
-from ..trees.training import Training, learn_rows, read_examples, require_one_output
+from ..trees.templates import as_our_tree, hand_down_categorical
+from ..trees.training import Training, learn_rows, read_examples
 from .learners import Learners
 from .rounds import boost_any, boost_trees
 from .votes import shares_of
@@ -39,14 +38,6 @@ _LARGEST_EXPONENT = np.log(np.finfo(np.float64).max)  # a say multiplies a misse
 
 class UselessLearnerError(ValueError):
     """A classifier's first learner does no better than guessing."""
-
-
-def as_given(estimator: Any, X: Any, reset: bool = False) -> Any:
-    """X in a form whose rows can be picked. Its columns are checked, but its values left to the learners."""
-    X = for_members(estimator, X, are_fitted=not reset)
-    if not is_frame(X):
-        X = check_array(X, ["csr", "csc"], dtype=None, ensure_all_finite=False, allow_nd=True, input_name="X")
-    return validate_data(estimator, X, reset=reset, skip_check_array=True)
 
 
 class AdaBoost(Scored, Reporting):
@@ -141,16 +132,12 @@ class AdaBoost(Scored, Reporting):
     def _choose_learner(self) -> Any:
         """Sets `estimator_`, and returns it as a new tree of ours if it can be one."""
         self.estimator_ = self._default_learner() if self.estimator is None else self.estimator
-        tree, is_listed = as_our_tree(self.estimator_), not isinstance(self.categorical_features, str)
-        if tree is None or isinstance(tree, ClassifierMixin) != isinstance(self, ClassifierMixin):
-            if is_listed:
-                raise ValueError(
-                    "categorical_features is for boosted trees. Set it on the estimator instead."
-                )
-            return None
-        if is_listed:
-            tree.categorical_features = self.categorical_features
-        inherit_device(tree, self.device)
+        tree = as_our_tree(self.estimator_)
+        if isinstance(tree, ClassifierMixin) != isinstance(self, ClassifierMixin):
+            tree = None
+        hand_down_categorical(self, tree)
+        if tree is not None:
+            inherit_device(tree, self.device)
         return tree
 
     def _fit(self, X: Any, y: Any, weight: Any, progress: Progress) -> None:

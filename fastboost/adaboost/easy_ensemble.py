@@ -17,10 +17,10 @@ from fastboost_kernels.tables import Table
 
 from ..answering import Scored, answer
 from ..bagging.of_any import answers, class_shares
-from ..bagging.of_trees import as_our_tree
 from ..devices import CPU, Backend, returned_like, running, to_host
 from ..fitting import draw_seed, member_seeds, store_parameters
-from ..inputs.targets import read_labels
+from ..inputs.for_members import as_given
+from ..inputs.targets import read_labels, require_one_output
 from ..member_devices import inherit_device, placed_member
 from ..parameters import easy_ensemble_parameters
 from ..progress.tasks import Progress, Reporting, reported
@@ -29,9 +29,9 @@ from ..threads import recent_thread_count
 from ..trees.docstrings import LABELS, documented
 from ..trees.members import members_to_add
 from ..trees.outputs import as_labels, as_logarithms
-from ..trees.training import learn_rows, read_examples, require_one_output
+from ..trees.templates import as_our_tree
+from ..trees.training import learn_rows, read_examples
 from .bags import Bag, Outcomes, fit_any, fit_trees, member_scores, needs_scale
-from .base import as_given
 from .calibration import N_FOLDS, calibrate, folds, prior_shift
 from .estimators import AdaBoostClassifier
 from .undersampling import DrawnRows, plan_undersampling

@@ -19,12 +19,18 @@ from ..combining.scoring import as_targets, scorer_of
 from ..devices import CPU, backend_of, device_for
 from ..fitting import draw_seed, store_parameters
 from ..inputs.schema import Schema, record_columns
-from ..inputs.targets import at_usable_scale, check_class_count, read_labels, read_targets, read_weights
+from ..inputs.targets import (
+    at_usable_scale,
+    check_class_count,
+    read_labels,
+    read_targets,
+    read_weights,
+    require_one_output,
+)
 from ..process_state import one_blas_thread, own_warning_filters
 from ..progress.tasks import Progress, Reporting, reported
 from ..sklearn_adapter import take_rows
 from ..threads import share_of, sharing
-from ..trees.training import require_one_output
 from . import leaderboard
 from .caveats import caveats
 from .clock import Clock

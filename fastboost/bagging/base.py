@@ -11,8 +11,9 @@ from sklearn.utils import get_tags, parallel
 from ..answering import Scored
 from ..combining.pooling import mean_of
 from ..devices import CPU, Backend, returned_like, running, to_host
-from ..fitting import forget, member_seeds, store_parameters
-from ..inputs.targets import read_labels, read_targets, read_weights
+from ..fitting import forget, member_seeds, raise_not_fitted, store_parameters
+from ..inputs.for_members import is_frame, read_for_members
+from ..inputs.targets import read_labels, read_targets, read_weights, require_one_output
 from ..member_devices import inherit_device, placed_member
 from ..progress.parallel import arriving
 from ..progress.tasks import Progress, Reporting, reported
@@ -20,15 +21,15 @@ from ..routing import routed
 from ..sklearn_adapter import check_parameters
 from ..threads import recent_thread_count
 from ..trees.bags import Sampling, count_draws
-from ..trees.base import raise_not_fitted
 from ..trees.members import Origin, Recipe, drawn_rows, members_to_add
 from ..trees.model import Trees, join_trees
 from ..trees.out_of_bag import OUT_OF_BAG_ATTRIBUTES, absent_rows, checksum, score_out_of_bag
 from ..trees.outputs import squeezed
+from ..trees.templates import as_our_tree, hand_down_categorical
 from ..trees.training import grow_members, learn_rows, read_examples
 from .members import Lists, Members, features_of
-from .of_any import answers, fit_member, is_frame, on_own_rows, read_for_members
-from .of_trees import as_our_tree, count_cluster_jobs, grow_on_cluster, plan_bagged
+from .of_any import answers, fit_member, on_own_rows
+from .of_trees import count_cluster_jobs, grow_on_cluster, plan_bagged
 
 
 class Bagging(Scored, Reporting):
@@ -163,10 +164,7 @@ class Bagging(Scored, Reporting):
         earlier = vars(self).get("_members") if self.warm_start else None
         self.estimator_ = self._get_estimator()
         tree = as_our_tree(self.estimator_)
-        if not isinstance(self.categorical_features, str):
-            if tree is None:
-                raise ValueError("categorical_features is for bagged trees. Set it on the estimator instead.")
-            tree.categorical_features = self.categorical_features
+        hand_down_categorical(self, tree)
         forget(self, *OUT_OF_BAG_ATTRIBUTES)
         if earlier is None:
             self._keeps_frames = is_frame(X) and not self.bootstrap_features  # a frame's names cannot repeat
@@ -197,9 +195,8 @@ class Bagging(Scored, Reporting):
     ) -> None:
         trees = earlier.trees() if earlier else None
         examples = read_examples(self, X, y, weight, backend, trees)
-        if len(examples.classes) > 1:
-            raise ValueError(f"y should be a 1d array, got an array of shape {examples.y.T.shape} instead.")
         if examples.classes:
+            require_one_output(examples.y)
             self.classes_, self.n_classes_ = examples.classes[0], len(examples.classes[0])
         training = learn_rows(examples, tree.categorical_features, trees)
         origins, n_threads = earlier.origins() if earlier else [], recent_thread_count(self.n_jobs)

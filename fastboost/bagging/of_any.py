@@ -7,17 +7,14 @@ from typing import Any
 
 import numpy as np
 from joblib import effective_n_jobs
-from narwhals import dependencies
 from sklearn.base import clone
 from sklearn.dummy import DummyClassifier
 from sklearn.naive_bayes import CategoricalNB
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
-from sklearn.utils import check_array, parallel
-from sklearn.utils.validation import validate_data
+from sklearn.utils import parallel
 
 from ..combining.members import both_sides, spread
 from ..combining.pooling import one_hot
-from ..member_devices import for_members
 from ..progress.parallel import arriving
 from ..progress.tasks import Progress, linked
 from ..routing import takes_sample_weight
@@ -29,24 +26,6 @@ Pair = tuple[Any, np.ndarray | None]  # a member and its columns
 Ask = Callable[[Any, Any], Any]  # of a member and its part of X
 _COUNT_ROWS = KNeighborsClassifier, KNeighborsRegressor  # a repeated row is several of the k neighbours
 _SIZED_BY_ROWS = CategoricalNB  # it must see every category, if only at weight zero
-
-
-def is_frame(X: Any) -> bool:
-    return dependencies.is_into_dataframe(X)
-
-
-def indexable(X: Any, keeps_frame: bool) -> Any:
-    """A DataFrame, array, CSR or CSC. Its values are for the members to judge."""
-    if keeps_frame and is_frame(X):
-        return X
-    return check_array(X, accept_sparse=["csr", "csc"], dtype=None, ensure_all_finite=False, input_name="X")
-
-
-def read_for_members(estimator: Any, X: Any, keeps_frame: bool, reset: bool) -> Any:
-    X = for_members(estimator, X, are_fitted=not reset)
-    readable = indexable(X, keeps_frame)
-    validate_data(estimator, X if is_frame(X) else readable, reset=reset, skip_check_array=True)
-    return readable
 
 
 def on_own_rows(template: Any, origin: Origin) -> Origin:

@@ -4,37 +4,16 @@ from typing import Any
 
 import numpy as np
 from joblib.parallel import get_active_backend
-from sklearn import tree
 from sklearn.utils.parallel import Parallel, delayed
 
 from fastboost_kernels.growing import Bags, Search, TreeRules
 
 from ..devices import to_host
 from ..progress.tasks import Progress
-from ..sklearn_adapter import check_parameters
-from ..trees import decision_trees
 from ..trees.members import Origin
 from ..trees.model import Trees, join_trees
 from ..trees.rules import tree_rules
 from ..trees.training import Examples, Training, class_weighted, grow_trees, learn_rows
-
-_NAMES = "DecisionTreeClassifier", "DecisionTreeRegressor", "ExtraTreeClassifier", "ExtraTreeRegressor"
-_OUR_KIND = {
-    getattr(module, name): getattr(decision_trees, name)
-    for module in (tree, decision_trees)
-    for name in _NAMES
-}
-
-
-def as_our_tree(estimator: Any) -> Any:
-    """A new tree of ours with the same parameters. None for anything else, such as a tree's subclass."""
-    kind = _OUR_KIND.get(type(estimator))
-    if kind is None or not isinstance(estimator.criterion, str):
-        return None
-    ours = kind()
-    vars(ours).update({name: getattr(estimator, name, default) for name, default in vars(ours).items()})
-    check_parameters(ours)
-    return ours
 
 
 def plan_bagged(

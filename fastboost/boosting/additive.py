@@ -11,8 +11,8 @@ from fastboost_kernels.prediction import Link
 from ..answering import Scored
 from ..devices import to_host
 from ..explaining import Explained, TreeSum
+from ..fitting import raise_not_fitted
 from ..progress.tasks import Reporting
-from ..trees.base import raise_not_fitted
 from ..trees.outputs import as_logarithms, labels_at, squeezed
 from .linear import LinearPath
 from .model import Finish, Model

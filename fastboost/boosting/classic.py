@@ -12,13 +12,14 @@ from ..devices import Backend, in_kind, running
 from ..fitting import draw_seed, forget
 from ..inputs.sampling import hold_out, subset, weighted_rows, with_float_targets
 from ..inputs.schema import Schema
+from ..inputs.targets import require_one_output
 from ..progress.tasks import Progress, reported
 from ..sklearn_adapter import check_parameters
 from ..threads import recent_thread_count
 from ..trees.decision_trees import DecisionTreeRegressor
 from ..trees.model import Trees
 from ..trees.rules import count_features
-from ..trees.training import Training, learn_rows, read_examples, require_one_output
+from ..trees.training import Training, learn_rows, read_examples
 from . import loop, objectives
 from .additive import Additive
 from .initial import InitialModel, constant_estimator

@@ -23,12 +23,11 @@ from ..inputs.sampling import subset, weighted_rows, with_float_targets
 from ..inputs.schema import Schema
 from ..inputs.sparse import stored_like
 from ..inputs.targets import at_usable_scale, read_weights
-from ..inspection import gain_importances
 from ..progress.tasks import Progress, Reporting, reported
 from ..sklearn_adapter import check_parameters
 from ..threads import recent_thread_count
 from . import loop, objectives
-from .model import NO_TREES, Finish, Model
+from .model import NO_TREES, Finish, Model, gain_importances
 from .objectives import Objective
 from .reader import WHOLE, Reader
 from .supervision import supervise

@@ -11,6 +11,7 @@ from ..fitting import store_parameters
 from ..inputs.targets import read_targets
 from ..parameters import hist_parameters
 from ..sklearn_adapter import HistPrivates
+from ..trees.outputs import squeezed
 from .hist import HistBoosting
 from .objectives import Objective, regression_objective
 
@@ -144,7 +145,7 @@ class HistGradientBoostingRegressor(HistBoosting, HistPrivates, ensemble.HistGra
 
     def _shaped(self, predicted: Any) -> Any:
         if not self._listed_quantiles:
-            return predicted.ravel() if predicted.shape[1] == 1 else predicted
+            return squeezed(predicted)
         predicted.sort(axis=1)
         return predicted.take(beside(self._quantile_ranks, predicted), axis=1)
 

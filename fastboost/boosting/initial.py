@@ -9,8 +9,8 @@ from sklearn.dummy import DummyClassifier, DummyRegressor
 
 from fastboost_kernels.boosting import Loss, LossKind, Rows
 
-from ..bagging.of_any import indexable, is_frame
 from ..devices import to_host
+from ..inputs.for_members import indexable, is_frame
 from ..sklearn_adapter import take_rows
 
 _LEAST_PROBABILITY = np.finfo(np.float64).eps

@@ -11,12 +11,11 @@ from fastboost_kernels.boosting import Rows
 from fastboost_kernels.cpu.team import heed_alarms
 from fastboost_kernels.stagewise import Stages
 
-from ..bagging.of_any import is_frame, read_for_members
-from ..bagging.of_trees import as_our_tree
 from ..devices import CPU, Backend, running, to_host
 from ..fitting import draw_seed, store_parameters
+from ..inputs.for_members import is_frame, read_for_members
 from ..inputs.sampling import weighted_rows, with_float_targets
-from ..inputs.targets import at_usable_scale, read_labels, read_targets, read_weights
+from ..inputs.targets import at_usable_scale, read_labels, read_targets, read_weights, require_one_output
 from ..member_devices import inherit_device, placed_member
 from ..parameters import l2_boost_parameters, logit_boost_parameters
 from ..progress.tasks import Progress, reported
@@ -24,7 +23,8 @@ from ..sklearn_adapter import check_parameters
 from ..threads import recent_thread_count
 from ..trees.decision_trees import DecisionTreeRegressor
 from ..trees.docstrings import documented
-from ..trees.training import Training, learn_rows, read_examples, require_one_output
+from ..trees.templates import as_our_tree, hand_down_categorical
+from ..trees.training import Training, learn_rows, read_examples
 from . import loop, objectives
 from .additive import Additive, AdditiveClassifier, AdditiveRegressor
 from .docstrings import CLASSES, ROUND_ATTRIBUTES, ROUNDS
@@ -110,20 +110,15 @@ class LeastSquaresBoosting(Additive):
         self.estimator_ = learner = self._learner()
         if isinstance(learner, ClassifierMixin):
             raise ValueError(f"estimator must be a regressor, but {type(learner).__name__} is a classifier.")
-        tree = as_our_tree(learner)
-        if not isinstance(self.categorical_features, str):
-            if tree is not None:
-                tree.categorical_features = self.categorical_features
-            elif not isinstance(learner, str):
-                raise ValueError(
-                    "categorical_features is for boosted trees. Set it on the estimator instead."
-                )
         if isinstance(learner, str):
             require_cpu(self, X)
             schema, rows, baseline = self._read(X, y, weight, self.categorical_features, CPU)
             path = LinearPath(schema, baseline[0], float(self.learning_rate))
             self._add_rounds(path, path.rounds(rows), progress)
-        elif tree is not None and tree.criterion == "squared_error":
+            return
+        tree = as_our_tree(learner)
+        hand_down_categorical(self, tree)
+        if tree is not None and tree.criterion == "squared_error":
             inherit_device(tree, self.device)
             with running(tree, X) as backend:
                 self._fit_trees(tree, X, y, weight, backend, progress)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from fastboost_kernels.boosting import Rows
-from fastboost_kernels.forest import Forest
+from fastboost_kernels.forest import LEAF, Forest
 from fastboost_kernels.once import cached
 from fastboost_kernels.prediction import Link
 from fastboost_kernels.tables import Table, matrix_table
@@ -97,3 +97,10 @@ def apply_link(raw: Any, link: Link, backend: Backend, n_threads: int) -> Any:
     unread = matrix_table(backend.xp.zeros((len(raw), 1), np.uint8))
     predictor = backend.kernels("predict").Predictor(NO_TREES, 1, raw.shape[1])
     return predictor.predict(unread, backend.xp.ascontiguousarray(raw), link, n_threads)
+
+
+def gain_importances(forest: Forest, n_columns: int) -> np.ndarray:
+    """Each column's share of the splits' total gain; zeros if nothing was split."""
+    splits = (forest.feature != LEAF) & np.isfinite(forest.gain)  # an absurd penalty can overflow a gain
+    gains = np.bincount(forest.feature[splits], forest.gain[splits], n_columns).astype(np.float64)
+    return gains / (gains.sum() or 1.0)

@@ -8,8 +8,8 @@ import numpy as np
 
 from fastboost_kernels.stagewise import Stages
 
-from ..bagging.of_any import indexable
 from ..devices import to_host
+from ..inputs.for_members import indexable
 from ..sklearn_adapter import take_rows
 from ..threads import recent_thread_count
 

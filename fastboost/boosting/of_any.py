@@ -13,9 +13,9 @@ from fastboost_kernels.boosting import Rows
 from fastboost_kernels.prediction import Link
 from fastboost_kernels.stagewise import LEAST_HESSIAN
 
-from ..bagging.of_any import read_for_members
 from ..devices import CPU, returned_like
 from ..fitting import member_seeds
+from ..inputs.for_members import read_for_members
 from ..sklearn_adapter import log_loss_derivatives, seed_everything, take_rows
 from ..trees.single import joined_learners
 from .model import Finish, Model, apply_link

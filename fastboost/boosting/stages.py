@@ -17,13 +17,12 @@ from fastboost_kernels.tables import matrix_table
 
 from ..devices import CPU, holder_of, to_host
 from ..inputs.schema import Schema
-from ..inspection import gain_importances
 from ..trees.members import Origin, Recipe, member_trees
 from ..trees.model import Trees, join_trees
 from ..trees.rules import tree_rules
 from ..trees.training import Training, naming_infinite_columns
 from .initial import InitialModel
-from .model import Finish, Model
+from .model import Finish, Model, gain_importances
 
 
 def stage_rules(tree: Any, training: Training) -> TreeRules:

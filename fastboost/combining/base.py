@@ -14,12 +14,18 @@ from sklearn.utils.validation import check_is_fitted
 
 from ..devices import CPU
 from ..fitting import forget
-from ..inputs.targets import at_usable_scale, per_row, read_labels, read_targets, read_weights
+from ..inputs.targets import (
+    at_usable_scale,
+    per_row,
+    read_labels,
+    read_targets,
+    read_weights,
+    require_one_output,
+)
 from ..progress.tasks import Progress, Reporting, reported
 from ..routing import is_routing, routed_to_members
 from ..sklearn_adapter import check_parameters, checked_members, count_rows, refuse_unrouted
 from ..threads import share_of, sharing
-from ..trees.training import require_one_output
 from .classes import weighing_numbers
 from .engine import CrossFit, Member, cross_fit
 from .folds import Fold, predicted_rows, split_rows

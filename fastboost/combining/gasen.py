@@ -18,12 +18,11 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ..devices import CPU
 from ..fitting import draw_seed, member_seeds, store_parameters
-from ..inputs.targets import read_labels, read_targets, read_weights
+from ..inputs.targets import read_labels, read_targets, read_weights, require_one_output
 from ..process_state import one_blas_thread, own_warning_filters
 from ..progress.tasks import Progress, Reporting, reported
 from ..sklearn_adapter import count_rows, seed_everything
 from ..threads import share_of, sharing
-from ..trees.training import require_one_output
 from .classes import weighing_numbers
 from .engine import Job, Member, fit_jobs
 from .members import answer, blamed

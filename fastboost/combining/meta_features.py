@@ -7,7 +7,7 @@ import narwhals as nw
 import numpy as np
 from scipy import sparse, special
 
-from ..bagging.of_any import is_frame
+from ..inputs.for_members import is_frame
 
 _SUREST = 1e-6  # a forest's or a neighbour's 0 and 1 have no log-odds
 

@@ -7,10 +7,10 @@ from sklearn.base import is_classifier
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from ..bagging.of_any import is_frame
 from ..combining.members import answer, blamed, spread
 from ..combining.scoring import as_targets
 from ..devices import CPU
+from ..inputs.for_members import is_frame
 from ..inputs.targets import read_labels, read_targets
 from ..sklearn_adapter import take_columns
 

@@ -53,6 +53,11 @@ def read_labels(
     return classes, backend.put(numbers).take(backend.put(coded.codes))
 
 
+def require_one_output(y: np.ndarray) -> None:
+    if len(y) > 1:
+        raise ValueError(f"y should be a 1d array, got an array of shape {y.T.shape} instead.")
+
+
 def check_class_count(classes: np.ndarray) -> None:
     """For trees, whose time and memory grow with rows times classes."""
     if len(classes) > MAX_CLASSES:

@@ -1,9 +1,8 @@
 """What single trees and forests share."""
 
-from typing import TYPE_CHECKING, Any, NoReturn, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-from sklearn.exceptions import NotFittedError
 
 from ..answering import Scored
 from ..devices import running
@@ -52,10 +51,3 @@ class TreeModel(Explained, Scored, Reporting):
 
     def _tree_sum(self) -> TreeSum:
         return self._fitted_trees().tree_sum
-
-
-def raise_not_fitted(estimator: Any) -> NoReturn:
-    raise NotFittedError(
-        f"This {type(estimator).__name__} instance is not fitted yet. "
-        "Call 'fit' with appropriate arguments before using this estimator."
-    )

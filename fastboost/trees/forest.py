@@ -9,11 +9,11 @@ import numpy as np
 from fastboost_kernels.growing import Bags, Search, TreeRules
 
 from ..devices import Backend, to_host
-from ..fitting import draw_seed, forget, member_seeds
+from ..fitting import draw_seed, forget, member_seeds, raise_not_fitted
 from ..progress.tasks import Progress
 from ..threads import recent_thread_count
 from .bags import Sampling, count_draws
-from .base import TreeModel, raise_not_fitted
+from .base import TreeModel
 from .members import Members, Origin, Recipe, drawn_rows, members_to_add
 from .model import Trees, join_trees
 from .out_of_bag import (

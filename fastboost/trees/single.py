@@ -10,10 +10,10 @@ from sklearn.utils import Bunch
 from fastboost_kernels.growing import Bags, Search
 
 from ..devices import CPU, Backend
-from ..fitting import draw_seed
+from ..fitting import draw_seed, raise_not_fitted
 from ..progress.tasks import Progress
 from ..threads import recent_thread_count
-from .base import TreeModel, raise_not_fitted
+from .base import TreeModel
 from .members import adopt
 from .model import Trees, join_trees
 from .outputs import as_labels, as_logarithms, as_probabilities, squeezed

@@ -94,11 +94,6 @@ def examples_of(
     )
 
 
-def require_one_output(y: np.ndarray) -> None:
-    if len(y) > 1:
-        raise ValueError(f"y should be a 1d array, got an array of shape {y.T.shape} instead.")
-
-
 def class_weighted(examples: Examples, class_weight: Any, balances_weights: bool = False) -> Examples:
     """A row's factors of all outputs multiply. "balanced" evens out the rows' numbers, or their weights."""
     if class_weight is None:

@@ -26,11 +26,7 @@ from sklearn.utils._param_validation import RealNotInt as RealNotInt
 from sklearn.utils._param_validation import StrOptions as StrOptions
 from sklearn.utils._sparse import _align_api_if_sparse
 from sklearn.utils._user_interface import _message_with_time
-from sklearn.utils.metadata_routing import (
-    MetadataRequest,
-    _raise_for_params,
-    _raise_for_unsupported_routing,
-)
+from sklearn.utils.metadata_routing import MetadataRequest, _raise_for_params, _raise_for_unsupported_routing
 from sklearn.utils.validation import (
     _check_categorical_features,
     _check_method_params,

@@ -1,40 +1,31 @@
 """EasyEnsemble: AdaBoost on each of several balanced undersamples."""
 
-import functools
 from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
 from sklearn import ensemble
-from sklearn.base import ClassifierMixin, clone
-from sklearn.pipeline import Pipeline
+from sklearn.base import ClassifierMixin
 from sklearn.utils import get_tags
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from fastboost_kernels.prediction import Link
 from fastboost_kernels.tables import Table
 
 from ..answering import Scored, answer
-from ..bagging.of_any import answers, class_shares
-from ..devices import CPU, Backend, returned_like, running, to_host
-from ..fitting import draw_seed, member_seeds, store_parameters
+from ..bagging.asking import answers, class_shares
+from ..devices import Backend, returned_like, to_host
+from ..fitting import store_parameters
 from ..inputs.for_members import as_given
-from ..inputs.targets import read_labels, require_one_output
-from ..member_devices import inherit_device, placed_member
 from ..parameters import easy_ensemble_parameters
-from ..progress.tasks import Progress, Reporting, reported
+from ..progress.tasks import Reporting, reported
 from ..sklearn_adapter import check_parameters
-from ..threads import recent_thread_count
 from ..trees.docstrings import LABELS, documented
-from ..trees.members import members_to_add
 from ..trees.outputs import as_labels, as_logarithms
-from ..trees.templates import as_our_tree
-from ..trees.training import learn_rows, read_examples
-from .bags import Bag, Outcomes, fit_any, fit_trees, member_scores, needs_scale
-from .calibration import N_FOLDS, calibrate, folds, prior_shift
+from .bags import member_scores, needs_scale
+from .easy_fit import as_ours, fit_easy
 from .estimators import AdaBoostClassifier
-from .undersampling import DrawnRows, plan_undersampling
 
 _PARAMETERS = {
     "estimator": ("estimator or None", "What is fitted to each bag. None is `AdaBoostClassifier()`."),
@@ -71,6 +62,7 @@ class EasyEnsembleClassifier(Scored, Reporting, ClassifierMixin, ensemble.BaseEn
     """EasyEnsemble (Liu, Wu and Zhou, 2009): a swap-in for imbalanced-learn's class of this name."""
 
     classes_: np.ndarray
+    n_classes_: int
     estimators_: list[Any]
     _boosts: bool
     _calibration: Any
@@ -108,7 +100,7 @@ class EasyEnsembleClassifier(Scored, Reporting, ClassifierMixin, ensemble.BaseEn
         """
         check_parameters(self)
         with reported(self, X, y) as (draft, progress):
-            draft._fit(X, y, progress)
+            fit_easy(draft, X, y, progress)
         return self
 
     def predict(self, X: Any) -> np.ndarray:
@@ -158,7 +150,7 @@ class EasyEnsembleClassifier(Scored, Reporting, ClassifierMixin, ensemble.BaseEn
         tags = super().__sklearn_tags__()
         member = AdaBoostClassifier() if self.estimator is None else self.estimator
         if hasattr(member, "__sklearn_tags__"):
-            own = get_tags(_as_ours(member)).input_tags
+            own = get_tags(as_ours(member)).input_tags
             tags.input_tags.allow_nan, tags.input_tags.sparse = own.allow_nan, own.sparse
         return tags
 
@@ -202,94 +194,3 @@ class EasyEnsembleClassifier(Scored, Reporting, ClassifierMixin, ensemble.BaseEn
             return total / len(members)
 
         return answer(each[0].schema, self, X, ask)
-
-    def _fit(self, X: Any, y: Any, progress: Progress) -> None:
-        earlier = vars(self).get("estimators_", []) if self.warm_start else []
-        template, tree = self._choose_member(X, bool(earlier))
-        if tree is None:
-            self._fit_bags(template, None, as_given(self, X, reset=not earlier), y, earlier, CPU, progress)
-            return
-        if earlier:
-            validate_data(self, X, reset=False, skip_check_array=True)
-        with running(tree, X) as backend:
-            self._fit_bags(template, tree, X, y, earlier, backend, progress)
-
-    def _fit_bags(
-        self,
-        template: Any,
-        tree: Any,
-        X: Any,
-        y: Any,
-        earlier: list[Any],
-        backend: Backend,
-        progress: Progress,
-    ) -> None:
-        numbers = members_to_add(len(earlier), self.n_estimators)
-        if tree is not None:
-            examples = read_examples(self, X, y, None, backend)
-            require_one_output(examples.y)
-            classes, positions = examples.classes[0], to_host(examples.y[0])
-        if earlier or tree is None:
-            n_rows = X.shape[0] if tree is None else len(positions)
-            classes, positions = read_labels(y, n_rows, CPU, "y", self.classes_ if earlier else None)
-        self.classes_, self.n_classes_ = classes, len(classes)
-        plan = plan_undersampling(self.sampling_strategy, classes, positions, bool(self.replacement))
-        if not numbers:
-            return
-        seed = draw_seed(self.random_state)
-        bags = [Bag(plan, one) for one in member_seeds(seed, numbers).tolist()]
-        if self.correct_prior and needs_scale(template):
-            seeds = member_seeds(seed ^ 1, range(N_FOLDS)).tolist()
-            bags[:0] = [
-                Bag(rest, one, held) for (rest, held), one in zip(folds(plan, seed), seeds, strict=False)
-            ]
-        self.estimator_, outcomes = _pipeline(Bag(plan, seed), clone(template)), Outcomes(bags, progress)
-
-        @functools.cache
-        def calibration() -> Any:
-            if held := [bag.held for bag in bags if bag.held is not None]:
-                return calibrate(np.concatenate(outcomes.scores()), positions[np.concatenate(held)], plan)
-            return prior_shift(plan) if self.correct_prior else None
-
-        def keep(easy: EasyEnsembleClassifier, n_new: int) -> None:
-            easy.estimators_ = earlier + [_pipeline(*pair) for pair in outcomes.members(n_new)]
-            easy._calibration = calibration()
-
-        progress.expect(len(numbers), "member", keep)
-        if tree is None:
-            fit_any(template, X, positions, outcomes, self.n_jobs)
-        else:
-            training = learn_rows(
-                examples._replace(classes=[np.arange(len(classes))]), tree.categorical_features
-            )
-            fit_trees(template, tree, training, outcomes, recent_thread_count(self.n_jobs))
-        keep(self, progress.n_done if progress.has_stopped else len(numbers))
-
-    def _choose_member(self, X: Any, is_warm: bool) -> tuple[Any, Any]:
-        """What each member is a copy of, and its learner if it boosts trees."""
-        member = AdaBoostClassifier() if self.estimator is None else _as_ours(self.estimator)
-        boosts = isinstance(member, AdaBoostClassifier)
-        if is_warm and boosts != self._boosts:
-            raise ValueError("A warm start cannot mix AdaBoost with other members.")
-        if not isinstance(self.categorical_features, str):
-            if not hasattr(member, "categorical_features"):
-                raise ValueError(f"categorical_features was given, but {type(member).__name__} takes none.")
-            member.categorical_features = self.categorical_features
-        self._boosts, template = boosts, clone(member)
-        if type(member) is AdaBoostClassifier:
-            check_parameters(template)
-            inherit_device(template, self.device)
-            if (tree := template._choose_learner()) is not None:
-                return template, tree
-        return placed_member(self, template, X), None
-
-
-def _pipeline(bag: Bag, member: Any) -> Pipeline:
-    return Pipeline([("sampler", DrawnRows(bag.undersampling, bag.seed)), ("classifier", member)])
-
-
-def _as_ours(estimator: Any) -> Any:
-    """A copy. scikit-learn's AdaBoost and trees become ours."""
-    if type(estimator) is ensemble.AdaBoostClassifier:
-        return AdaBoostClassifier(**estimator.get_params(deep=False))
-    return as_our_tree(estimator) or clone(estimator)

@@ -1,40 +1,29 @@
 """What the automatic classifier and regressor share: a fit from a raw table to two layers of models."""
 
-import math
 import warnings
-from numbers import Real
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, is_classifier
+from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning, UndefinedMetricWarning
-from sklearn.metrics import check_scoring
 from sklearn.utils.validation import check_is_fitted
 
 from ..combining.folds import Fold
-from ..combining.members import answer, blamed
 from ..combining.meta_features import side_by_side
-from ..combining.pooling import mean_of
-from ..combining.scoring import as_targets, scorer_of
 from ..devices import CPU, backend_of, device_for
 from ..fitting import draw_seed, store_parameters
 from ..inputs.schema import Schema, record_columns
-from ..inputs.targets import (
-    at_usable_scale,
-    check_class_count,
-    read_labels,
-    read_targets,
-    read_weights,
-    require_one_output,
-)
+from ..inputs.targets import at_usable_scale, read_weights
 from ..process_state import one_blas_thread, own_warning_filters
 from ..progress.tasks import Progress, Reporting, reported
 from ..sklearn_adapter import take_rows
 from ..threads import share_of, sharing
 from . import leaderboard
 from .caveats import caveats
+from .checks import check_settings, read_y, try_scoring
 from .clock import Clock
 from .features import Features, Layout, indexable_table
+from .layers import Layer, predict_layers  # pickles of 0.3.0 find Layer here
 from .learners import Task, sampling_order
 from .portfolio import MOST_STACKS, first_layer, second_layer
 from .rows import draw_lots, folds_of, plan, read_groups, stack_folds
@@ -42,10 +31,8 @@ from .search import TASKS_A_MEMBER, Problem, Search
 from .stack import stack_layout, stack_matrix
 
 _FIRST_LAYER_END, _SECOND_LAYER_END = 0.86, 0.96  # shares of the time limit
-_WIDEST_TARGETS = 1e100
 _FEWEST_STACKED_ROWS = 300
 _PASSES_IN_A_STACK, _SCORINGS_IN_A_STACK = 15, 3  # over the out-of-fold predictions, at the least
-_ROWS_AT_ONCE, _CELLS_AT_ONCE = 2**16, 2**24  # in a prediction
 
 
 def _silence_members() -> None:
@@ -53,22 +40,6 @@ def _silence_members() -> None:
     for category in ConvergenceWarning, UndefinedMetricWarning:
         warnings.simplefilter("ignore", category)
     warnings.filterwarnings("ignore", "The (least populated class|number of unique classes)")
-
-
-class Layer(NamedTuple):
-    models: dict[str, Any]
-    weights: list[float]
-
-    @classmethod
-    def of(cls, search: Search) -> "Layer":
-        return cls({trial.name: trial.model for trial in search.chosen}, [t.weight for t in search.chosen])
-
-    def answers(self, X: Any, classes: np.ndarray | None) -> list[np.ndarray]:
-        answers = []
-        for name, model in self.models.items():
-            with blamed(name, "in predict"):
-                answers.append(answer(model, X, "predict" if classes is None else "predict_proba", classes))
-        return answers
 
 
 class AutoEnsemble(Reporting, BaseEstimator):
@@ -107,7 +78,7 @@ class AutoEnsemble(Reporting, BaseEstimator):
         -------
         self
         """
-        self._check_parameters()
+        check_settings(self)
         clock = Clock(self.time_limit)
         # BLAS's idle threads would spin on the kernels' cores, and its sums depend on how many there are.
         with reported(self, X, y, sample_weight) as (draft, progress):
@@ -152,17 +123,6 @@ class AutoEnsemble(Reporting, BaseEstimator):
         tags.input_tags.allow_nan = tags.input_tags.sparse = tags.input_tags.string = True
         return tags
 
-    def _check_parameters(self) -> None:
-        if not (
-            self.time_limit is None or (isinstance(self.time_limit, Real) and float(self.time_limit) > 0)
-        ):
-            raise ValueError(
-                f"time_limit must be a positive number or None. Got {self.time_limit!r} instead."
-            )
-        if not (self.scoring is None or isinstance(self.scoring, str) or callable(self.scoring)):
-            raise ValueError(f"scoring must be one name, a callable or None. Got {self.scoring!r} instead.")
-        check_scoring(self, self.scoring)  # tells a metric from a scorer
-
     def _fit(self, X: Any, y: Any, weight: Any, groups: Any, clock: Clock, progress: Progress) -> list[str]:
         """Returns what the user should be warned of."""
         device = device_for(self.device, X)
@@ -170,7 +130,7 @@ class AutoEnsemble(Reporting, BaseEstimator):
         table, source = indexable_table(X)
         record_columns(self, source, X)
         n_rows, self._schema = source.shape[0], Schema(source.names, [None] * source.shape[1])
-        y = self._read_y(y, n_rows)
+        y = read_y(self, y, n_rows)
         weight = at_usable_scale(read_weights(weight, n_rows, CPU, "sample_weight"))
         groups = None if groups is None else read_groups(groups, n_rows)
         _silence_members()
@@ -185,7 +145,7 @@ class AutoEnsemble(Reporting, BaseEstimator):
         if len(usable) < 2:
             raise ValueError("Cross-validation needs two rows of positive weight, but got n_samples=1.")
         order = usable[sampling_order(y[usable], task)]
-        self._check_scoring(y, order[: task.n_classes + 100], classes, weight)
+        try_scoring(self.scoring, y, order[: task.n_classes + 100], classes, weight)
         n_used, task = plan(table, y, order, task, clock)
         rows = usable if n_used == len(usable) else np.sort(order[:n_used])
         folds = folds_of(self.cv, table, y, groups, rows, task)
@@ -238,27 +198,6 @@ class AutoEnsemble(Reporting, BaseEstimator):
         search = Search(problem, portfolio, clock, _SECOND_LAYER_END * clock.limit, progress)
         self._second, self._leaderboard = Layer.of(search), self._leaderboard + leaderboard.rows_of(search, 2)
 
-    def _read_y(self, y: Any, n_rows: int) -> np.ndarray:
-        if is_classifier(self):
-            self.classes_, numbers = read_labels(y, n_rows, CPU, "y")
-            check_class_count(self.classes_)
-            return numbers.astype(np.intp)
-        targets = read_targets(y, n_rows, CPU, "y")
-        require_one_output(targets)
-        if (spread := float(np.ptp(targets))) and not 1 / _WIDEST_TARGETS <= spread <= _WIDEST_TARGETS:
-            raise ValueError(
-                f"y spans {spread:.3g}, but its errors can be squared only from {1 / _WIDEST_TARGETS:g} to "
-                f"{_WIDEST_TARGETS:g}. Rescale it."
-            )
-        return targets[0]
-
-    def _check_scoring(self, y: np.ndarray, rows: np.ndarray, classes: Any, weight: Any) -> None:
-        """A metric that cannot score good predictions of `rows` is refused before any time is spent."""
-        good = as_targets(y[rows], classes)
-        if classes is None:  # a deviance refuses to score a prediction of zero, even where it is right
-            good = (good + np.average(y, weights=weight)) / 2
-        scorer_of(self.scoring, y[rows], classes, None if weight is None else np.ones(len(rows)))(good)
-
     def _encoded(self, X: Any) -> Any:
         check_is_fitted(self)
         table, source = indexable_table(X)
@@ -271,22 +210,5 @@ class AutoEnsemble(Reporting, BaseEstimator):
 
     def _predict(self, X: Any) -> np.ndarray:
         matrix, classes = self._encoded(X), getattr(self, "classes_", None)
-        n_rows, n_values = (
-            matrix.shape[0],
-            len(self._first.weights) * (1 if classes is None else len(classes)),
-        )
-        step = min(_ROWS_AT_ONCE, math.ceil(_CELLS_AT_ONCE / n_values))
         with sharing(share_of(self.n_jobs)):
-            return np.concatenate(
-                [
-                    self._predict_block(matrix[start : start + step], classes)
-                    for start in range(0, n_rows, step)
-                ]
-            )
-
-    def _predict_block(self, matrix: Any, classes: np.ndarray | None) -> np.ndarray:
-        answers = self._first.answers(matrix, classes)
-        if self._second is None:
-            return mean_of(answers, self._first.weights)
-        stacked = stack_matrix(answers, self._first.weights, matrix, self._features.layout)
-        return mean_of(self._second.answers(stacked, classes), self._second.weights)
+            return predict_layers(self._first, self._second, matrix, self._features.layout, classes)

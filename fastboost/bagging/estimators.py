@@ -13,8 +13,8 @@ from ..routing import routed
 from ..trees.decision_trees import DecisionTreeClassifier, DecisionTreeRegressor
 from ..trees.docstrings import ENSEMBLE, LABELS, documented
 from ..trees.outputs import as_labels, as_logarithms, squeezed
+from .asking import answers, class_shares, log_class_shares, mean_decision
 from .base import Bagging
-from .of_any import answers, class_shares, log_class_shares, mean_decision
 
 _PARAMETERS = {
     "estimator": ("estimator or None", "What is fitted to each bag. None is a decision tree."),

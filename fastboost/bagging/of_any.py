@@ -1,34 +1,79 @@
-"""Members of any kind, fitted and asked one by one through joblib."""
+"""Members of any kind, fitted one by one through joblib."""
 
-from collections.abc import Callable, Iterator
-from functools import partial
-from itertools import starmap
 from typing import Any
 
 import numpy as np
-from joblib import effective_n_jobs
-from sklearn.base import clone
+from sklearn.base import ClassifierMixin, clone
 from sklearn.dummy import DummyClassifier
 from sklearn.naive_bayes import CategoricalNB
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
-from sklearn.utils import parallel
+from sklearn.utils import get_tags, parallel
 
-from ..combining.members import both_sides, spread
-from ..combining.pooling import one_hot
+from ..devices import CPU
+from ..inputs.for_members import read_for_members
+from ..inputs.targets import read_labels, read_targets, read_weights
+from ..member_devices import placed_member
 from ..progress.parallel import arriving
 from ..progress.tasks import Progress, linked
-from ..routing import takes_sample_weight
-from ..sklearn_adapter import seed_everything, take_columns, take_parameters, take_rows
-from ..threads import share_of, within
+from ..routing import routed, takes_sample_weight
+from ..sklearn_adapter import seed_everything, take_parameters
 from ..trees.members import Origin
+from ..trees.out_of_bag import absent_rows, checksum
+from ..trees.outputs import squeezed
+from .asking import answers, part_of
+from .draws import draw_origins, score_bag
+from .members import Lists, Members, features_of
 
-Pair = tuple[Any, np.ndarray | None]  # a member and its columns
-Ask = Callable[[Any, Any], Any]  # of a member and its part of X
 _COUNT_ROWS = KNeighborsClassifier, KNeighborsRegressor  # a repeated row is several of the k neighbours
 _SIZED_BY_ROWS = CategoricalNB  # it must see every category, if only at weight zero
 
 
-def on_own_rows(template: Any, origin: Origin) -> Origin:
+def fit_each(
+    bag: Any,
+    template: Any,
+    X: Any,
+    y: Any,
+    weight: Any,
+    earlier: Members | None,
+    parameters: dict[str, Any],
+    progress: Progress,
+) -> None:
+    template = placed_member(bag, template, X)
+    X = read_for_members(bag, X, bag._keeps_frames, reset=earlier is None)
+    n_rows, has_classes = X.shape[0], isinstance(bag, ClassifierMixin)
+    if has_classes:
+        bag.classes_, y = read_labels(y, n_rows, CPU, "y", earlier and bag.classes_)
+        bag.n_classes_, y = len(bag.classes_), y.astype(np.intp)
+    else:
+        y = squeezed(read_targets(y, n_rows, CPU, "y").T)
+    origins = earlier.origins() if earlier else []
+    weight = read_weights(weight, n_rows, CPU, "sample_weight")
+    if new := draw_origins(bag, type(template), {}, X.shape, y.T, weight, len(origins)):
+        if get_tags(template).input_tags.pairwise:
+            if n_rows != X.shape[1]:
+                raise ValueError(f"A precomputed matrix must be square, but X has shape {X.shape}.")
+            new = [_on_own_rows(template, origin) for origin in new]
+        estimators, features = earlier.lists() if earlier else ([], [])
+        fitted: list[Any] = []
+
+        def keep(owner: Any, n_new: int) -> None:
+            lists = Lists(estimators + fitted, features + features_of(new[:n_new], X.shape[1]))
+            owner._members = Members(X.shape[1], origins + new[:n_new], None, lists)
+
+        progress.expect(len(new), "member", keep)
+        jobs = [
+            (template, origin, X, y, has_classes, parameters, link)
+            for origin, link in zip(new, progress.links([template] * len(new)), strict=True)
+        ]
+        with arriving(parallel, _fit_member, jobs, progress, bag.n_jobs) as members:
+            for _ in progress.tasks(len(new)):
+                fitted.append(next(members))
+        keep(bag, len(fitted))
+        if bag.oob_score:
+            _score_each(bag, X, y.reshape(n_rows, -1).T, new[: len(fitted)])
+
+
+def _on_own_rows(template: Any, origin: Origin) -> Origin:
     """For a member of precomputed kernels or distances, whose columns stand for its training rows."""
     if origin.columns is not None:
         raise ValueError(
@@ -38,7 +83,7 @@ def on_own_rows(template: Any, origin: Origin) -> Origin:
     return origin._replace(columns=_drawn(template, origin)[0])
 
 
-def fit_member(
+def _fit_member(
     template: Any, origin: Origin, X: Any, y: np.ndarray, has_classes: bool, parameters: Any, link: Any
 ) -> Any:
     (rows, counts), member = _drawn(template, origin), clone(template)
@@ -48,60 +93,23 @@ def fit_member(
     elif counts is not None:
         parameters = {**parameters, "sample_weight": counts}
     with linked(link, member):
-        member.fit(_part(X, rows, origin.columns), y[rows], **take_parameters(X, parameters, rows))
+        member.fit(part_of(X, rows, origin.columns), y[rows], **take_parameters(X, parameters, rows))
     return member
 
 
-def answers(ask: Ask, pairs: list[Pair], X: Any, n_jobs: int | None, rows: Any = None) -> Iterator[Any]:
-    """In the members' order, so that sums do not depend on `n_jobs`. `rows` are each member's, or all."""
-
-    def answer(member: Any, columns: np.ndarray | None, chosen: np.ndarray | None) -> Any:
-        return ask(member, _part(X, chosen, columns))
-
-    tasks = ((*pair, chosen) for pair, chosen in zip(pairs, rows or [None] * len(pairs), strict=True))
-    if effective_n_jobs(n_jobs) == 1:  # joblib takes as long over a task as a member over a row
-        yield from starmap(partial(within, share_of(n_jobs), answer), tasks)
-        return
-    with arriving(parallel, answer, list(tasks), Progress(), n_jobs, "threads", streams=True) as results:
-        yield from results
-
-
-def class_shares(member: Any, X: Any, n_classes: int, parameters: Any) -> np.ndarray:
-    """A member's probabilities, or its vote. A class that it never saw gets 0."""
-    if hasattr(member, "predict_proba"):
-        shares = member.predict_proba(X, **_given(member, parameters["predict_proba"]))
-        return spread(shares, member.classes_, n_classes, 0.0)
-    return one_hot(member.predict(X, **parameters["predict"]), n_classes)
-
-
-def log_class_shares(member: Any, X: Any, n_classes: int, parameters: Any) -> np.ndarray:
-    with np.errstate(divide="ignore"):
-        if not hasattr(member, "predict_log_proba"):
-            return np.log(class_shares(member, X, n_classes, parameters))
-        logarithms = member.predict_log_proba(X, **_given(member, parameters["predict_log_proba"]))
-    return spread(logarithms, member.classes_, n_classes, -np.inf)
-
-
-def mean_decision(
-    pairs: list[Pair], X: Any, n_classes: int, n_jobs: int | None, parameters: Any
-) -> np.ndarray:
-    """Each class's score over the members that saw it and another; -inf if there is none."""
-
-    def decide(member: Any, part: Any) -> np.ndarray:
-        scores = member.decision_function(part, **parameters)
-        if len(getattr(member, "classes_", range(n_classes))) == n_classes:
-            return scores
-        return spread(both_sides(scores), member.classes_, n_classes, np.nan)
-
-    deciding = [pair for pair in pairs if not isinstance(pair[0], DummyClassifier)]
-    if not deciding:
-        raise ValueError("No member has a decision_function, since each drew only one class.")
-    sums: Any = 0.0
-    counts: Any = 0
-    for scores in answers(decide, deciding, X, n_jobs):
-        known = ~np.isnan(scores)
-        sums, counts = sums + np.where(known, scores, 0.0), counts + known
-    return np.divide(sums, counts, out=np.full_like(sums, -np.inf), where=counts > 0)
+def _score_each(bag: Any, X: Any, y: np.ndarray, origins: list[Origin]) -> None:
+    n_rows, parameters = y.shape[1], routed(bag, "predict", {})
+    absent = absent_rows(origins, n_rows, 1, checksum(y))
+    masks = np.unpackbits(absent, axis=1, count=n_rows, bitorder="little")
+    pairs = [pair for pair, mask in zip(bag._members.pairs(), masks, strict=True) if mask.any()]
+    rows = [np.flatnonzero(mask) for mask in masks if mask.any()]
+    sums = np.zeros((n_rows, getattr(bag, "n_classes_", len(y))))
+    found = answers(
+        lambda member, part: bag._member_values(member, part, parameters), pairs, X, bag.n_jobs, rows
+    )
+    for chosen, values in zip(rows, found, strict=True):
+        sums[chosen] += values
+    score_bag(bag, y, sums, masks.sum(axis=0))
 
 
 def _drawn(template: Any, origin: Origin) -> tuple[np.ndarray, np.ndarray | None]:
@@ -112,12 +120,3 @@ def _drawn(template: Any, origin: Origin) -> tuple[np.ndarray, np.ndarray | None
         return sampling.rows(origin.seed), None
     counts = sampling.all_counts(origin.seed).astype(np.intp)
     return np.arange(len(counts)) if isinstance(template, _SIZED_BY_ROWS) else np.flatnonzero(counts), counts
-
-
-def _given(member: Any, parameters: dict[str, Any]) -> dict[str, Any]:
-    return {} if isinstance(member, DummyClassifier) else parameters
-
-
-def _part(X: Any, rows: np.ndarray | None, columns: np.ndarray | None) -> Any:
-    X = X if rows is None else take_rows(X, rows)
-    return X if columns is None else take_columns(X, np.array(columns))

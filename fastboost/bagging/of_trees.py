@@ -8,15 +8,64 @@ from sklearn.utils.parallel import Parallel, delayed
 
 from fastboost_kernels.growing import Bags, Search, TreeRules
 
-from ..devices import to_host
+from ..devices import CPU, Backend, to_host
+from ..inputs.targets import require_one_output
 from ..progress.tasks import Progress
+from ..threads import recent_thread_count
 from ..trees.members import Origin
 from ..trees.model import Trees, join_trees
+from ..trees.out_of_bag import absent_rows, checksum
 from ..trees.rules import tree_rules
-from ..trees.training import Examples, Training, class_weighted, grow_trees, learn_rows
+from ..trees.training import (
+    Examples,
+    Training,
+    class_weighted,
+    grow_members,
+    grow_trees,
+    learn_rows,
+    read_examples,
+)
+from .draws import draw_origins, score_bag
+from .members import Members
 
 
-def plan_bagged(
+def fit_trees(
+    bag: Any,
+    tree: Any,
+    X: Any,
+    y: Any,
+    weight: Any,
+    earlier: Members | None,
+    backend: Backend,
+    progress: Progress,
+) -> None:
+    trees = earlier.trees() if earlier else None
+    examples = read_examples(bag, X, y, weight, backend, trees)
+    if examples.classes:
+        require_one_output(examples.y)
+        bag.classes_, bag.n_classes_ = examples.classes[0], len(examples.classes[0])
+    training = learn_rows(examples, tree.categorical_features, trees)
+    origins, n_threads = earlier.origins() if earlier else [], recent_thread_count(bag.n_jobs)
+    shape, weight = examples.source.shape, to_host(examples.weight)
+    if new := draw_origins(bag, type(tree), dict(vars(tree)), shape, examples.y, weight, len(origins)):
+
+        def adopt(owner: Any, grown: Trees) -> None:
+            all_trees = join_trees([trees, grown]) if trees else grown
+            owner._members = Members(shape[1], origins + new[: grown.packed.n_trees], all_trees)
+
+        if backend is CPU and (n_jobs := _count_cluster_jobs()):
+            grown = _grow_on_cluster(tree, examples, trees, new, n_jobs, progress)
+        else:
+            rules, bags = _plan_bagged(tree, examples, training, new)
+            grown = grow_members(training, rules, bags, n_threads, progress, adopt)
+        adopt(bag, grown)
+        if bag.oob_score:
+            table = training.rows.table
+            absent = absent_rows(bag._members.origins(), table.shape[0], n_threads, checksum(examples.y))
+            score_bag(bag, examples.y, *grown.predictors[backend].out_of_bag(table, absent, n_threads))
+
+
+def _plan_bagged(
     template: Any, examples: Examples, training: Training, origins: list[Origin]
 ) -> tuple[TreeRules, Bags]:
     """`origins` are those of one fit."""
@@ -35,13 +84,13 @@ def plan_bagged(
     return rules, bags
 
 
-def count_cluster_jobs() -> int:
+def _count_cluster_jobs() -> int:
     """How many run at once under joblib's Dask back end. Under any other, 0: threads are quicker here."""
     backend = get_active_backend()[0]
     return backend.effective_n_jobs(-1) if hasattr(backend, "client") else 0
 
 
-def grow_on_cluster(
+def _grow_on_cluster(
     template: Any,
     examples: Examples,
     earlier: Trees | None,
@@ -61,7 +110,7 @@ def grow_on_cluster(
 
 def _grow_batch(template: Any, examples: Examples, earlier: Trees | None, origins: list[Origin]) -> Trees:
     training = learn_rows(examples, template.categorical_features, earlier)
-    return grow_trees(training, *plan_bagged(template, examples, training, origins), n_threads=1)
+    return grow_trees(training, *_plan_bagged(template, examples, training, origins), n_threads=1)
 
 
 def _class_factors(class_weight: Any, examples: Examples, training: Training) -> Any:

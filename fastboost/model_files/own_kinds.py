@@ -15,8 +15,7 @@ from fastboost_kernels.prediction import Link
 from ..adaboost import learners as adaboost
 from ..adaboost.calibration import Calibration
 from ..adaboost.undersampling import DrawnRows, Undersampling
-from ..auto import base as auto
-from ..auto import columns, features, learners, stack, views
+from ..auto import columns, features, layers, learners, stack, views
 from ..bagging import members as bagging
 from ..boosting import of_any
 from ..boosting.initial import InitialModel
@@ -110,7 +109,7 @@ KINDS = {
     "neighbors.Electorate": by_reduction(Electorate, "search y ballots", parts.check_electorate),
     "neighbors.Ballots": by_fields(Ballots),
     "combining.Renumbered": by_attributes(Renumbered),
-    "auto.Layer": by_fields(auto.Layer),
+    "auto.Layer": by_fields(layers.Layer),
     "auto.Features": by_attributes(features.Features),
     "auto.Layout": by_fields(features.Layout, parts.check_layout),
     "auto.Task": by_fields(learners.Task),

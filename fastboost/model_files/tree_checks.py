@@ -8,14 +8,7 @@ import numpy as np
 from fastboost_kernels.forest import LEAF, Forest, offsets
 from fastboost_kernels.packed import CATEGORICAL, COLUMN_SHIFT, NODE, Criterion, PackedForest
 
-from .requirements import (
-    require,
-    require_array,
-    require_count,
-    require_starts,
-    require_type,
-    require_within,
-)
+from .requirements import require, require_array, require_count, require_starts, require_type, require_within
 
 _UNSIGNED = [np.uint8, np.uint16, np.uint32, np.uint64]
 _NODES_AT_ONCE = 2**15  # so that temporaries stay in the cache

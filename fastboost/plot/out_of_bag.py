@@ -9,8 +9,8 @@ from matplotlib.axes import Axes
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import TargetEncoder
 
+from ..bagging.asking import answers
 from ..bagging.base import Bagging
-from ..bagging.of_any import answers
 from ..devices import CPU, to_host
 from ..inputs.targets import per_row, read_labels, read_targets
 from ..routing import routed

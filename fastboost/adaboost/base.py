@@ -135,7 +135,7 @@ class AdaBoost(Scored, Reporting):
         tree = as_our_tree(self.estimator_)
         if isinstance(tree, ClassifierMixin) != isinstance(self, ClassifierMixin):
             tree = None
-        hand_down_categorical(self, tree)
+        hand_down_categorical(self, tree, "boosted")
         if tree is not None:
             inherit_device(tree, self.device)
         return tree

@@ -157,7 +157,7 @@ class Bagging(Scored, Reporting):
         earlier = vars(self).get("_members") if self.warm_start else None
         self.estimator_ = self._get_estimator()
         tree = as_our_tree(self.estimator_)
-        hand_down_categorical(self, tree)
+        hand_down_categorical(self, tree, "bagged")
         forget(self, *OUT_OF_BAG_ATTRIBUTES)
         if earlier is None:
             self._keeps_frames = is_frame(X) and not self.bootstrap_features  # a frame's names cannot repeat

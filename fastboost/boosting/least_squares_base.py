@@ -91,7 +91,7 @@ class LeastSquaresBoosting(Additive):
             self._add_rounds(path, path.rounds(rows), progress)
             return
         tree = as_our_tree(learner)
-        hand_down_categorical(self, tree)
+        hand_down_categorical(self, tree, "boosted")
         if tree is not None and tree.criterion == "squared_error":
             inherit_device(tree, self.device)
             with running(tree, X) as backend:

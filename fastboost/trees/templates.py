@@ -1,6 +1,6 @@
 """The unfitted tree that a bag's or a booster's members are copies of."""
 
-from typing import Any
+from typing import Any, Literal
 
 from sklearn import tree
 
@@ -26,12 +26,10 @@ def as_our_tree(estimator: Any) -> Any:
     return ours
 
 
-def hand_down_categorical(ensemble: Any, template: Any) -> None:
+def hand_down_categorical(ensemble: Any, template: Any, how: Literal["bagged", "boosted"]) -> None:
     """An ensemble's listed `categorical_features` replace those of its tree, which is None if it has none."""
     if isinstance(ensemble.categorical_features, str):
         return
     if template is None:
-        raise ValueError(
-            "categorical_features is for boosted trees and bagged trees. Set it on the estimator instead."
-        )
+        raise ValueError(f"categorical_features is for {how} trees. Set it on the estimator instead.")
     template.categorical_features = ensemble.categorical_features

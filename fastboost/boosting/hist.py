@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.base import is_classifier
 from sklearn.utils.validation import check_is_fitted
 
-from fastboost_kernels.boosting import MAX_ROWS, Binning, Growth, Job, Loss, Rows
+from fastboost_kernels.boosting import Binning, Job, Rows
 from fastboost_kernels.forest import concatenate
 from fastboost_kernels.prediction import Link
 from fastboost_kernels.tables import Table
@@ -18,7 +18,6 @@ from ..answering import Scored
 from ..devices import Backend, running
 from ..explaining import Explained, TreeSum
 from ..fitting import draw_seed, forget
-from ..inputs.constraints import read_interactions, read_monotonic
 from ..inputs.sampling import subset, weighted_rows, with_float_targets
 from ..inputs.schema import Schema
 from ..inputs.sparse import stored_like
@@ -30,6 +29,7 @@ from . import loop, objectives
 from .model import NO_TREES, Finish, Model, gain_importances
 from .objectives import Objective
 from .reader import WHOLE, Reader
+from .rules import growth_rules
 from .supervision import supervise
 
 _AUTO_STOPPING_ROWS = 10_000
@@ -160,7 +160,7 @@ class HistBoosting(Explained, Scored, Reporting):
             validation,
             Binning(int(self.max_bins), schema.n_levels),
             objectives.with_reported_deltas(objective.loss, training, model.baseline),
-            self._growth(schema, objective.loss, training),
+            growth_rules(self, schema, objective.loss, training, self._seed),
             reader.scores(model, [rows for _, rows in parts], backend, n_threads)
             if warm
             else backend.put(model.baseline[:, None].copy()),
@@ -249,24 +249,3 @@ class HistBoosting(Explained, Scored, Reporting):
             raise ValueError(
                 f"max_bins cannot fall below the model's {n_levels} categories when warm_start is True."
             )
-
-    def _growth(self, schema: Schema, loss: Loss, training: Rows) -> Growth:
-        def capped(limit: int | None) -> Any:
-            return limit and int(min(limit, MAX_ROWS))
-
-        groups, max_interacting = read_interactions(self.interaction_cst, schema.n_columns)
-        return Growth(
-            learning_rate=float(self.learning_rate),
-            max_step=objectives.longest_step(loss, float(self.learning_rate)),
-            max_leaves=capped(self.max_leaf_nodes),
-            max_depth=capped(self.max_depth),
-            min_samples_leaf=capped(self.min_samples_leaf),
-            min_hessian=objectives.least_hessian(loss, training),
-            l2=float(self.l2_regularization),
-            max_features=float(self.max_features),
-            subsample=float(self.subsample),
-            monotonic=read_monotonic(self, schema),
-            interaction_groups=groups,
-            max_interacting=max_interacting,
-            seed=self._seed,
-        )

@@ -13,90 +13,33 @@ from ..fitting import store_parameters
 from ..inputs.targets import check_class_count, read_labels, weigh_classes
 from ..parameters import hist_parameters
 from ..sklearn_adapter import HistPrivates
+from ..trees.docstrings import documented
 from ..trees.outputs import labels_at, squeezed
+from .docstrings import HIST, HIST_ATTRIBUTES
 from .hist import HistBoosting
 from .objectives import Objective, classification_objective
 
+_PARAMETERS = {
+    "loss": (
+        '"log_loss" or callable',
+        "A callable is `(y, raw) -> (gradient, hessian)`. `y` holds positions in `classes_`. The others "
+        "have shape (n_samples,) for two classes, else (n_samples, n_classes).",
+    ),
+    "class_weight": (
+        'dict by label, "balanced" or None',
+        'Multiplies the weights of a class\'s rows. "balanced" is inverse to their number.',
+    ),
+}
+_CLASSES = """\
+classes_ : ndarray of shape (n_classes,)
+    The labels, sorted.
+"""
 
+
+@documented(HIST | _PARAMETERS, _CLASSES + HIST_ATTRIBUTES)
 @hist_parameters
 class HistGradientBoostingClassifier(HistBoosting, HistPrivates, ensemble.HistGradientBoostingClassifier):
-    """Gradient-boosted trees on binned features: a swap-in for scikit-learn's class of this name.
-
-    Parameters
-    ----------
-    loss : "log_loss" or callable, default="log_loss"
-        A callable is `(y, raw) -> (gradient, hessian)`. `y` holds positions in `classes_`. The others have
-        shape (n_samples,) for two classes, else (n_samples, n_classes).
-    learning_rate : float, default=0.1
-        Multiplies every leaf's value.
-    max_iter : int, default=100
-        The most rounds. A round adds one tree for each output.
-    max_leaf_nodes : int or None, default=31
-        The most leaves in a tree.
-    max_depth : int or None, default=None
-        The most splits between a tree's root and a leaf.
-    min_samples_leaf : int, default=20
-        The fewest training rows in a leaf.
-    l2_regularization : float, default=0.0
-        Added to a leaf's sum of hessians.
-    max_features : float, default=1.0
-        The share of the allowed features that is drawn for each split.
-    max_bins : int, default=255
-        The most bins of a feature, up to 65,535, besides the one for missing values.
-        The rarest categories beyond it share a bin.
-    categorical_features : "from_dtype", array-like of bool, int or str, or None, default="from_dtype"
-        A mask, numbers or names of the categorical features; "from_dtype" takes category and string
-        columns. Categories are matched by value, and an unseen one is missing.
-    monotonic_cst : array-like of -1, 0 and 1, dict by feature name, or None, default=None
-        Whether the prediction must fall, is free, or must rise with each numeric feature.
-    interaction_cst : "pairwise", "no_interactions", sequence of sets of int, or None, default=None
-        The features that may share a branch. Those in no set form one more set.
-    warm_start : bool, default=False
-        Add rounds to the fitted model, up to `max_iter` in all.
-    early_stopping : "auto" or bool, default="auto"
-        Stop when the score no longer improves. "auto" does so above 10,000 rows.
-    scoring : "loss", str, callable or None, default="loss"
-        What early stopping watches: the loss, a scikit-learn scorer, or with None the `score` method.
-    validation_fraction : float, int or None, default=0.1
-        The share or number of rows held out for early stopping. None watches the training rows.
-    n_iter_no_change : int, default=10
-        The rounds without improvement that end the fit.
-    tol : float, default=1e-7
-        A smaller gain in score is no improvement.
-    verbose : int, default=0
-        1 shows a bar with the time left and prints a summary, 2 also a line for each round.
-    random_state : int, RandomState or None, default=None
-        Seeds the validation split, `subsample` and `max_features`.
-    class_weight : dict by label, "balanced" or None, default=None
-        Multiplies the weights of a class's rows. "balanced" is inverse to their number.
-    subsample : float, default=1.0
-        The chance that a row is used for a round's trees.
-    n_jobs : int or None, default=None
-        Threads; None is every core that this process may use. It never changes the result.
-    device : "auto", "cpu", "cuda" or like "cuda:1", default="auto"
-        "auto" follows `fastboost.set_config`, and else runs where X lies.
-
-    Attributes
-    ----------
-    classes_ : ndarray of shape (n_classes,)
-        The labels, sorted.
-    n_iter_ : int
-        The rounds in the model.
-    n_trees_per_iteration_ : int
-        The number of outputs.
-    do_early_stopping_ : bool
-        Whether early stopping was on.
-    train_score_, validation_score_ : ndarray of shape (n_iter_ + 1,)
-        The scores before the first round and after each. Empty if they were not watched.
-    is_categorical_ : ndarray of shape (n_features,) or None
-        Which features are categorical; None if none is.
-    feature_importances_ : ndarray of shape (n_features,)
-        Each feature's share of the total gain.
-    n_features_in_ : int
-        The width of X in fit.
-    feature_names_in_ : ndarray of shape (n_features,)
-        The column names in fit, if they were all strings.
-    """
+    """Gradient-boosted trees on binned features: a swap-in for scikit-learn's class of this name."""
 
     def __init__(
         self,

@@ -63,7 +63,7 @@ TARGETS = {
 
 _ATTRIBUTES = """\
 feature_importances_ : ndarray of shape (n_features,)
-    Each feature's share of the trees' fall in impurity.
+    Each feature's share of the trees' gain: their fall in impurity or in loss.
 n_features_in_ : int
     The width of X in fit.
 feature_names_in_ : ndarray of shape (n_features,)

@@ -29,7 +29,7 @@ def tree_rules(tree: Any, training: Training, search: Search, n_columns: int | N
     n_rows, n_columns = training.rows.table.shape[0], n_columns or training.schema.n_columns
     n_classes, criterion = tuple(map(len, training.classes)), _CRITERIA[tree.criterion]
     if criterion == Criterion.POISSON:
-        _check_counts(training.rows.y)
+        _check_counts(training.rows.y, is_forest=hasattr(tree, "n_estimators"))
     min_leaf_rows = _count_rows(tree.min_samples_leaf, n_rows)
     return TreeRules(
         criterion,
@@ -68,11 +68,13 @@ def _count_rows(size: Any, n_rows: int) -> int:
     return min(int(size), n_rows + 1) if isinstance(size, Integral) else math.ceil(size * n_rows)
 
 
-def _check_counts(y: np.ndarray) -> None:
+def _check_counts(y: np.ndarray, is_forest: bool) -> None:
+    """In the words of scikit-learn's trees, or of its forests."""
     if y.min() < 0:
         raise ValueError("Some value(s) of y are negative which is not allowed for Poisson regression.")
     if y.max() == 0:
-        raise ValueError("Sum of y is not strictly positive which is necessary for Poisson regression.")
+        positive = "strictly positive" if is_forest else "positive"
+        raise ValueError(f"Sum of y is not {positive} which is necessary for Poisson regression.")
 
 
 def _monotonic(tree: Any, training: Training) -> np.ndarray | None:

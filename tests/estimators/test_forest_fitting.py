@@ -273,6 +273,14 @@ def test_a_refused_fit_names_the_cause_and_changes_nothing(params, data, message
     assert vars(model) == before
 
 
+@pytest.mark.parametrize(
+    ("kind", "words"), [(DecisionTreeRegressor, "not positive"), (RandomForestRegressor, "not strictly")]
+)
+def test_counts_that_are_all_zero_are_refused_in_scikit_learns_words(kind, words):
+    with pytest.raises(ValueError, match=f"Sum of y is {words} .*Poisson"):
+        kind(criterion="poisson").fit(X, 0 * Y)
+
+
 @pytest.mark.parametrize("n_outputs", [1, 3])
 def test_labels_and_out_of_bag_accuracy_follow_the_shares(n_outputs):
     """Two trees tie often, and the first class then wins."""

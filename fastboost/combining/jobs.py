@@ -25,7 +25,7 @@ def runs_on_our_kernels(estimator: Any, X: Any) -> bool:
     parts = [part for part in parts if not type(part).__module__.startswith(_THREAD_SAFE)]
     return bool(parts) and all(
         type(part).__module__.startswith("fastboost.")
-        and not type(part).__module__.startswith("fastboost.neural")  # these take turns on threads
+        and not getattr(part, "_takes_turns", False)
         and hasattr(part, "n_jobs")
         and device_for(getattr(part, "device", "auto"), X) == "cpu"
         for part in parts

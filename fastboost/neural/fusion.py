@@ -83,6 +83,7 @@ class FeatureFusionClassifier(Reporting, ClassifierMixin, BaseEstimator):
     n_jobs: int | None = None
     random_state: Any = None
     verbose: int = 0
+    _takes_turns = True  # threads would gain nothing: see `running.seeded`
 
     def fit(self, X: Any, y: Any, **fit_params: Any) -> Self:
         """Fit the classifier, which also gets `fit_params`. If this fails, nothing changes."""

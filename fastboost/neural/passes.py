@@ -81,6 +81,7 @@ class Passes(BaseEstimator):
 
     classes_: Any
     batch_size: int
+    _takes_turns = True  # threads would gain nothing: see `running.seeded`
 
     def _has_classes(self) -> bool:
         return isinstance(self, ClassifierMixin)

@@ -90,7 +90,10 @@ class _Cuda(Backend):
         return _transfer().upload(_off_other_gpus(array), recent_thread_count(None))
 
     def put_table(self, table: Table) -> Table:
-        _transfer().require_dense(table)
+        try:
+            _transfer().require_dense(table)
+        except ValueError as error:
+            raise DeviceError(error) from None
         if isinstance(table.source, list):
             return column_table([Column(*map(self.put, column)) for column in table.source])
         return matrix_table(self.put(table.source))

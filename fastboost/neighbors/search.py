@@ -35,7 +35,7 @@ class Search:
         is_sparse = self._is_sparse = sparse.issparse(source.matrix)
         self.metric, self.parameters = effective_metric(estimator, is_sparse)
         self._plan: Plan | None = kernel_plan(estimator, self.metric, self.parameters, is_sparse)
-        self._require_kernels(backend)
+        self._require_kernels(backend, source.matrix)
         self._names, self._n_columns = source.names, source.shape[1]
         self._ball_leaf_size = (
             None if is_sparse else ball_leaf_size(estimator, self.metric, self.parameters, self._n_columns)
@@ -72,12 +72,12 @@ class Search:
         """Where these queries are answered."""
         backend = self._placement.backend(estimator, self._held.first if X is None else X)
         if backend is not CPU:
-            self._require_kernels(backend)
+            self._require_kernels(backend, self._held.first)
         return backend
 
-    def _require_kernels(self, backend: Backend) -> None:
+    def _require_kernels(self, backend: Backend, rows: Any) -> None:
         if backend is not CPU and self._is_sparse:
-            raise DeviceError("Sparse X has no CUDA kernels. Use device='cpu', or make X dense.")
+            backend.put_table(sparse_table(rows))  # which refuses it
         if backend is not CPU and not self._plan:
             which = " with weights or with p < 1" if self.metric in ("minkowski", "p") else ""
             raise DeviceError(f"metric={self.metric!r}{which} has no CUDA kernels. Use device='cpu'.")

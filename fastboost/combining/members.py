@@ -44,7 +44,9 @@ def answer(member: Any, X: Any, method: str, classes: np.ndarray | None = None) 
         return one_hot(class_numbers(member, np.ravel(to_host(member.predict(X))), classes), len(classes))
     seen = class_numbers(member, np.asarray(getattr(member, "classes_", range(len(classes)))), classes)
     if method != "decision_function":
-        return spread(_unaligned(member, X, "predict_proba"), seen, len(classes), 0.0)
+        shares = _unaligned(member, X, "predict_proba")
+        # Histogram boosting gives two columns even for one class, as scikit-learn's does.
+        return spread(np.ones((len(shares), 1)) if len(seen) == 1 else shares, seen, len(classes), 0.0)
     if len(seen) == 1:  # a stand-in for a member that saw one class
         scores = 2 * answer(member, X, "votes", classes) - 1
         return scores[:, 1] if len(classes) == 2 else scores

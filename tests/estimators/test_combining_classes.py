@@ -94,3 +94,11 @@ def test_rejected_rows_count_as_wrong(y, reject_label):
     vote = fastboost.VotingClassifier(members, voting="majority", reject_label=reject_label).fit(X, y)
     is_right = (GaussianNB().fit(X, y).predict(X) == y) & (y == vote.classes_[0])
     assert vote.score(X, y, NUMBERS + 1) == pytest.approx(np.average(is_right, weights=NUMBERS + 1))
+
+
+def test_a_booster_of_one_class_is_sure_of_it():
+    booster, bees = fastboost.HistGradientBoostingClassifier(max_iter=2), np.full(120, "bee")
+    vote = fastboost.VotingClassifier([("booster", booster), ("bayes", GaussianNB())], voting="soft")
+    assert_array_equal(vote.fit(X, bees).predict_proba(X), np.ones((120, 1)))
+    vote = fastboost.VotingClassifier([("booster", FrozenEstimator(booster.fit(X, bees)))], voting="soft")
+    assert_array_equal(vote.fit(X, LABELS).predict_proba(X), [[0, 1, 0]] * 120)

@@ -13,6 +13,7 @@ from ..inputs.columns import Coded, as_coded, as_number, is_missing
 _DATE = re.compile(r"\d{4}[-/]\d\d[-/]\d\d([T ]\d\d:\d\d.*)?")
 _FORMATTED = re.compile(r"[$€£¥+-]* ?\d[\d .,:/-]*([%$€£¥]|[AP]M)?")
 _UNSPACED_WORD = re.compile("[\u0e00-\u0eff\u3040-\u30ff\u4e00-\u9fff]{4}")  # Thai, Lao, Japanese, Chinese
+_ID_NAME = re.compile(r"(?i:(.*[ _.-])?id|index|idx|row_?n(o|r|um|umber))|.*[a-z]I[dD]|Unnamed: 0|")
 _EPOCH, _DAY = datetime.datetime(1970, 1, 1, tzinfo=datetime.UTC), datetime.timedelta(days=1)
 _DURATIONS, _SECOND = (datetime.timedelta, np.timedelta64), np.timedelta64(1, "s")
 _MOST = 0.9  # of the distinct values; the rest are marks such as "?"
@@ -111,8 +112,17 @@ class Formatted:
         return []
 
 
-def readers_of(column: Any) -> list[Reader]:
-    """None for a column that is empty or names each row, such as an ID."""
+def readers_of(name: Any, column: Any) -> list[Reader]:
+    """None for a column that is empty or names each row. An ID gives the target away if rows were sorted."""
+    readers = _readers_of_values(column)
+    if readers and isinstance(readers[0], Numbers) and isinstance(name, str) and _ID_NAME.fullmatch(name):
+        (values,) = readers[0].read(column)
+        if len(np.unique(values)) == len(values) and not (values != np.floor(values)).any():
+            return []
+    return readers
+
+
+def _readers_of_values(column: Any) -> list[Reader]:
     if _has_kind(column, "biufmM"):
         is_empty = is_missing(column[0]) and np.isnan(column).all()
         return [] if is_empty else [{"M": Dates, "m": Durations}.get(column.dtype.kind, Numbers)()]

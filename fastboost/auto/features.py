@@ -62,7 +62,7 @@ class Features:
             self.layout = Layout((), len(self._terms), False)
             return self.transform(X)
         names, columns = _columns(X)
-        self._readers = map_columns(readers_of, names, columns)
+        self._readers = map_columns(readers_of, names, names or [None] * len(columns), columns)
         read = [pair for part in map_columns(_read, names, columns, self._readers) for pair in part]
         self.formatted = tuple(
             names[number] if names else number

@@ -46,6 +46,34 @@ def messy_frame(n_rows=400):
     return X, sum(cause.to_numpy(float) for cause in causes)
 
 
+@pytest.mark.parametrize(
+    "name", ["id", "Id", "user_ID", "PassengerId", "index", "RowNumber", "Unnamed: 0", ""]
+)
+def test_a_numeric_id_is_dropped(name):
+    numbers = np.random.default_rng(0).permutation(60)
+    for values, is_kept in [
+        (numbers, False),
+        (numbers * 1.0, False),
+        (numbers.astype(str), False),
+        (numbers // 2, True),
+        (numbers / 7, True),
+    ]:
+        matrix, _ = encode(pd.DataFrame({name: values, "size": numbers % 5}))
+        assert matrix.shape[1] == 1 + is_kept
+
+
+@pytest.mark.parametrize("name", ["day", "paid", "ACID", "price_index", 0])
+def test_a_measurement_that_never_repeats_is_kept(name):
+    assert encode(pd.DataFrame({name: np.arange(60)}))[0].ravel().tolist() == list(range(60))
+
+
+def test_the_ids_of_sorted_rows_do_not_decide():
+    y = np.repeat([0, 1], 30)
+    X = pd.DataFrame({"Id": np.arange(60), "size": np.random.default_rng(0).normal(2 * y)})
+    model = AutoEnsembleClassifier(time_limit=None, cv=2, random_state=0).fit(X, y)
+    assert model.predict(pd.DataFrame({"Id": [60, 61], "size": [-1, 3]})).tolist() == [0, 1]
+
+
 def test_every_kind_of_column_is_learned_from():
     X, y = messy_frame()
     model = AutoEnsembleRegressor(time_limit=None, cv=2, random_state=0).fit(X[:320], y[:320])

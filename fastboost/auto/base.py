@@ -43,6 +43,8 @@ def _silence_members() -> None:
 
 
 class AutoEnsemble(Reporting, BaseEstimator):
+    _keeps_groups_whole = True
+
     if TYPE_CHECKING:
 
         def __getattr__(self, name: str) -> Any: ...

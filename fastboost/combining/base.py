@@ -54,6 +54,7 @@ class Combiner(Reporting):
     classes_: Any
     cv: Any
     n_jobs: int | None
+    _keeps_groups_whole = True
 
     def fit(self, X: Any, y: Any, **fit_params: Any) -> Self:
         """Fit the members and combine them.
@@ -224,7 +225,7 @@ def check_takes_weights(name: str, estimator: Any, parameters: dict[str, Any]) -
 
 def nested_groups(estimator: Any, groups: Any) -> dict[str, Any]:
     """An ensemble or a search inside another splits the rows again, and must keep the same groups whole."""
-    if groups is not None and isinstance(estimator, Combiner):
+    if groups is not None and getattr(type(estimator), "_keeps_groups_whole", False):
         return {"groups": groups}
     if groups is None or is_routing() or is_frozen(estimator):
         return {}

@@ -133,6 +133,14 @@ def test_every_layer_keeps_groups_whole():
     assert_allclose(stack.final_estimator_.oof_predictions_[:, 0], (15 - groups) / 5)
 
 
+def test_groups_reach_an_automatic_ensemble():
+    groups = np.arange(60) % 6
+    rows, auto = groups[:, None] * 1.0, fastboost.AutoEnsembleRegressor(time_limit=None, cv=2, random_state=0)
+    vote = fastboost.VotingRegressor([("auto", auto)]).fit(rows, TARGETS[groups], groups=groups)
+    auto.fit(rows, TARGETS[groups], groups=groups)
+    assert_array_equal(vote.estimators_[0].oof_predictions_, auto.oof_predictions_)
+
+
 def test_groups_reach_ensembles_in_pipelines_and_searches():
     groups = np.arange(150) % 6
     members = [("inner", make_pipeline("passthrough", fastboost.FoldEnsembleRegressor(Memory(), cv=2)))]

@@ -9,6 +9,7 @@ from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import validate_data
 
+from ..combining.classes import weighing_numbers
 from ..devices import CPU, Backend, running, to_host
 from ..fitting import draw_seed, member_seeds
 from ..inputs.for_members import as_given
@@ -61,6 +62,8 @@ def _fit_bags(
     if not numbers:
         return
     seed = draw_seed(easy.random_state)
+    if (rekeyed := weighing_numbers(template, classes, prefers_numbers=True)) is not template:
+        template, tree = rekeyed, None if tree is None else rekeyed._choose_learner()
     bags = [Bag(plan, one) for one in member_seeds(seed, numbers).tolist()]
     if easy.correct_prior and needs_scale(template):
         seeds = member_seeds(seed ^ 1, range(N_FOLDS)).tolist()

@@ -9,6 +9,7 @@ from sklearn.naive_bayes import CategoricalNB
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.utils import get_tags, parallel
 
+from ..combining.classes import fit_classes, weighing_numbers
 from ..devices import CPU
 from ..inputs.for_members import read_for_members
 from ..inputs.targets import read_labels, read_targets, read_weights
@@ -40,10 +41,12 @@ def fit_each(
 ) -> None:
     template = placed_member(bag, template, X)
     X = read_for_members(bag, X, bag._keeps_frames, reset=earlier is None)
-    n_rows, has_classes = X.shape[0], isinstance(bag, ClassifierMixin)
-    if has_classes:
+    n_rows, classes = X.shape[0], None
+    if isinstance(bag, ClassifierMixin):
         bag.classes_, y = read_labels(y, n_rows, CPU, "y", earlier and bag.classes_)
         bag.n_classes_, y = len(bag.classes_), y.astype(np.intp)
+        template = weighing_numbers(template, bag.classes_, prefers_numbers=True)
+        classes = np.arange(bag.n_classes_)
     else:
         y = squeezed(read_targets(y, n_rows, CPU, "y").T)
     origins = earlier.origins() if earlier else []
@@ -62,7 +65,7 @@ def fit_each(
 
         progress.expect(len(new), "member", keep)
         jobs = [
-            (template, origin, X, y, has_classes, parameters, link)
+            (template, origin, X, y, classes, parameters, link)
             for origin, link in zip(new, progress.links([template] * len(new)), strict=True)
         ]
         with arriving(parallel, _fit_member, jobs, progress, bag.n_jobs) as members:
@@ -84,17 +87,28 @@ def _on_own_rows(template: Any, origin: Origin) -> Origin:
 
 
 def _fit_member(
-    template: Any, origin: Origin, X: Any, y: np.ndarray, has_classes: bool, parameters: Any, link: Any
+    template: Any, origin: Origin, X: Any, y: np.ndarray, classes: Any, parameters: Any, link: Any
 ) -> Any:
-    (rows, counts), member = _drawn(template, origin), clone(template)
-    seed_everything(member, origin.seed)
-    if has_classes and np.ptp(y[rows]) == 0:  # which most classifiers refuse
-        member, parameters, link = DummyClassifier(), {}, None
+    """`classes` are the class numbers, or None."""
+    rows, counts = _drawn(template, origin)
+    if classes is not None and np.ptp(y[rows]) == 0:  # which most classifiers refuse
+        template, parameters, link = DummyClassifier(), {}, None
     elif counts is not None:
         parameters = {**parameters, "sample_weight": counts}
-    with linked(link, member):
-        member.fit(part_of(X, rows, origin.columns), y[rows], **take_parameters(X, parameters, rows))
-    return member
+
+    def fitted(rows: np.ndarray) -> Any:
+        member, part = clone(template), part_of(X, rows, origin.columns)
+        seed_everything(member, origin.seed)
+        with linked(link, member):
+            return fit_classes(member, part, y[rows], classes, take_parameters(X, parameters, rows))
+
+    try:
+        return fitted(rows)
+    except ValueError:
+        if classes is None or counts is None or counts.all() or get_tags(template).input_tags.pairwise:
+            raise
+    # It may need rows of every class. scikit-learn always passes those not drawn, at weight zero.
+    return fitted(np.arange(len(y)))
 
 
 def _score_each(bag: Any, X: Any, y: np.ndarray, origins: list[Origin]) -> None:

@@ -8,6 +8,7 @@ from sklearn.utils.parallel import Parallel, delayed
 
 from fastboost_kernels.growing import Bags, Search, TreeRules
 
+from ..combining.classes import reads_as_numbers
 from ..devices import CPU, Backend, to_host
 from ..inputs.targets import require_one_output
 from ..progress.tasks import Progress
@@ -114,11 +115,10 @@ def _grow_batch(template: Any, examples: Examples, earlier: Trees | None, origin
 
 
 def _class_factors(class_weight: Any, examples: Examples, training: Training) -> Any:
-    """scikit-learn's members see class numbers, so keys are read as those if they can be; else as labels."""
     if class_weight is None:
         return 1.0
     classes, numbers = examples.classes, np.arange(len(examples.classes[0]))
-    if isinstance(class_weight, dict) and set(class_weight) <= set(numbers.tolist()):
+    if isinstance(class_weight, dict) and reads_as_numbers(class_weight, classes[0]):
         classes = [numbers]
     drawable = examples._replace(classes=classes, y=to_host(training.rows.y).astype(np.intp), weight=None)
     return class_weighted(drawable, class_weight).weight

@@ -1,5 +1,6 @@
 """What a member learns in place of labels: class numbers, of which a fold may lack some."""
 
+import warnings
 from collections.abc import Iterator
 from typing import Any, Self
 
@@ -8,6 +9,13 @@ from sklearn.base import BaseEstimator, ClassifierMixin, clone, is_classifier
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 
+_PASSED_ON = {
+    "predict_proba",
+    "decision_function",
+    "n_features_in_",
+    "feature_names_in_",
+    "feature_importances_",
+}
 _FOR_TWO_CLASSES = {  # XGBoost's and LightGBM's objectives that refuse two
     "multi:softprob": "binary:logistic",
     "multi:softmax": "binary:logistic",
@@ -31,7 +39,7 @@ class Renumbered(ClassifierMixin, BaseEstimator):
         return self.classes_[self.estimator.predict(X, **parameters)]
 
     def __getattr__(self, name: str) -> Any:
-        if name not in ("predict_proba", "decision_function", "n_features_in_", "feature_names_in_"):
+        if name not in _PASSED_ON:
             raise AttributeError(name)
         return getattr(self.estimator, name)
 
@@ -41,7 +49,22 @@ def speaks_labels(member: Any) -> bool:
     return any(isinstance(part, FrozenEstimator) for part in _deciding_parts(member))
 
 
-def weighing_numbers(estimator: Any, classes: np.ndarray | None) -> Any:
+def reads_as_numbers(class_weight: dict[Any, float], classes: np.ndarray) -> bool:
+    """In a bag, keys are class numbers if they can be, as in scikit-learn's. They may be meant as labels."""
+    label_of = dict(enumerate(classes.tolist()))
+    if not class_weight.keys() <= label_of.keys():
+        return False
+    weighed = {label_of[key]: weight for key, weight in class_weight.items()}
+    if class_weight.keys() <= set(label_of.values()) and weighed != class_weight:
+        message = (
+            f"The member's class_weight={class_weight} is read by position in classes_, so it weighs the "
+            f"labels {weighed}. To weigh by label, give every label a weight."
+        )
+        warnings.warn(message, UserWarning, stacklevel=2)
+    return True
+
+
+def weighing_numbers(estimator: Any, classes: np.ndarray | None, prefers_numbers: bool = False) -> Any:
     """A `class_weight` keyed by label is keyed anew, in a copy."""
     if classes is None or speaks_labels(estimator):
         return estimator
@@ -49,7 +72,8 @@ def weighing_numbers(estimator: Any, classes: np.ndarray | None) -> Any:
     changes = {
         name: _rekeyed(given, number_of)
         for name, given in _class_weights(estimator)
-        if given.keys() <= number_of.keys() or given.keys() >= number_of.keys()
+        if (given.keys() <= number_of.keys() or given.keys() >= number_of.keys())
+        and not (prefers_numbers and reads_as_numbers(given, classes))
     }
     return clone(estimator).set_params(**changes) if changes else estimator
 

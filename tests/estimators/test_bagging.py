@@ -12,10 +12,11 @@ from scipy import sparse
 from sklearn import tree
 from sklearn.base import BaseEstimator, RegressorMixin, clone
 from sklearn.compose import make_column_transformer
+from sklearn.dummy import DummyClassifier
 from sklearn.linear_model import LogisticRegression, Ridge, RidgeClassifier
 from sklearn.metrics import pairwise_distances
 from sklearn.model_selection import cross_val_predict
-from sklearn.naive_bayes import CategoricalNB, GaussianNB
+from sklearn.naive_bayes import BernoulliNB, CategoricalNB, GaussianNB
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
@@ -76,9 +77,41 @@ def test_scikit_learns_trees_become_ours_but_their_subclasses_do_not():
 
 
 @pytest.mark.parametrize("class_weight", [{"yes": 3.0}, {1: 3.0}])
-def test_a_trees_class_weight_takes_labels_or_numbers(class_weight):
-    model = BaggingClassifier(DecisionTreeClassifier(class_weight=class_weight), 2, bootstrap=False)
-    assert_allclose(model.fit(np.zeros((4, 1)), ["no", "yes"] * 2).predict_proba([[0]]), [[0.25, 0.75]])
+@pytest.mark.parametrize("kind", [DecisionTreeClassifier, LogisticRegression])
+def test_a_members_class_weight_takes_labels_or_numbers(kind, class_weight):
+    model = BaggingClassifier(kind(class_weight=class_weight), 2, bootstrap=False)
+    shares = model.fit(np.zeros((4, 1)), ["no", "yes"] * 2).predict_proba([[0]])
+    assert_allclose(shares, [[0.25, 0.75]], atol=1e-3)
+
+
+@pytest.mark.parametrize("kind", [DecisionTreeClassifier, LogisticRegression])
+def test_keys_that_are_both_labels_and_other_classes_numbers_warn(kind):
+    def shares(class_weight):
+        model = BaggingClassifier(kind(class_weight=class_weight), 2, bootstrap=False)
+        return model.fit(np.zeros((4, 1)), [1, 2] * 2).predict_proba([[0]])
+
+    with pytest.warns(UserWarning, match="weighs the labels {2: 3}"):
+        assert_allclose(shares({1: 3}), [[0.25, 0.75]], atol=1e-3)
+    assert_allclose(shares({1: 3, 2: 1}), [[0.75, 0.25]], atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    "member",
+    [
+        BernoulliNB(class_prior=[0.3, 0.3, 0.4]),
+        DummyClassifier(strategy="constant", constant=1),
+    ],
+)
+def test_a_member_that_needs_every_class_gets_the_rows_not_drawn(member):
+    y = np.where(Y > 0, 2, 0)
+    y[0] = 1
+    model = BaggingClassifier(member, 6, random_state=0).fit(X, y)
+    assert not all(0 in rows for rows in model.estimators_samples_)
+    alone = [
+        clone(member).fit(X, y, sample_weight=np.bincount(rows, minlength=200)).predict_proba(X)
+        for rows in model.estimators_samples_
+    ]
+    assert_allclose(model.predict_proba(X), np.mean(alone, axis=0), atol=1e-6)
 
 
 @pytest.mark.parametrize(
@@ -181,3 +214,26 @@ def test_naive_bayes_knows_a_category_that_its_bag_lacks():
     model = BaggingClassifier(CategoricalNB(), max_samples=40, random_state=0).fit(codes, y)
     assert_array_equal(model.predict(codes)[:-1], y[:-1])
     assert [member.class_count_.sum() for member in model] == [40] * 10
+
+
+def test_the_weight_of_a_class_that_a_bag_lacks_is_left_out():
+    y = np.where(Y > 0, 2, 0)
+    y[0] = 1
+    plain, weighted = (
+        BaggingClassifier(SVC(class_weight=weights), 6, random_state=0).fit(X, y)
+        for weights in (None, {1: 9})
+    )
+    lacking = [at for at, rows in enumerate(plain.estimators_samples_) if 0 not in rows]
+    assert lacking
+    for at in lacking:
+        assert_array_equal(weighted[at].decision_function(X), plain[at].decision_function(X))
+
+
+def test_xgboost_takes_a_bag_with_a_gap_among_its_classes():
+    member = pytest.importorskip("xgboost").XGBClassifier(n_estimators=3, n_jobs=1)
+    y = np.where(Y > 0, 2, 0)
+    y[0] = 1
+    model = BaggingClassifier(member, 6, random_state=0).fit(X, y)
+    assert not all(0 in rows for rows in model.estimators_samples_)
+    assert model.score(X, y) > 0.9
+    assert model.feature_importances_.argmax() == 0

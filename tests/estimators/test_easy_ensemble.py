@@ -190,3 +190,16 @@ def test_the_correction_is_at_the_least_of_its_loss(counts, gap):
     nearby += [(best.scale, best.offsets + size * move) for size in (-0.02, 0.02) for move in moves]
     assert best.scale > 0
     assert loss(*best) < min(loss(*point) for point in nearby)
+
+
+@pytest.mark.parametrize("is_boosted", [False, True])
+def test_a_members_class_weight_takes_labels_or_numbers(is_boosted):
+    X, y, _ = normals([150, 50])
+
+    def shares(class_weight):
+        member = tree.DecisionTreeClassifier(max_depth=2, class_weight=class_weight)
+        model = easy(2, AdaBoostClassifier(member, n_estimators=3) if is_boosted else member)
+        return model.fit(X, np.array(["no", "yes"])[y]).predict_proba(X)
+
+    assert_array_equal(shares({"yes": 9}), shares({1: 9}))
+    assert not np.allclose(shares({"yes": 9}), shares(None))

@@ -49,19 +49,24 @@ def in_child(results: Callable[[], Iterator[Any]]) -> tuple[list[Any], bool, boo
     receiver, sender = multiprocessing.Pipe(False)
 
     def work(folder: str) -> None:
+        os.setpgid(0, 0)
         os.chdir(folder)
         warnings.simplefilter("ignore")
-        with contextlib.suppress(KeyboardInterrupt):
-            for result in results():
-                sender.send(result)
+        for result in results():
+            sender.send(result)
+        os._exit(0)  # an ordinary exit waits minutes for joblib's idle workers
 
     received = []
     with tempfile.TemporaryDirectory() as folder:
         child = multiprocessing.get_context("fork").Process(target=work, args=[folder])
         child.start()
         sender.close()
-        with contextlib.suppress(EOFError):
-            while True:
-                received.append(receiver.recv())
-        child.join()
+        try:
+            with contextlib.suppress(EOFError):
+                while True:
+                    received.append(receiver.recv())
+            child.join()
+        finally:  # the workers of a peer that was cut off would go on, and slow whatever is timed next
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(child.pid, signal.SIGTERM)
     return received, child.exitcode != 0, child.exitcode in _ALARMS

@@ -95,7 +95,8 @@ def test_neither_batch_nor_threads_change_a_bit():
     forest, X, n_outputs = large_case(n_rows=2000)
     whole = explained(forest, X, n_outputs)
     np.testing.assert_array_equal(explained(forest, X, n_outputs, n_threads=3), whole)
-    np.testing.assert_array_equal(explained(forest, X[77:78], n_outputs), whole[77:78])
+    for rows in slice(77, 78), slice(5, 7), slice(0, 3):
+        np.testing.assert_array_equal(explained(forest, X[rows], n_outputs), whole[rows])
 
 
 @pytest.mark.parametrize("cpu", OTHER_CPUS)

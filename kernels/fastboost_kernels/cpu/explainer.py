@@ -13,6 +13,7 @@ from .shapley import MOST_ROWS, Fork, Trees, Walk, explain, measure
 from .simd import LANES
 from .team import BRIEF, Team
 
+_MOST_LONE_ROWS = 2  # for each thread: more are quicker in one vector
 _MOST_SCRATCH = 2**23  # numbers in a thread's products and sums, past which its blocks of rows are smaller
 
 
@@ -70,16 +71,17 @@ class Explainer:
         n_threads = 1 if nanoseconds < SHORT_CALL else n_threads
         roomy = _MOST_SCRATCH // (self._depth * (trees.width + 1) * trees.most_points)
         stride = _whole_vectors(max(min(MOST_ROWS, roomy, -(-n_rows // n_threads)), 1))
-        explain.compile()
+        stride = 1 if n_rows <= _MOST_LONE_ROWS * n_threads else stride
+        (kernel := explain[stride == 1]).compile()
         with Team(n_threads) as team:
             shared = {"table": table.view, "out": out, "next_row": np.zeros(1, np.int64), "stop": team.stop}
             walks = [self._walk(stride, shared) for _ in range(min(n_threads, -(-n_rows // stride)))]
-            team.together(lambda number: explain(walks[number]), len(walks), nanoseconds < BRIEF)
+            team.together(lambda number: kernel(walks[number]), len(walks), nanoseconds < BRIEF)
 
     def _walk(self, stride: int, shared: dict[str, object]) -> Walk:
         trees, depth = self._trees, self._depth
         sizes = {
-            "cells": trees.n_slots * stride,
+            "cells": trees.n_slots * stride + LANES - 1,
             "owed": trees.n_slots * trees.n_outputs * stride,
             "edges": 4 * depth * trees.most_points,
             "products": depth * trees.most_points * stride,

@@ -8,8 +8,11 @@ either follows all of them (o = 1) or does not (o = 0). With f(t) = z (1 - t) + 
 That is a polynomial, so a Gauss-Legendre rule gives its integral. On the way down, `products` holds the
 product of all f at the rule's points. On the way up, `sums` holds value times product, over a subtree's
 leaves, and each edge is paid for the change that it made to its column's (o - z) / f.
+
+A vector's lanes hold rows or, in a block of a lone row, the rule's points. The bits are the same.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -17,13 +20,14 @@ import numpy as np
 from ..forest import LEAF
 from ..records import Pointer, Record, Step, record
 from ..tables import TableView
-from .compiler import helper, kernel
+from .compiler import helper, kernel, kernel_family
 from .memory import as_int, fetch_add, fill_bytes, load_acquire, pointer_to
 from .reading import read_value
-from .simd import LANES, lane_numbers, load, mask_bits, splat, store, where
+from .simd import LANES, lane, lane_numbers, load, mask_bits, splat, store, where
 
 MOST_ROWS = 64  # in a block: a bit for each
 _DONE = 2
+Floats = Pointer[np.float64]
 
 
 @record
@@ -114,25 +118,33 @@ def _among(rows: int, first: int) -> Any:
 
 
 @helper
-def _arrive(walk: Walk, depth: int, node: int) -> None:
+def _size(trees: Trees, n_points: int, stride: int) -> int:
+    """Of one depth's products, or of one value's sums."""
+    return trees.most_points if stride == 1 else n_points * stride
+
+
+@helper
+def _arrive(walk: Walk, depth: int, node: int, stride: int) -> None:
     trees, fork = walk.trees, walk.path[depth]
     slot = trees.slot[node]
     fork.node, fork.side = node, _DONE if slot == LEAF else 0
     if slot == LEAF:
         return
     fork.share, fork.followers = walk.share[slot], walk.followers[slot]
-    fill_bytes(walk.has_sum + depth * trees.width, trees.width, 0)
-    cells, goes_left, missing_left = walk.cells + slot * walk.stride, 0, trees.missing_left[node]
+    walk.has_sum[depth * trees.width] = 0
+    if trees.width > 1:
+        fill_bytes(walk.has_sum + depth * trees.width, trees.width, 0)
+    cells, goes_left, missing_left = walk.cells + slot * stride, 0, trees.missing_left[node]
     n_levels = 64 * (trees.category_start[node + 1] - trees.category_start[node])
     if n_levels:
         words = trees.category_words + trees.category_start[node]
-        for i in range(walk.stride):
+        for i in range(stride):
             x = cells[i]
             is_left = words[as_int(x) >> 6] >> (as_int(x) & 63) & 1 if 0 <= x < n_levels else missing_left
             goes_left |= is_left << i
     else:
         threshold = trees.threshold[node]
-        for i in range(0, walk.stride, LANES):
+        for i in range(0, stride, LANES):
             run = load(cells, i, LANES)
             is_left = ~mask_bits(run > threshold) if missing_left else mask_bits(run <= threshold)
             goes_left |= (is_left & (1 << LANES) - 1) << i
@@ -140,26 +152,35 @@ def _arrive(walk: Walk, depth: int, node: int) -> None:
 
 
 @helper
-def _descend(walk: Walk, depth: int, left: int, n_points: int) -> None:
+def _descend(walk: Walk, depth: int, left: int, n_points: int, stride: int) -> None:
     """Take the edge from the fork at this depth."""
-    trees, fork, stride = walk.trees, walk.path[depth], walk.stride
+    trees, fork = walk.trees, walk.path[depth]
     slot, cover, apart = trees.slot[fork.node], trees.cover, trees.most_points
     part = cover[left + fork.side] / (cover[left] + cover[left + 1])
-    share, followed = fork.share * part, fork.followers
+    before, share, followed = fork.share, fork.share * part, fork.followers
     walk.share[slot] = share
     walk.followers[slot] = followers = followed & (fork.goes_left ^ -fork.side)
     edge, rule = walk.edges + 4 * depth * apart, trees.rule_start[n_points]
-    for p in range(0, n_points, LANES):
+    size = _size(trees, n_points, stride)
+    products, p = walk.products + depth * size, 0
+    while p < n_points:
         t, weight = load(trees.points, rule + p, LANES), load(trees.weights, rule + p, LANES)
         rest = 1.0 - t
-        undoing, factor = 1.0 / (rest * fork.share + t), rest * share + t
-        store(edge, p, undoing * factor)
-        store(edge, apart + p, undoing * rest * share)
-        store(edge, 2 * apart + p, undoing * weight * (fork.share - share) / factor)
-        store(edge, 3 * apart + p, undoing * weight / (t - 1.0))
-    size = n_points * stride
-    products = walk.products + depth * size
-    for i in range(0, stride, LANES):
+        undoing, factor = 1.0 / (rest * before + t), rest * share + t
+        if_follows, if_leaves = undoing * factor, undoing * rest * share
+        fee, parting_fee = undoing * weight * (before - share) / factor, undoing * weight / (t - 1.0)
+        if stride == 1:
+            did, does = splat(followed & 1, LANES) > 0, splat(followers & 1, LANES) > 0
+            factors = where(does, if_follows, where(did, if_leaves, part))
+            store(products, size + p, load(products, p, LANES) * factors)
+            store(edge, 2 * apart + p, where(does, fee, parting_fee))
+        else:
+            store(edge, p, if_follows)
+            store(edge, apart + p, if_leaves)
+            store(edge, 2 * apart + p, fee)
+            store(edge, 3 * apart + p, parting_fee)
+        p += LANES
+    for i in range(0, 0 if stride == 1 else stride, LANES):
         did, does = _among(followed, i), _among(followers, i)
         for p in range(n_points):
             factors = where(does, edge[p], where(did, splat(edge[apart + p], LANES), part))
@@ -167,15 +188,26 @@ def _descend(walk: Walk, depth: int, left: int, n_points: int) -> None:
 
 
 @helper
-def _ascend(walk: Walk, depth: int, first_output: int, n_points: int) -> None:
+def _lone_due(below: Floats, scale: float, fees: Floats, n_points: int, sums: Floats, adds: int) -> float:
+    """Add to a lone row's sums, and return what its edge is paid."""
+    due, p = 0.0, 0
+    while p < n_points:
+        amounts = load(below, p, LANES) * scale
+        dues = where(lane_numbers(LANES) < n_points - p, amounts * load(fees, p, LANES), 0.0)
+        for place in range(LANES):
+            due += lane(dues, place)
+        store(sums, p, where(splat(adds, LANES) > 0, load(sums, p, LANES) + amounts, amounts))
+        p += LANES
+    return due
+
+
+@helper
+def _ascend(walk: Walk, depth: int, first_output: int, n_points: int, stride: int) -> None:
     """Come back up the edge to the fork at this depth."""
     trees, fork, child = walk.trees, walk.path[depth], walk.path[depth + 1].node
-    slot, width, stride, apart = trees.slot[fork.node], trees.width, walk.stride, trees.most_points
-    size, fees, has_sum = (
-        n_points * stride,
-        walk.edges + (4 * depth + 2) * apart,
-        walk.has_sum + depth * width,
-    )
+    slot, width, apart = trees.slot[fork.node], trees.width, trees.most_points
+    size, fees = _size(trees, n_points, stride), walk.edges + (4 * depth + 2) * apart
+    has_sum = walk.has_sum + depth * width
     followed, followers, is_leaf = fork.followers, walk.followers[slot], trees.slot[child] == LEAF
     for k in range(width):
         sums = walk.sums + (depth * width + k) * size
@@ -185,7 +217,10 @@ def _ascend(walk: Walk, depth: int, first_output: int, n_points: int) -> None:
         if scale == 0.0:
             continue
         owed, adds = walk.owed + (slot * trees.n_outputs + first_output + k) * stride, has_sum[k]
-        for i in range(0, stride, LANES):
+        if stride == 1:
+            paid = _lone_due(below, scale, fees, n_points, sums, adds)
+            owed[0] += paid if followed & 1 else 0.0
+        for i in range(0, 0 if stride == 1 else stride, LANES):
             does, due = _among(followers, i), splat(0.0, LANES)
             for p in range(n_points):
                 amounts = load(below, p * stride + i, LANES) * scale
@@ -215,36 +250,41 @@ def _read_rows(walk: Walk, first: int, n_rows: int) -> None:
             walk.read_column(table, trees.columns[slot], pointer_to(0, np.int32), first, n_rows, cells)
 
 
-@kernel
-def explain(walk: Walk) -> None:
+@kernel_family((0, 1))
+def explain(is_lone: int) -> Callable[..., None]:
     """Take blocks of rows until none is left."""
-    trees, table, stride, n_outputs = walk.trees, walk.table, walk.stride, walk.trees.n_outputs
-    while True:
-        first = fetch_add(walk.next_row, 0, stride)
-        if first >= table.n_rows:
-            return
-        n_rows = min(stride, table.n_rows - first)
-        _read_rows(walk, first, n_rows)
-        fill_bytes(walk.owed, trees.n_slots * n_outputs * stride, 0)
-        for tree in range(trees.n_trees):
-            if load_acquire(walk.stop, 0):
+
+    def body(walk: Walk) -> None:
+        trees, table, n_outputs = walk.trees, walk.table, walk.trees.n_outputs
+        stride = 1 if is_lone else walk.stride
+        while True:
+            first = fetch_add(walk.next_row, 0, stride)
+            if first >= table.n_rows:
                 return
-            node, depth, n_points = trees.tree_start[tree], 0, trees.n_points[tree]
-            for at in range(n_points * stride):
-                walk.products[at] = 1.0
-            while True:
-                _arrive(walk, depth, node)
-                while depth and walk.path[depth].side == _DONE:
-                    depth -= 1
-                    _ascend(walk, depth, trees.tree_output[tree], n_points)
-                fork = walk.path[depth]
-                if fork.side == _DONE:
-                    break
-                left = trees.tree_start[tree] + trees.left[fork.node]
-                _descend(walk, depth, left, n_points)
-                node, depth = left + fork.side, depth + 1
-        for i in range(n_rows):
-            for slot in range(trees.n_slots):
-                out = walk.out + ((first + i) * table.n_columns + trees.columns[slot]) * n_outputs
-                for k in range(n_outputs):
-                    out[k] += walk.owed[(slot * n_outputs + k) * stride + i]
+            n_rows = min(stride, table.n_rows - first)
+            _read_rows(walk, first, n_rows)
+            fill_bytes(walk.owed, trees.n_slots * n_outputs * stride, 0)
+            for tree in range(trees.n_trees):
+                if load_acquire(walk.stop, 0):
+                    return
+                node, depth, n_points = trees.tree_start[tree], 0, trees.n_points[tree]
+                for at in range(_size(trees, n_points, stride)):
+                    walk.products[at] = 1.0
+                while True:
+                    _arrive(walk, depth, node, stride)
+                    while depth and walk.path[depth].side == _DONE:
+                        depth -= 1
+                        _ascend(walk, depth, trees.tree_output[tree], n_points, stride)
+                    fork = walk.path[depth]
+                    if fork.side == _DONE:
+                        break
+                    left = trees.tree_start[tree] + trees.left[fork.node]
+                    _descend(walk, depth, left, n_points, stride)
+                    node, depth = left + fork.side, depth + 1
+            for i in range(n_rows):
+                for slot in range(trees.n_slots):
+                    out = walk.out + ((first + i) * table.n_columns + trees.columns[slot]) * n_outputs
+                    for k in range(n_outputs):
+                        out[k] += walk.owed[(slot * n_outputs + k) * stride + i]
+
+    return body

@@ -9,7 +9,7 @@ import pytest
 from test_booster_safety import FencedNumPy
 from tree_cases import TASKS, contents, cut_at_random, plain_case, random_case
 
-from fastboost_kernels.cpu.ranks import workers
+from fastboost_kernels.cpu.ranks import excerpts, workers
 from fastboost_kernels.growing import Bags, Search
 
 UNDERHANG = 64  # bytes that may be read before an array
@@ -28,7 +28,7 @@ def fence_arrays(monkeypatch, at_end):
                 ctypes.Structure.__setattr__(record, f"{name}_address", memory.ctypes.data + UNDERHANG)
 
     monkeypatch.setattr(workers, "furnish", furnish)
-    for module in "grower", "ranking", "sorting", "workers":
+    for module in "excerpts", "grower", "ranking", "sorting", "workers":
         monkeypatch.setattr(f"fastboost_kernels.cpu.ranks.{module}.np", fenced)
 
 
@@ -52,6 +52,22 @@ def test_kernels_stay_within_their_arrays(monkeypatch, task, at_end):
     expected = [contents(case.grow()) for case in cases]
     fence_arrays(monkeypatch, at_end)
     assert [contents(case.grow(2)) for case in cases] == expected
+
+
+@pytest.mark.parametrize("search", Search)
+@pytest.mark.parametrize("task", TASKS)
+def test_excerpts_change_no_bit_and_stay_within_their_arrays(monkeypatch, task, search):
+    rng = np.random.default_rng([search, *task.encode()])
+    plain = plain_case(rng, task, 3000, ["normal", "holed", "steps", 6]).with_rules(search=search)
+    cases = [plain, *(cut_at_random(rng, random_case(rng, task, n)) for n in (300, 2500))]
+    cases = [case._replace(is_sparse=False) for case in cases]
+    expected, taken = [contents(case.grow()) for case in cases], []
+    monkeypatch.setattr(excerpts, "_SMALLEST_TABLE", 0)
+    monkeypatch.setattr(excerpts, "_CACHED", 0)
+    monkeypatch.setattr(workers, "add_excerpts", lambda *given: taken.append(excerpts.add_excerpts(*given)))
+    excerpts.enter_excerpt.compile()  # while its NumPy is the real one
+    fence_arrays(monkeypatch, at_end=True)
+    assert [contents(case.grow(1 + search % 3)) for case in cases] == expected and taken
 
 
 @pytest.mark.parametrize("weight", [0, 1e300])

@@ -43,6 +43,7 @@ def grow_branch(worker: Worker) -> int:
             top += 1
         else:
             top -= 1
+    worker.features, worker.rows = task.features, tree.rows
     return 0
 
 
@@ -56,7 +57,7 @@ def grow_deferred(worker: Worker, leader: Worker, number: int) -> int:
 @helper
 def _plant(worker: Worker, root: Branch, key: int) -> None:
     root.node, root.depth, root.key, root.lower, root.upper = 0, 0, key, -np.inf, np.inf
-    root.parent_rows = worker.tree.nodes[0].stop
+    root.parent_rows, root.excerpt = worker.tree.nodes[0].stop, 0
     worker.tree.nodes[0].weight = weight = worker.task.quantise(worker, root)
     worker.tree.total_weight = weight / root.weight_scale
     worker.next_node, worker.is_sharing = 1, worker.crew.n_seats > 1

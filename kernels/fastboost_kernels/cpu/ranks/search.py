@@ -92,7 +92,7 @@ def _threshold_between(least: float, most: float, luck: int) -> float:
 def draw_threshold(worker: Worker, feature: Feature, sample: Sample, order: int) -> int:
     """Rank an unranked column's rows about a random threshold."""
     x, n = worker.units, sample.n_rows
-    gather_numbers(feature, worker.tree.rows + sample.start, n, x, 1)
+    gather_numbers(feature, worker.rows + sample.start, n, x, 1)
     least, most = extremes_of(x, n)
     worker.cuts.threshold = _threshold_between(least, most, sample.luck[order])
     rank_about(x, n, worker.cuts.threshold, worker.ranks)
@@ -105,14 +105,14 @@ def search_column(worker: Worker, whole: Sample, order: int) -> int:
     task, cuts, ranks, column, sample = worker.task, worker.cuts, worker.ranks, whole.drawn[order], whole
     if load_acquire(task.stop, 0) or (task.search_tallied and task.search_tallied(worker, whole, order)):
         return 0
-    feature, low, high, top = task.features[column], 0, 0, 0
+    feature, low, high, top = worker.features[column], 0, 0, 0
     n_stored = 1
     if task.digest:
         n_stored, sample = task.digest(worker, feature, whole, ranks), worker.samples[1]
     elif feature.is_unranked:
         task.draw_threshold(worker, feature, sample, order)
     else:
-        task.gather(worker, feature, worker.tree.rows + sample.start, sample.n_rows, ranks)
+        task.gather(worker, feature, worker.rows + sample.start, sample.n_rows, ranks)
     if n_stored == HOPELESS:
         return 0
     if n_stored:
@@ -219,7 +219,7 @@ def find_split(worker: Worker) -> int:
     column = drawn[best.order] if best.gain >= 0 else -1
     if column >= 0 and not best.ranks:
         best.ranks = worker.ranks
-        task.gather(worker, task.features[column], worker.tree.rows + sample.start, n, best.ranks)
+        task.gather(worker, worker.features[column], worker.rows + sample.start, n, best.ranks)
     for order in range(n_drawn if task.collect_stored else 0):
         worker.found_spans[2 * drawn[order] + 1] = 0
     if column >= 0 and best.shift and sample.size > SMALLEST_REFINED:

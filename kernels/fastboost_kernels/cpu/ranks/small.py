@@ -41,8 +41,8 @@ def search_every_cut(layout: int) -> Callable[..., int]:
     """Lanes hold the rows' ranks as cuts. One past the last row holds some other cut, which does no harm."""
 
     def body(worker: Worker, sample: Sample, first: int, wanted: int) -> int:
-        features, drawn = worker.task.features, sample.drawn + first
-        rows, n = worker.tree.rows + sample.start, sample.n_rows
+        features, drawn = worker.features, sample.drawn + first
+        rows, n = worker.rows + sample.start, sample.n_rows
         table, bits, refused, leaders = pointer_to(worker.small, np.int32), wanted, 0, no_leaders()
         while bits:
             slot, bits = lowest_bit(bits), bits & (bits - 1)
@@ -86,8 +86,8 @@ def search_random_cuts(layout: int) -> Callable[..., int]:
     """Lanes hold columns. The winner's rows are ranked 0 and 1 about its threshold."""
 
     def body(worker: Worker, sample: Sample, first: int, wanted: int) -> int:
-        features, drawn = worker.task.features, sample.drawn + first
-        rows, n = worker.tree.rows + sample.start, sample.n_rows
+        features, drawn = worker.features, sample.drawn + first
+        rows, n = worker.rows + sample.start, sample.n_rows
         table, refused = pointer_to(worker.small, np.float64), 0
         while wanted:
             slots, lucks, n_lanes = splat(0, LANES), splat(0.0, LANES), 0

@@ -58,6 +58,8 @@ def split_branch(worker: Worker, branch: Branch, children: Pointer[Branch]) -> i
     task, tree, sample, best = worker.task, worker.tree, worker.samples[0], worker.best[0]
     if load_acquire(task.stop, 0) or not task.prepare(worker, branch):
         return 0
+    if task.enter_excerpt and not worker.is_sharing:
+        task.enter_excerpt(worker, branch)
     column = task.find_split(worker) if sample.weight >= 2 * sample.min_weight else -1
     node, start, n = tree.nodes[branch.node], sample.start, sample.n_rows
     gain = best.gain if column < 0 or task.features[column].values else best.uncharged_gain
@@ -79,6 +81,8 @@ def split_branch(worker: Worker, branch: Branch, children: Pointer[Branch]) -> i
         tree.is_unsplit = 0
     n_words = 0 if depth == task.max_depth else 1 if sample.layout <= ENTROPY_RUNS else 1 + task.n_values
     task.divide(tree.rows + start, tree.words + start, n_words, task.stride, n, worker.sides, worker.spare)
+    if branch.excerpt:
+        task.divide(worker.rows + start, tree.words, 0, 0, n, worker.sides, worker.spare)
     for i in range(start, start + n if tree.place else start):
         tree.place[tree.rows[i]] = i
     node.neighbours = 0 if task.search == RANDOM or not feature.values else above << 32 | below

@@ -113,6 +113,7 @@ class Task(Record):
     find_split: Step
     divide: Step
     split_branch: Step
+    enter_excerpt: Step
     grow_branch: Step
     grow: Step
     grow_tree: Step
@@ -156,6 +157,7 @@ class Branch(Record):
     parent_stamp: int
     is_rescaled: int  # since its parent was split
     next_node: int  # the first of those set aside for a deferred subtree
+    excerpt: int  # which of the worker's holds its rows
     lower: float  # monotonic bounds
     upper: float
     layout: int
@@ -283,6 +285,16 @@ class Split(Record):
 
 
 @record
+class Excerpt(Record):
+    """A subtree's rows, copied and numbered from 0."""
+
+    most_rows: int
+    features: Pointer[Feature]
+    rows: Ranks  # place for place as in `Tree.rows`
+    room: Pointer[np.uint8]
+
+
+@record
 class Seat(Record):
     worker: "Worker"
 
@@ -304,6 +316,10 @@ class Worker(Record):
     task: Task
     tree: Tree
     crew: Crew
+    features: Pointer[Feature]  # with `rows`, where searches read: the task's and the tree's, or an excerpt's
+    rows: Ranks
+    excerpts: Pointer[Excerpt]
+    places: Ranks  # room for their `rows`
     is_sharing: int
     n_shared: int  # of the drawn columns
     next_node: int

@@ -24,7 +24,7 @@ def search_tallied(worker: Worker, sample: Sample, order: int) -> int:
     """As `search_column`, with the same result. Returns 0 if it leaves the column to that."""
     task, tree, cuts = worker.task, worker.tree, worker.cuts
     branch, column = sample.branch, sample.drawn[order]
-    feature, start = task.features[column], task.tally_start[column]
+    feature, start = worker.features[column], task.tally_start[column]
     n_values, size = feature.n_values, task.tally_start[column + 1] - start
     is_exact = sample.n_buckets == 0 or n_values <= sample.n_buckets
     if not size or not is_exact or branch.depth >= TALLIED_DEPTH or branch.parent_rows < 4 * n_values + 128:
@@ -39,7 +39,7 @@ def search_tallied(worker: Worker, sample: Sample, order: int) -> int:
         cuts.parent_tally, cuts.sibling_tally = tallies + parent_slot * size, tallies + (slot ^ 1) * size
     else:
         ranks = worker.ranks
-        task.gather(worker, feature, tree.rows + sample.start, sample.n_rows, ranks)
+        task.gather(worker, feature, worker.rows + sample.start, sample.n_rows, ranks)
         if branch.depth and task.max_depth - branch.depth > 2:
             low, _, top = span_of(ranks, sample.n_rows, n_values)
             if low == top:

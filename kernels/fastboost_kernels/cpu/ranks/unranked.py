@@ -56,7 +56,7 @@ def gather_numbers(feature: Feature, rows: Ranks, n: int, out: Floats, step: int
     if feature.rank_bytes == 4:
         take_numbers(pointer_to(feature.ranks, np.float32), rows, n, out, step)
     else:
-        take_numbers(feature.values, rows, n, out, step)
+        take_numbers(pointer_to(feature.ranks, np.float64), rows, n, out, step)
 
 
 @helper

@@ -12,6 +12,7 @@ from ...records import Record, dtype_of, fields_of, start_of
 from ...tree_plan import most_nodes, words_per_row
 from .by_rows import MOST_FOUND
 from .crew import seat_together
+from .excerpts import add_excerpts, enter_excerpt, excerpt_sizes
 from .growth import MOST_DEFERRED, grow_deferred
 from .ranked import Ranked
 from .search import search_shared
@@ -87,7 +88,8 @@ def _make_worker(task: Task, ranked: Ranked, tree: Tree) -> Worker:
     n_cuts = n_ranks if task.search == Search.EXACT or is_median else 4 * MOST_COPIED_CUTS
     n_cuts = max(min(max(n_cuts, n_levels), n_ranks), 2 * SMALL_ROWS, min(n, 256)) + 32
     sifts, collects = bool(task.sieve_address), bool(task.collect_stored_address)
-    cuts, worker = Cuts(), Worker(task=task, tree=tree)
+    sizes = [] if ranked.is_sparse else excerpt_sizes(task, ranked.features)
+    cuts, worker = Cuts(), Worker(task=task, tree=tree, features=ranked.features, rows=tree.rows_address)
     furnish(
         cuts,
         items=n,
@@ -111,6 +113,7 @@ def _make_worker(task: Task, ranked: Ranked, tree: Tree) -> Worker:
         row_words=2 * n * sifts,
         block_gains=task.sieve.n_blocks if sifts else 0,
         is_promising=n_columns * sifts,
+        places=max(sizes, default=0),
         best=1,
         stack=40,
         drawn=task.n_columns,
@@ -143,6 +146,9 @@ def _make_worker(task: Task, ranked: Ranked, tree: Tree) -> Worker:
         samples[f"{name}_address"] = getattr(worker, f"{name}_address")
     samples["n_outputs"] = task.n_outputs
     worker.set(cuts=cuts, samples=samples, columns=np.arange(task.n_columns, dtype=np.int32))
+    if sizes:
+        add_excerpts(worker, ranked.features, sizes)
+        task.enter_excerpt = enter_excerpt
     return worker
 
 

@@ -61,16 +61,20 @@ def busy_machine():
 def test_speed_without_the_cores(report):
     X, y = table(50_000)
 
-    def seconds(n_jobs):
-        def run(model):
-            return lambda: model.set_params(n_jobs=n_jobs).fit(X, y).predict(X)
+    def seconds(*settings):
+        """The mean of runs that take turns: a busy machine's scheduler makes a best time a matter of luck."""
 
-        return np.array([min(timeit.repeat(run(model), number=1, repeat=2)) for model in MODELS.values()])
+        def run(model, n_jobs):
+            return timeit.timeit(lambda: model.set_params(n_jobs=n_jobs).fit(X, y).predict(X), number=1)
+
+        times = [[[run(model, n_jobs) for n_jobs in settings] for model in MODELS.values()] for _ in range(7)]
+        return np.mean(times[1:], axis=0).T
 
     with one_core():
-        confined = seconds(8) / (alone := seconds(1))
+        alone, confined = seconds(1, 8)
+        confined /= alone
     with busy_machine():
-        crowded = seconds(None) / seconds(1)
+        crowded = np.divide(*seconds(None, 1))
     for name, *figures in zip(MODELS, 1e3 * alone, confined, crowded, strict=True):
         headings = "one thread ms", "one core: n_jobs=8 over 1", "busy: default over n_jobs=1"
         report.add_row(

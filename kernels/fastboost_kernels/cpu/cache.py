@@ -39,7 +39,7 @@ class _ContentToRead:
 
 class _Files(caching.CompileResultCacheImpl):
     _locator_classes: ClassVar = [  # type: ignore[misc]
-        type(kind.__name__, (_ContentToRead, kind), {})
+        type(kind.__name__, (_ContentToRead, kind), {})  # type: ignore[misc]
         for kind in caching.CompileResultCacheImpl._locator_classes  # type: ignore[attr-defined]
     ]
 

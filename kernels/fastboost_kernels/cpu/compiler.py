@@ -9,26 +9,16 @@ from typing import Any, get_type_hints
 import numba
 from numba.core import event
 from numba.core.ccallback import CFunc
-from numba.core.compiler import Compiler
 
 from ..once import cached, loading
 from ..records import address_of
 from .cache import KernelCache
 from .memory import numba_type
+from .pipelines import HelperPipeline, KernelPipeline
 from .team import heed_alarms
 
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False}
 KERNELS: list["Kernel"] = []  # of the modules that have been imported
-
-
-class _Pipeline(Compiler):
-    """Without the passes that search all the code for closures and array expressions, which no kernel has."""
-
-    def define_pipelines(self) -> Any:
-        (pipeline,), idle = super().define_pipelines(), ("InlineClosureLikes", "NopythonRewrites")
-        pipeline.passes[:] = [step for step in pipeline.passes if step[0].__name__ not in idle]
-        pipeline.finalize()
-        return [pipeline]
 
 
 @contextlib.contextmanager
@@ -73,7 +63,7 @@ class Kernel:
     def _compiled(self) -> Any:
         with loading() as take_ctrl_c, event.install_listener("numba:run_pass", _BetweenPasses(take_ctrl_c)):
             signature = tuple(map(numba_type, self._parameters.values())), numba_type(self._result)
-            compiled: Any = CFunc(self._function, signature, {}, _OPTIONS, _Pipeline)
+            compiled: Any = CFunc(self._function, signature, {}, _OPTIONS, KernelPipeline)
             with contextlib.suppress(RuntimeError):
                 compiled._cache = KernelCache(self._function)
             with _collector_paused():
@@ -123,7 +113,7 @@ def helper(function: Callable[..., Any]) -> Any:
         "no_cpython_wrapper": True,
         "no_cfunc_wrapper": True,
     }
-    dispatcher: Any = numba.njit(function, pipeline_class=_Pipeline, **options)
+    dispatcher: Any = numba.njit(function, pipeline_class=HelperPipeline, **options)
     specialise = dispatcher.get_call_template
     # Left alone, Numba compiles another copy for each constant argument.
     dispatcher.get_call_template = lambda args, kws: specialise(tuple(map(numba.types.unliteral, args)), kws)

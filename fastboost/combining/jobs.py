@@ -1,4 +1,4 @@
-"""How fits share the cores. Everything goes through joblib, so any back end that it is given takes over."""
+"""How fits share the cores. Any back end that joblib is given takes over."""
 
 from collections.abc import Callable, Sequence
 from typing import Any

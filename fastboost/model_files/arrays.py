@@ -35,7 +35,8 @@ def dtype_name(dtype: np.dtype) -> str:
         return "node"
     if dtype == np.dtypes.StringDType():
         return "text"
-    require(_DTYPE.fullmatch(dtype.str), f"Arrays of dtype {dtype} are not supported")
+    if not _DTYPE.fullmatch(dtype.str):  # naming a dtype takes longer than writing a small array
+        raise ValueError(f"Arrays of dtype {dtype} are not supported.")
     return dtype.str
 
 

@@ -4,9 +4,11 @@ import contextlib
 import threading
 import time
 from collections.abc import Callable, Generator, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-from joblib.parallel import effective_n_jobs, get_active_backend
+import joblib
+from joblib.parallel import ThreadingBackend, effective_n_jobs, get_active_backend
 
 from fastboost_kernels.cpu.team import ALARMS, heed_alarms, heeding
 
@@ -35,7 +37,12 @@ def arriving(
     streams = (streams or progress.is_followed) and backend.supports_return_generator
     if n_jobs and n_jobs > max(len(jobs), 2):  # joblib would start them all
         n_jobs = min(n_jobs, max(len(jobs), recent_thread_count(-1), 2))
-    share = share_of(n_jobs, min(effective_n_jobs(n_jobs), max(len(jobs), 1)))
+    n_workers = min(effective_n_jobs(n_jobs), max(len(jobs), 1))
+    share = share_of(n_jobs, n_workers)
+    if library is joblib and type(backend) is ThreadingBackend and n_workers > 1:
+        with _on_threads(backend, n_workers, [(share, work, *job) for job in jobs]) as results:
+            yield results
+        return
     run = library.Parallel(n_jobs, prefer=prefer, return_as="generator" if streams else "list")
     manner: Any = _ended if getattr(backend, "uses_threads", False) else contextlib.nullcontext
     with manner(within) as task:
@@ -51,8 +58,23 @@ def arriving(
 
 
 @contextlib.contextmanager
+def _on_threads(backend: Any, n_workers: int, jobs: Sequence[Sequence[Any]]) -> Iterator[Iterator[Any]]:
+    """In place of joblib's threading back end, which looks for results only every 10 ms."""
+
+    def nested(*job: Any) -> Any:
+        with joblib.parallel_config(backend.get_nested_backend()[0]):
+            return within(*job)
+
+    with ThreadPoolExecutor(n_workers, "fastboost") as pool, _ended(nested) as task:
+        try:
+            yield pool.map(lambda job: task(*job), jobs)
+        finally:
+            pool.shutdown(wait=False, cancel_futures=True)
+
+
+@contextlib.contextmanager
 def _ended(work: Callable[..., Any]) -> Iterator[Callable[..., Any]]:
-    """`work` for joblib's threads, which it would leave running after an error or Ctrl-C."""
+    """`work` for a pool's threads, which it would leave running after an error or Ctrl-C."""
     alarms, busy = (*ALARMS.get(), abandoned := threading.Event()), set()
 
     def heeding_work(*arguments: Any) -> Any:

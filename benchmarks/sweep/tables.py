@@ -25,11 +25,11 @@ class Shape(NamedTuple):
 
 
 def _with_levels(X: np.ndarray, dtype: Any) -> pd.DataFrame:
-    """The rounded columns have about 25 levels, and the first has about 200."""
+    """The rounded columns have about 25 levels, and the first has about 200. Their names are in no order."""
     frame = pd.DataFrame(X).add_prefix("x")
     frame["x0"] = (40 * frame["x0"]).clip(-100, 100).round()
     names = ["x0", *frame.columns[2::4]]
-    frame[names] = frame[names].astype(int)
+    frame[names] = frame[names].astype(int) * 7919 % 1009
     if dtype is str:
         frame[names] = "level " + frame[names].astype(str)
     return frame.astype(dict.fromkeys(names, dtype))

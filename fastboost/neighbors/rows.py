@@ -18,7 +18,8 @@ _CHUNK_VALUES = 2**16  # are copied, then checked while still in the cache
 
 def check_finite(rows: Any, estimator: Any) -> None:
     allows_nan, name = estimator.metric == "nan_euclidean", type(estimator).__name__
-    with config_context(assume_finite=False):  # the kernels rely on it
+    # The kernels rely on the check. It begins with a sum, which huge values of both signs make NaN.
+    with config_context(assume_finite=False), np.errstate(invalid="ignore"):
         assert_all_finite(to_host(rows), allow_nan=allows_nan, estimator_name=name, input_name="X")
 
 

@@ -365,3 +365,9 @@ def test_bad_input_is_named_and_changes_nothing(call, message):
 def test_neighbors_without_any_weight_are_an_error():
     with pytest.raises(ValueError, match="zero weights"):
         KNeighborsClassifier(weights=np.zeros_like).fit(X, LABELS).predict(QUERIES)
+
+
+@pytest.mark.filterwarnings("error")
+def test_huge_sparse_values_of_both_signs_raise_no_warning():
+    rows = sparse.csr_array(np.tile([[1e308, -1e308], [-1e308, 1e308]], 20))
+    assert NearestNeighbors(metric="cosine").fit(rows).kneighbors(rows, 2)[1].tolist() == [[0, 1], [1, 0]]

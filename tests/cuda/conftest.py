@@ -4,14 +4,11 @@ import importlib
 import os
 import pkgutil
 import sys
-from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 
 from fastboost import devices
-
-sys.path.append(str(Path(__file__).parent.parent / "kernels"))  # for its jobs and references
 
 pytest.register_assert_rewrite("ensemble_cases")
 

@@ -4,8 +4,9 @@ import pickle
 
 import numpy as np
 import pytest
+from any_tables import seeded, tables
 from families import answers
-from hypothesis import assume, given, settings
+from hypothesis import assume, given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_equal
 from sklearn.base import clone, is_classifier
@@ -13,21 +14,6 @@ from sklearn.base import clone, is_classifier
 import fastboost as fb
 
 SHARES, SMALL = st.sampled_from([1.0, 0.5, 0.01]), st.integers(1, 4)
-COLUMNS = [
-    lambda rng, n: rng.normal(size=n),
-    lambda rng, n: rng.normal(size=n) * 10.0 ** rng.integers(-300, 300, n),
-    lambda rng, n: rng.integers(3, size=n) * 1.0,
-    lambda rng, n: 1 + rng.integers(4, size=n) * 2.0**-52,
-    lambda rng, n: rng.choice([0.0, -0.0, 5e-324, 1.7e308, -1.7e308], n),
-    lambda rng, n: np.full(n, 7.0),
-    lambda rng, n: np.where(rng.random(n) < 0.4, np.nan, rng.normal(size=n)),
-    lambda rng, n: np.full(n, np.nan),
-]
-WEIGHTS = [
-    lambda rng, n: None,
-    lambda rng, n: np.append(np.ones(6), rng.integers(3, size=n - 6)),
-    lambda rng, n: rng.uniform(0.1, 1, n),
-]
 TREE = {
     "max_depth": st.none() | SMALL,
     "max_leaf_nodes": st.none() | st.integers(2, 9),
@@ -174,21 +160,11 @@ CASES = [
 ]
 
 
-@st.composite
-def tables(draw, has_classes):
-    """Training rows, and those followed by more."""
-    rng, n_rows = np.random.default_rng(draw(st.integers(0, 2**32))), draw(st.sampled_from([6, 17, 70, 300]))
-    columns = draw(st.lists(st.sampled_from(COLUMNS), min_size=1, max_size=5))
-    X = np.column_stack([column(rng, n_rows + 20) for column in columns])
-    y = np.arange(n_rows) % draw(st.integers(2, 3)) if has_classes else rng.integers(1, 9, n_rows) / 4
-    return X[:n_rows], y, draw(st.sampled_from(WEIGHTS))(rng, n_rows), X[-40:]
-
-
 @pytest.mark.filterwarnings("error::RuntimeWarning", "ignore:When fitting Bagging")
 @pytest.mark.parametrize(
     ("model", "parameters", "check"), CASES, ids=[type(case[0]).__name__ for case in CASES]
 )
-@settings(max_examples=12, derandomize=True, deadline=None, database=None)
+@seeded(12)
 @given(data=st.data())
 def test_a_model_is_the_sum_of_its_parts(model, parameters, check, data):
     X, y, weight, queries = data.draw(tables(is_classifier(model)))

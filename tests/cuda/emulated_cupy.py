@@ -13,6 +13,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
+from builds import kept
 
 _GXX = [
     "g++",
@@ -23,7 +24,10 @@ _GXX = [
     "-ffp-contract=off",
     "-fno-strict-aliasing",
     "-fwrapv",
+    "-U_FORTIFY_SOURCE",
 ]
+_GXX_VERSION = subprocess.check_output(["g++", "--version"])
+_HEADERS = {path.name: path.read_text() for path in Path(__file__).parent.glob("*.h")}
 _one_launch_at_a_time = threading.Lock()
 # Of NumPy's functions, array members and keywords: some that CuPy 14 lacks.
 _LACKING = {"block", "errstate", "geomspace", "insert", "nanquantile", "spacing", "unstack", "vecdot"}
@@ -201,25 +205,22 @@ def _by_value(argument):
     return ctypes.create_string_buffer(raw, len(raw))
 
 
+@kept
+def _compiled(code, command, headers, version):
+    with tempfile.TemporaryDirectory() as folder:
+        for name, text in {**headers, "k.cpp": code}.items():
+            Path(folder, name).write_text(text)
+        subprocess.run([*command, "-include", "emulator.h", "k.cpp", "-o", "k.so"], cwd=folder, check=True)
+        return Path(folder, "k.so").read_bytes()
+
+
 class RawModule:
     def __init__(self, code, options):
         for name in re.findall(r"^KERNEL (?:__launch_bounds__\(.*?\) )?(\w+)", code, re.MULTILINE):
             code += f"""extern "C" int launch_{name}(int b, int t, int s, int c, void** a, int* n) {{
                 return emulator::launch({name}, b, t, s, c, a, n); }}\n"""
-        header = Path(__file__).with_name("emulator.h")
         with tempfile.TemporaryDirectory() as folder:
-            command = [
-                *_GXX,
-                "-U_FORTIFY_SOURCE",
-                "-include",
-                header,
-                "-x",
-                "c++",
-                "-",
-                "-o",
-                f"{folder}/k.so",
-            ]
-            subprocess.run(command, input=code, text=True, check=True)
+            Path(folder, "k.so").write_bytes(_compiled(code, _GXX, _HEADERS, _GXX_VERSION))
             self._library = ctypes.CDLL(f"{folder}/k.so")
 
     def get_function(self, name):

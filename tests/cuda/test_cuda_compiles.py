@@ -5,6 +5,7 @@ import importlib.metadata
 import sys
 
 import pytest
+from builds import kept
 
 from fastboost_kernels.cuda.source import FOLDER, OPTIONS, Shape, source_of
 
@@ -19,7 +20,8 @@ def nvrtc():
     return library
 
 
-def compile_log(nvrtc, source, *options):
+@kept(ignore=["nvrtc"])
+def compile_log(nvrtc, version, source, options):
     """Whether it compiled, and what the compiler said."""
     program, size = ctypes.c_void_p(), ctypes.c_size_t()
     assert nvrtc.nvrtcCreateProgram(ctypes.byref(program), source.encode(), b"kernels.cu", 0, None, None) == 0
@@ -37,4 +39,5 @@ def compile_log(nvrtc, source, *options):
 @pytest.mark.parametrize("name", sorted(path.relative_to(FOLDER).as_posix() for path in FOLDER.rglob("*.cu")))
 def test_compiles_without_warnings(nvrtc, name, architecture, tile):
     source = source_of(name, Shape(1024, tile))
-    assert compile_log(nvrtc, source, *OPTIONS, "-ftz=true", f"-arch={architecture}") == (True, "")
+    options = *OPTIONS, "-ftz=true", f"-arch={architecture}"
+    assert compile_log(nvrtc, importlib.metadata.version("nvidia-cuda-nvrtc"), source, options) == (True, "")

@@ -1,19 +1,26 @@
 import dask
 import distributed
 import pytest
-from spread import loopback_cluster
+
+from .spread import loopback_cluster
+
+_SETTINGS = {
+    # Dask would set it in this process too, and every later test would run on one thread.
+    "distributed.nanny.pre-spawn-environ.OMP_NUM_THREADS": None,
+    # These only feed the dashboard.
+    "distributed.worker.profile.enabled": False,
+    "distributed.admin.tick.interval": "500ms",
+}
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="package")
 def three_workers():
     """Their number is no power of two. A scheduler that stayed would disturb the tests that count memory."""
-    # Dask would set it in this process too, and every later test would run on one thread.
-    unset = dask.config.set({"distributed.nanny.pre-spawn-environ.OMP_NUM_THREADS": None})
-    with unset, loopback_cluster(3, n_threads=2) as cluster:
+    with dask.config.set(_SETTINGS), loopback_cluster(3, n_threads=2) as cluster:
         yield cluster
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def client(three_workers):
     with distributed.Client(three_workers) as client:
         yield client

@@ -9,12 +9,13 @@ from sklearn._loss import HalfTweedieLoss
 from sklearn.base import clone
 from sklearn.callback import FitCallback
 from sklearn.metrics import f1_score, make_scorer
-from spread import assert_same_arrays, cut, frame, table
 
 from fastboost.dask import HistGradientBoostingClassifier as Classifier
 from fastboost.dask import HistGradientBoostingRegressor as Regressor
 from fastboost.dask import boosting
 from fastboost.dask.cluster import Cluster
+
+from .spread import assert_same_arrays, cut, frame, table
 
 pytestmark = pytest.mark.usefixtures("client")
 X, Y = table()

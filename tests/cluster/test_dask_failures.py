@@ -11,10 +11,11 @@ import distributed
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from spread import ANY_LOOPBACK_PORT, cut, loopback_cluster, table
 
 from fastboost import dask as ours
 from fastboost.dask.partitions import share_rows
+
+from .spread import ANY_LOOPBACK_PORT, cut, loopback_cluster, table
 
 X, Y = table()
 ENDLESS = {"max_iter": 10**6, "early_stopping": False}

@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 from sklearn.base import clone
-from spread import assert_same_arrays, cut, frame, table
 
 from fastboost import dask as ours
 from fastboost.dask import forests
+
+from .spread import assert_same_arrays, cut, frame, table
 
 pytestmark = pytest.mark.usefixtures("client")
 X, Y = table()

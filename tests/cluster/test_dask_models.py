@@ -18,10 +18,11 @@ from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import Ridge
 from sklearn.pipeline import make_pipeline
-from spread import cut, frame, table
 
 import fastboost
 from fastboost import dask as ours
+
+from .spread import cut, frame, table
 
 pytestmark = pytest.mark.usefixtures("client")
 X, Y = table(600)

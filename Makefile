@@ -2,6 +2,8 @@
 PYTHON ?= python3
 GPU_PYTHON ?= python3
 BIN := .venv/bin
+# The suite runs in a process for each core, up to 4. ARGS="-n0 tests/plot" runs a part, in one.
+SUITE = -m pytest -n auto --maxprocesses 4 --dist worksteal $(ARGS)
 
 .PHONY: demo test sklearn-tests docs lint bench sweep gpu
 .PHONY: test-everywhere test-oldest test-newest test-bounds test-generic test-avx2
@@ -10,18 +12,18 @@ demo: .venv/.installed
 	$(BIN)/python examples/demo.py
 
 test: .venv/.installed-test
-	$(BIN)/python -m pytest $(ARGS)
+	$(BIN)/python $(SUITE)
 
 docs: .venv/.installed-docs
 	$(BIN)/mkdocs build --strict
 	$(BIN)/python -m pytest docs -q $(ARGS)
 
-# scikit-learn's installed tests, on our classes. ARGS="--pyargs sklearn.tree" runs a part.
 # The suite again, elsewhere. A compile cache does not know of bounds checks or libraries, so some get their own.
 test-everywhere: test-oldest test-newest test-bounds test-generic test-avx2
 
 test-oldest: $(BIN)/uv
-	$(BIN)/uv pip compile --quiet --resolution lowest-direct --no-deps pyproject.toml >.venv/oldest.txt
+	$(BIN)/uv pip compile --quiet --resolution lowest-direct --no-deps --python-version 3.11 \
+		--extra dask --extra onnx --extra plot pyproject.toml >.venv/oldest.txt
 	$(call test_in,$@,3.11,--constraint .venv/oldest.txt)
 
 test-newest: $(BIN)/uv
@@ -29,17 +31,18 @@ test-newest: $(BIN)/uv
 
 test_in = $(BIN)/uv venv --quiet --allow-existing --python $2 .venv/$1 && \
 	$(BIN)/uv pip install --quiet --python .venv/$1 --editable ".[test]" $3 && \
-	NUMBA_CACHE_DIR=$(CURDIR)/.venv/$1 .venv/$1/bin/python -m pytest $(ARGS)
+	NUMBA_CACHE_DIR=$(CURDIR)/.venv/$1 .venv/$1/bin/python $(SUITE)
 
 test-bounds:
 	NUMBA_CACHE_DIR=$(CURDIR)/.venv/$@ NUMBA_BOUNDSCHECK=1 $(MAKE) test
 
 test-generic:
-	NUMBA_CPU_NAME=generic NUMBA_CPU_FEATURES= $(MAKE) test ARGS="tests/kernels $(ARGS)"
+	NUMBA_CPU_NAME=generic NUMBA_CPU_FEATURES= $(MAKE) test ARGS='-o testpaths=tests/kernels $(ARGS)'
 
 test-avx2:
-	NUMBA_CPU_NAME=haswell NUMBA_CPU_FEATURES=+avx2,+fma,+bmi2,+popcnt $(MAKE) test ARGS="tests/kernels $(ARGS)"
+	NUMBA_CPU_NAME=haswell NUMBA_CPU_FEATURES=+avx2,+fma,+bmi2,+popcnt $(MAKE) test ARGS='-o testpaths=tests/kernels $(ARGS)'
 
+# scikit-learn's installed tests, on our classes. ARGS="--pyargs sklearn.tree" runs a part.
 sklearn-tests: .venv/.installed-test
 	PYTHONPATH=tests/sklearn_suite:$$PYTHONPATH OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest -p verdict -q \
 		$(or $(ARGS),--whole --pyargs sklearn.ensemble sklearn.tree sklearn.neighbors)

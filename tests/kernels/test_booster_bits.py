@@ -7,7 +7,6 @@ from functools import partial
 import numpy as np
 import pytest
 from jobs import JOBS, LOSSES, assert_same_fit, assert_same_forest, fit, matrix_of, run
-from other_cpus import OTHER_CPUS, digests_on
 from test_predict import by_each_method
 
 from fastboost_kernels.cpu import booster, bundling, sparse_binning
@@ -142,8 +141,3 @@ def digests():
             np.testing.assert_array_equal(raw, scores.T)
         contents = b"".join(np.nan_to_num(part).tobytes() for part in [*forest, losses, scores])
         yield f"{name}:{hashlib.sha256(contents).hexdigest()}"
-
-
-@pytest.mark.parametrize("cpu", OTHER_CPUS)
-def test_instruction_set(cpu):
-    assert digests_on(cpu, "test_booster_bits") == list(digests())

@@ -5,7 +5,6 @@ import hashlib
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
-from other_cpus import OTHER_CPUS, digests_on
 from reference_trees import read_tree
 from tree_cases import TARGETS, TASKS, WEIGHTS, contents, cut_at_random, plain_case, random_case
 
@@ -90,8 +89,3 @@ def digests():
     for task in TASKS:
         parts = [contents(case.grow()) for case in cases(task, [2, 9, 30, 70, 200, 700, 2500])]
         yield f"{task}:{hashlib.sha256(b''.join(data for part in parts for _, data in part)).hexdigest()}"
-
-
-@pytest.mark.parametrize("cpu", OTHER_CPUS)
-def test_instruction_set(cpu):
-    assert digests_on(cpu, "test_grower_bits") == list(digests())

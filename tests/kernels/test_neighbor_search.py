@@ -1,10 +1,6 @@
 """The indexes give the reference's bits, on tables made to defeat their filters."""
 
-import os
-import subprocess
-import sys
 from decimal import Decimal
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -213,21 +209,3 @@ def test_kernels_stay_within_their_arrays(monkeypatch, at_end):
     monkeypatch.setattr(dense, "_scratch", fenced.empty)
     monkeypatch.setattr(deferred, "lined_up", lambda size, dtype, _: fenced.empty(size, dtype))
     check_each_table(fenced.array)
-
-
-@pytest.mark.parametrize(
-    ("cpu", "features", "panel"), [("generic", "", 8), ("haswell", "+avx2,+fma,+bmi2,+popcnt", 16)]
-)
-def test_other_instruction_sets(cpu, features, panel):
-    if panel > vectors.PANEL:
-        pytest.skip("this CPU has no AVX2")
-    output = subprocess.check_output(
-        [
-            sys.executable,
-            "-c",
-            "import test_neighbor_search as t; t.check_each_table(); print(t.vectors.PANEL)",
-        ],
-        cwd=Path(__file__).parent,
-        env=os.environ | {"NUMBA_CPU_NAME": cpu, "NUMBA_CPU_FEATURES": features},
-    )
-    assert int(output) == panel

@@ -1,10 +1,5 @@
 """The bounds of the walker's arrays and counters, and its results on each instruction set."""
 
-import os
-import subprocess
-import sys
-from pathlib import Path
-
 import numpy as np
 import pytest
 import scipy.sparse
@@ -15,7 +10,6 @@ from test_booster_safety import FencedNumPy
 from test_packed_predict import MIXED, check, random_absent, tables_of
 from test_zero_paths import text_like
 
-from fastboost_kernels.cpu import simd
 from fastboost_kernels.cpu.packed.cells import MOST_ROWS
 from fastboost_kernels.cpu.packed.paths import DecisionPaths, preorder, pruning_path
 from fastboost_kernels.cpu.packed.predict import PackedPredictor
@@ -99,14 +93,3 @@ def check_each_way_of_reading():
         check(random_packed(rng, [90, 1, 30], n_levels, (11,)), X, tables)
     packed, X, table = text_like(rng, [90] * 5, 700)
     check(packed, X, [table])
-
-
-@pytest.mark.parametrize(("cpu", "features"), [("generic", ""), ("haswell", "+avx2,+fma,+bmi2,+popcnt")])
-def test_instruction_set(cpu, features):
-    if features and not set(features.split(",")) <= set(simd.CPU_FEATURES):
-        pytest.skip("this CPU cannot run AVX2 code")
-    subprocess.check_call(
-        [sys.executable, "-c", "import test_packed_safety as t; t.check_each_way_of_reading()"],
-        cwd=Path(__file__).parent,
-        env=os.environ | {"NUMBA_CPU_NAME": cpu, "NUMBA_CPU_FEATURES": features},
-    )

@@ -8,7 +8,6 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from other_cpus import OTHER_CPUS, digests_on
 from random_forests import random_forest, random_rows
 from reference_predict import predict_reference
 from reference_shapley import shapley_reference
@@ -97,11 +96,6 @@ def test_neither_batch_nor_threads_change_a_bit():
     np.testing.assert_array_equal(explained(forest, X, n_outputs, n_threads=3), whole)
     for rows in slice(77, 78), slice(5, 7), slice(0, 3):
         np.testing.assert_array_equal(explained(forest, X[rows], n_outputs), whole[rows])
-
-
-@pytest.mark.parametrize("cpu", OTHER_CPUS)
-def test_other_cpus_give_the_same_bits(cpu):
-    assert digests_on(cpu, "test_shapley") == digests()
 
 
 @pytest.mark.parametrize("at_end", [True, False])

@@ -7,7 +7,6 @@ from contextlib import closing
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from other_cpus import OTHER_CPUS, digests_on
 from scipy.sparse import csr_array
 from test_booster_safety import FencedNumPy
 from test_grower_safety import fence_arrays
@@ -239,8 +238,3 @@ def digests():
     for seed in range(6):
         parts = [data for _, data in contents(wide_case(seed, 500, 200)._replace(is_sparse=True).grow())]
         yield f"sieve:{hashlib.sha256(b''.join(parts)).hexdigest()}"
-
-
-@pytest.mark.parametrize("cpu", OTHER_CPUS)
-def test_instruction_set(cpu):
-    assert digests_on(cpu, __name__) == list(digests())

@@ -21,16 +21,17 @@ docs: .venv/.installed-docs
 # The suite again, elsewhere. A compile cache does not know of bounds checks or libraries, so some get their own.
 test-everywhere: test-oldest test-newest test-bounds test-generic test-avx2
 
+# scikit-learn 1.9.0 parametrizes its checks with a generator, which pytest 9.1 deprecates.
 test-oldest: $(BIN)/uv
 	$(BIN)/uv pip compile --quiet --resolution lowest-direct --no-deps --python-version 3.11 \
 		--extra dask --extra onnx --extra plot pyproject.toml >.venv/oldest.txt
-	$(call test_in,$@,3.11,--constraint .venv/oldest.txt)
+	$(call test_in,$@,3.11,--constraint .venv/oldest.txt "pytest<9.1")
 
 test-newest: $(BIN)/uv
 	$(call test_in,$@,3.13,--upgrade)
 
 test_in = $(BIN)/uv venv --quiet --allow-existing --python $2 .venv/$1 && \
-	$(BIN)/uv pip install --quiet --python .venv/$1 --editable ".[test]" $3 && \
+	$(BIN)/uv pip install --quiet --compile-bytecode --python .venv/$1 --editable ".[test]" $3 && \
 	NUMBA_CACHE_DIR=$(CURDIR)/.venv/$1 .venv/$1/bin/python $(SUITE)
 
 test-bounds:

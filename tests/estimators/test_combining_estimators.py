@@ -70,9 +70,9 @@ class Memory(RegressorMixin, BaseEstimator):
 @pytest.mark.parametrize("kind", ["Classifier", "Regressor"])
 @pytest.mark.parametrize("family", FAMILIES)
 def test_check_estimator(family, kind):
-    check_estimator(
-        make(family + kind, [("tree", getattr(fastboost, "DecisionTree" + kind)(random_state=0))])
-    )
+    tree = getattr(fastboost, "DecisionTree" + kind)(random_state=0)
+    folds = {"cv": 3} if family in ("FoldEnsemble", "GreedyEnsemble") else {}
+    check_estimator(make(family + kind, [("tree", tree)], **folds))
 
 
 @pytest.mark.parametrize(

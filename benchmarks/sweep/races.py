@@ -46,7 +46,7 @@ class Case(NamedTuple):
         return way == "fit" or self.is_search or n_rows >= _MOST_FITTED
 
     def data(self, n_rows: int, n_test: int) -> Data:
-        return make_data(self.shape, self.container, n_rows, n_test, self.name.endswith("Classifier"))
+        return make_data(self.shape, n_rows, n_test, self.name.endswith("Classifier"))
 
 
 def cases() -> Iterator[Case]:
@@ -62,7 +62,7 @@ def cases() -> Iterator[Case]:
 
 def _warm_up(model: Any, case: Case) -> None:
     """A library's first call loads code and starts threads, which must not use up the patience."""
-    data = case.data(120, 10)
+    data = case.data(120, 10).held_in(case.container)
     with contextlib.suppress(*_REFUSALS):
         answer(clone(model).fit(data.X, data.y, **data.options), data.X_test)
 
@@ -102,7 +102,9 @@ def _answering(model: Any, _: Case, data: Data, patience: dict[str, float]) -> I
 
 def _run(stage: Any, model: Any, case: Case, data: Data, patience: dict[str, float]) -> dict[str, Timing]:
     """A way in which the process dies counts as refused, and those after it get a new process."""
-    received, has_died, is_out_of_patience = in_child(lambda: stage(model, case, data, patience))
+    received, has_died, is_out_of_patience = in_child(
+        lambda: stage(model, case, data.held_in(case.container), patience)
+    )
     timings = {
         way: _REFUSED if timing.is_cut_off and not is_out_of_patience else timing
         for way, timing in dict(received).items()
@@ -117,7 +119,8 @@ def races(case: Case, n_rows: int, ways: list[str]) -> Iterator[tuple[str, Timin
     (_, ours), *peers = ((library, wrap(model)) for library, model in rivals(case.name, case.options))
     if case.container == "text":
         peers = [(library, casting_text(model)) for library, model in peers]
-    _warm_up(ours, case)  # for the children to inherit. The peers' thread pools would not survive a fork
+    # For the children to inherit. The peers' thread pools would not survive a fork, nor would that of polars.
+    _warm_up(ours, case._replace(container=case.container.replace("polars", "pandas")))
     for stage, stage_ways, sizes in [
         (_fitting, ["fit"], (n_rows, n_queries)),
         (

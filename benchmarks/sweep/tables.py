@@ -66,8 +66,15 @@ class Data(NamedTuple):
     y_test: np.ndarray
     options: dict[str, Any]  # for fit
 
+    def held_in(self, container: str) -> "Data":
+        X, X_test = map(CONTAINERS[container], (self.X, self.X_test))
+        if container == "categories":  # XGBoost refuses a level that it has not seen
+            for name in X.select_dtypes("category"):
+                X_test[name] = X_test[name].cat.set_categories(X[name].cat.categories)
+        return self._replace(X=X, X_test=X_test)
 
-def make_data(shape_name: str, container: str, n_rows: int, n_test: int, is_classification: bool) -> Data:
+
+def make_data(shape_name: str, n_rows: int, n_test: int, is_classification: bool) -> Data:
     """Skewed, rounded and smooth columns. Regression targets are positive, which every loss takes."""
     shape, rng, n = SHAPES[shape_name], np.random.default_rng(7), n_rows + n_test
     X = rng.standard_normal((n, shape.n_columns))
@@ -80,10 +87,6 @@ def make_data(shape_name: str, container: str, n_rows: int, n_test: int, is_clas
         y = np.digitize(signal, np.quantile(signal[:n_rows], np.arange(1, shape.n_classes) / shape.n_classes))
     else:
         y = np.exp(signal / 4)
-    y, hold = y if shape.n_targets > 1 else y.ravel(), CONTAINERS[container]
+    y = y if shape.n_targets > 1 else y.ravel()
     options = {"sample_weight": rng.uniform(0.1, 3, n_rows)} if shape_name == "weights" else {}
-    X, X_test = hold(X[:n_rows]), hold(X[n_rows:])
-    if container == "categories":  # XGBoost refuses a level that it has not seen
-        for name in X.select_dtypes("category"):
-            X_test[name] = X_test[name].cat.set_categories(X[name].cat.categories)
-    return Data(X, y[:n_rows], X_test, y[n_rows:], options)
+    return Data(X[:n_rows], y[:n_rows], X[n_rows:], y[n_rows:], options)

@@ -50,6 +50,7 @@ def in_child(results: Callable[[], Iterator[Any]]) -> tuple[list[Any], bool, boo
 
     def work(folder: str) -> None:
         os.setpgid(0, 0)
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
         os.chdir(folder)
         warnings.simplefilter("ignore")
         for result in results():

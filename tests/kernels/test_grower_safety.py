@@ -59,7 +59,8 @@ def test_kernels_stay_within_their_arrays(monkeypatch, task, at_end):
 def test_excerpts_change_no_bit_and_stay_within_their_arrays(monkeypatch, task, search):
     rng = np.random.default_rng([search, *task.encode()])
     plain = plain_case(rng, task, 3000, ["normal", "holed", "steps", 6]).with_rules(search=search)
-    cases = [plain, *(cut_at_random(rng, random_case(rng, task, n)) for n in (300, 2500))]
+    widest_only = plain._replace(bags=plain.bags._replace(columns=np.array([[0, 1, 0, 1]], np.int32)))
+    cases = [plain, widest_only, *(cut_at_random(rng, random_case(rng, task, n)) for n in (300, 2500))]
     cases = [case._replace(is_sparse=False) for case in cases]
     expected, taken = [contents(case.grow()) for case in cases], []
     monkeypatch.setattr(excerpts, "_SMALLEST_TABLE", 0)

@@ -30,7 +30,11 @@ def enter_excerpt(worker: Worker, branch: Branch) -> int:
     if inner.most_rows < outer.most_rows:
         rows, room = outer.rows + node.start, inner.room
         for place in range(task.n_columns):
+            inner.features[worker.columns[place]].ranks = pointer_to(0, np.uint8)
+        for place in range(task.n_columns):
             column = worker.columns[place]
+            if inner.features[column].ranks:  # a tree's columns may repeat, and there is room for each once
+                continue
             source, width = outer.features[column].ranks, outer.features[column].rank_bytes
             if width == 1:
                 take_numbers(source, rows, n, room, 1)

@@ -63,6 +63,13 @@ def test_a_kernel_is_compiled_again_only_for_a_file_that_it_reaches(folder, line
     assert answer_and_cache_hits(folder) == (2, 1)
 
 
+def test_a_cached_kernel_runs_without_setting_up_the_compiler(folder):
+    answer_and_cache_hits(folder)
+    is_set_up = "import sys; ask(); print(int('numba.np.polynomial.polynomial_functions' in sys.modules))"
+    assert answer_and_cache_hits(folder, is_set_up) == (0, 1, 1)
+    assert answer_and_cache_hits(folder, is_set_up, NUMBA_CACHE_DIR=str(folder / "empty")) == (1, 1, 0)
+
+
 def test_unlike_cpus_share_no_file(folder):
     answer_and_cache_hits(folder, NUMBA_CPU_NAME="generic", NUMBA_CPU_FEATURES="")
     answer_and_cache_hits(folder, NUMBA_CPU_NAME="generic", NUMBA_CPU_FEATURES="-crc32")

@@ -53,9 +53,10 @@ class KernelCache(caching.FunctionCache):
         function.__qualname__ = f"{function.__name__}_{_digest_of(function.__module__)}"
         super().__init__(function)
 
-    def load_overload(self, sig: Any, target_context: Any) -> Any:
+    def load_overload(self: Any, sig: Any, target_context: Any) -> Any:
+        """Numba's would first spend a quarter of a second on setting up its compiler."""
         try:
-            return super().load_overload(sig, target_context)
+            return self._load_overload(sig, target_context)
         except _UNREADABLE:
             with contextlib.suppress(OSError):
                 self.flush()

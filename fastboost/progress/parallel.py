@@ -4,7 +4,7 @@ import contextlib
 import threading
 import time
 from collections.abc import Callable, Generator, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from queue import SimpleQueue
 from typing import Any
 
 import joblib
@@ -59,22 +59,40 @@ def arriving(
 
 @contextlib.contextmanager
 def _on_threads(backend: Any, n_workers: int, jobs: Sequence[Sequence[Any]]) -> Iterator[Iterator[Any]]:
-    """In place of joblib's threading back end, which looks for results only every 10 ms."""
+    """In place of joblib's threading back end, which looks for results only every 10 ms.
 
-    def nested(*job: Any) -> Any:
-        with joblib.parallel_config(backend.get_nested_backend()[0]):
-            return within(*job)
+    `ThreadPoolExecutor` would hold up the program's exit for a job that heeds no alarm.
+    """
+    numbers = iter(range(len(jobs)))
+    outcomes: SimpleQueue[tuple[int, Any] | BaseException] = SimpleQueue()
 
-    with ThreadPoolExecutor(n_workers, "fastboost") as pool, _ended(nested) as task:
+    def serve() -> None:
         try:
-            yield pool.map(lambda job: task(*job), jobs)
-        finally:
-            pool.shutdown(wait=False, cancel_futures=True)
+            with joblib.parallel_config(backend.get_nested_backend()[0]):
+                for number in numbers:
+                    outcomes.put((number, task(*jobs[number])))
+        except BaseException as error:
+            outcomes.put(error)
+
+    def in_order() -> Iterator[Any]:
+        results: dict[int, Any] = {}
+        for number in range(len(jobs)):
+            while number not in results:
+                if isinstance(outcome := outcomes.get(), BaseException):
+                    raise outcome
+                results.update([outcome])
+            yield results.pop(number)
+
+    threads = [threading.Thread(target=serve, name="fastboost", daemon=True) for _ in range(n_workers)]
+    with _ended(within, threads) as task:
+        for thread in threads:
+            thread.start()
+        yield in_order()
 
 
 @contextlib.contextmanager
-def _ended(work: Callable[..., Any]) -> Iterator[Callable[..., Any]]:
-    """`work` for a pool's threads, which it would leave running after an error or Ctrl-C."""
+def _ended(work: Callable[..., Any], own: Sequence[threading.Thread] = ()) -> Iterator[Callable[..., Any]]:
+    """`work` for a pool's threads or our `own`, which would be left running after an error or Ctrl-C."""
     alarms, busy = (*ALARMS.get(), abandoned := threading.Event()), set()
 
     def heeding_work(*arguments: Any) -> Any:
@@ -91,5 +109,6 @@ def _ended(work: Callable[..., Any]) -> Iterator[Callable[..., Any]]:
     finally:
         abandoned.set()
         deadline = time.monotonic() + _SECONDS_TO_END
-        for thread in busy - {threading.current_thread()}:
-            thread.join(deadline - time.monotonic())
+        for thread in busy.union(own) - {threading.current_thread()}:
+            if thread.is_alive():  # a Ctrl-C may have come before it started
+                thread.join(deadline - time.monotonic())

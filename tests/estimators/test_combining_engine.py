@@ -154,13 +154,13 @@ def test_members_that_need_no_seed_get_none():
     assert_array_equal(fit.predictions, cross_val_predict(booster, X, y, cv=3))
 
 
-@pytest.mark.parametrize("n_threads", [1, 2])
+@pytest.mark.parametrize(("failing", "n_threads"), [(0, 1), (0, 2), (1, 1)])
 @pytest.mark.parametrize("error", [KeyboardInterrupt, ValueError])
-def test_an_error_or_ctrl_c_stops_the_folds_beside_it(eight_cores, error, n_threads):
+def test_an_error_or_ctrl_c_stops_the_folds_beside_it(eight_cores, error, failing, n_threads):
     started, stopped = threading.Event(), threading.Event()
 
     def work(job):
-        if not job:
+        if job == failing:
             started.wait()
             raise error
         started.set()
@@ -174,6 +174,30 @@ def test_an_error_or_ctrl_c_stops_the_folds_beside_it(eight_cores, error, n_thre
         run_jobs(work, [range(2)], [True], None, 99)
     assert stopped.wait(30)
     assert Team(1).each(abs, [-1]) == [1]
+
+
+def test_ctrl_c_does_not_wait_for_a_job_that_takes_no_notice(eight_cores, monkeypatch):
+    """Such as an imputer in a member's pipeline."""
+    monkeypatch.setattr("fastboost.progress.parallel._SECONDS_TO_END", 0.01)
+    started, released, ended = (threading.Event() for _ in range(3))
+
+    def work(job):
+        if not job:
+            started.wait()
+            raise KeyboardInterrupt
+        started.set()
+        released.wait(30)
+        ended.set()
+
+    with pytest.raises(KeyboardInterrupt):
+        run_jobs(work, [range(2)], [True], None, 99)
+    assert not ended.is_set()
+    released.set()
+
+
+def test_no_thread_outlives_the_jobs(eight_cores):
+    (used,) = run_jobs(lambda _: threading.current_thread(), [range(16)], [True], None, 99)
+    assert not any(thread.is_alive() for thread in used)
 
 
 def test_repeated_splits_are_averaged():

@@ -19,6 +19,11 @@ def caveats(features: Features, search: Search, problem: Problem, clock: Clock) 
             f"Columns {list(features.formatted)} of X look like amounts, dates or times, but their format "
             "cannot be read safely, so their order is lost. Convert them to numbers or datetimes."
         )
+    if features.ids:
+        yield (
+            f"Columns {list(features.ids)} of X are named as IDs and never repeat, so they were left out: an "
+            "ID gives y away if the rows were sorted by it. Rename one to keep it, or drop it yourself."
+        )
     if clock.cut_compiling_short:
         yield (
             f"time_limit={clock.limit:g} ran out while kernels were being compiled, so members were "

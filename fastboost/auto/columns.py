@@ -112,17 +112,18 @@ class Formatted:
         return []
 
 
-def readers_of(name: Any, column: Any) -> list[Reader]:
-    """None for a column that is empty or names each row. An ID gives the target away if rows were sorted."""
-    readers = _readers_of_values(column)
-    if readers and isinstance(readers[0], Numbers) and isinstance(name, str) and _ID_NAME.fullmatch(name):
-        (values,) = readers[0].read(column)
-        if len(np.unique(values)) == len(values) and not (values != np.floor(values)).any():
-            return []
-    return readers
+def is_numeric_id(name: Any, column: Any, readers: list[Reader]) -> bool:
+    """Only its name tells it from a measurement."""
+    if not (
+        readers and isinstance(readers[0], Numbers) and isinstance(name, str) and _ID_NAME.fullmatch(name)
+    ):
+        return False
+    (values,) = readers[0].read(column)
+    return len(np.unique(values)) == len(values) and not (values != np.floor(values)).any()
 
 
-def _readers_of_values(column: Any) -> list[Reader]:
+def readers_of(column: Any) -> list[Reader]:
+    """None for a column that is empty or names each row."""
     if _has_kind(column, "biufmM"):
         is_empty = is_missing(column[0]) and np.isnan(column).all()
         return [] if is_empty else [{"M": Dates, "m": Durations}.get(column.dtype.kind, Numbers)()]

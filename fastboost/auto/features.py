@@ -12,7 +12,7 @@ from ..devices import CPU, to_host
 from ..inputs.frames import open_frame
 from ..inputs.schema import is_probe
 from ..inputs.source import Source, as_array, map_columns, open_source
-from .columns import Formatted, Text, readers_of, takes_numbers, texts
+from .columns import Formatted, Text, is_numeric_id, readers_of, takes_numbers, texts
 
 _LARGEST = 1e150  # infinity becomes this, whose square is still finite
 _MOST_TERMS = 20_000  # of each kind, in each text column
@@ -52,6 +52,7 @@ def indexable_table(X: Any) -> tuple[Any, Source]:
 class Features:
     layout: Layout
     formatted: tuple[Any, ...] = ()  # the columns that look like amounts or dates, but are not read as such
+    ids: tuple[str, ...] = ()  # the numeric columns that were dropped for their names
 
     def fit_transform(self, X: Any) -> Any:
         """`X` is from `indexable_table`."""
@@ -62,7 +63,10 @@ class Features:
             self.layout = Layout((), len(self._terms), False)
             return self.transform(X)
         names, columns = _columns(X)
-        self._readers = map_columns(readers_of, names, names or [None] * len(columns), columns)
+        self._readers = map_columns(readers_of, names, columns)
+        for number, name in enumerate(names or ()):
+            if is_numeric_id(name, columns[number], self._readers[number]):
+                self._readers[number], self.ids = [], (*self.ids, name)
         read = [pair for part in map_columns(_read, names, columns, self._readers) for pair in part]
         self.formatted = tuple(
             names[number] if names else number

@@ -58,8 +58,8 @@ def test_a_numeric_id_is_dropped(name):
         (numbers // 2, True),
         (numbers / 7, True),
     ]:
-        matrix, _ = encode(pd.DataFrame({name: values, "size": numbers % 5}))
-        assert matrix.shape[1] == 1 + is_kept
+        matrix, features = encode(pd.DataFrame({name: values, "size": numbers % 5}))
+        assert (matrix.shape[1], features.ids) == ((2, ()) if is_kept else (1, (name,)))
 
 
 @pytest.mark.parametrize("name", ["day", "paid", "ACID", "price_index", 0])
@@ -70,7 +70,8 @@ def test_a_measurement_that_never_repeats_is_kept(name):
 def test_the_ids_of_sorted_rows_do_not_decide():
     y = np.repeat([0, 1], 30)
     X = pd.DataFrame({"Id": np.arange(60), "size": np.random.default_rng(0).normal(2 * y)})
-    model = AutoEnsembleClassifier(time_limit=None, cv=2, random_state=0).fit(X, y)
+    with pytest.warns(UserWarning, match=r"Columns \['Id'\] of X are named as IDs"):
+        model = AutoEnsembleClassifier(time_limit=None, cv=2, random_state=0).fit(X, y)
     assert model.predict(pd.DataFrame({"Id": [60, 61], "size": [-1, 3]})).tolist() == [0, 1]
 
 

@@ -26,6 +26,8 @@ _BATCH_NODES = 2**18
 
 
 class Booster:
+    _rounds_a_thread = 100  # roughly, from its start to its end
+
     def __init__(self, job: Job, n_threads: int, grid: tuple[Any, ...] | None = None) -> None:
         """`grid` has the fields of a `Grid`; by default the best is estimated."""
         self._job, self._team, self._next_round = job, Team(n_threads), job.first_round
@@ -40,7 +42,11 @@ class Booster:
         job, team = self._job, self._team
         self._columns, self._layout = self._lay_out()
         self._rules = rules_of(job, self._columns.bins, self._layout.features["column"], np.asarray)
-        self.grid = Grid(*grid) if grid else choose_grid(job, self._layout, self._rules, n_threads)
+        self.grid = (
+            Grid(*grid)
+            if grid
+            else choose_grid(job, self._layout, self._rules, n_threads, self._rounds_a_thread)
+        )
         self._groups = self._layout.groups(self.grid.n_groups, self.grid.n_shards)
         self._total_weights = total_weights(job)
         self.workers = make_workers(job, self._layout, self._groups, self.grid, self._rules, team.stop)

@@ -8,6 +8,7 @@ from .layout import Layout
 
 POOL_BYTES = 512 * 2**20  # for the histograms that wait to be subtracted from
 _FREE_BYTES = 2**19  # of further per-row arrays, that each thread may always take
+_SETTING_UP = 300e3  # nanoseconds for a worker and its thread
 _TREE_ROW_BYTES = 24  # a row's cell, and its places in the row lists
 
 
@@ -27,7 +28,7 @@ def slots_for(layout: Layout, rules: Rules, n_crews: int) -> int:
     return min(rules.max_leaves + 2, max(POOL_BYTES // n_crews // slot_bytes(layout), 4))
 
 
-def choose_grid(job: Job, layout: Layout, rules: Rules, n_threads: int) -> Grid:
+def choose_grid(job: Job, layout: Layout, rules: Rules, n_threads: int, rounds_a_thread: int) -> Grid:
     """The grid with the least estimated nanoseconds a round, among those whose arrays are small enough.
 
     Groups repeat the work on rows, or else fetch its results from other cores. Shards add cells to sum, and a
@@ -54,7 +55,7 @@ def choose_grid(job: Job, layout: Layout, rules: Rules, n_threads: int) -> Grid:
         meeting = summing + n_waits * (450 + 40 * crew_size) + 150 * n_groups * shares_rows
         tree = ((filling + scanning) * widest + rows) / n_shards + n_splits * meeting
         turns = -(-n_trees // n_crews) * (1 + 0.03 * (n_crews > 1))  # some trees take longer than others
-        return tree * turns + 3000 * crew_size * n_crews  # setting up a worker, over a hundred rounds
+        return tree * turns + _SETTING_UP * crew_size * n_crews / rounds_a_thread
 
     grids = (
         Grid(n_groups, n_shards, n_crews, shares_rows)

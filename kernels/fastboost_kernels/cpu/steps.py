@@ -35,6 +35,8 @@ def _list_rows(worker: Worker, is_used: np.ndarray) -> None:
 class Steps(Booster):
     """No thread outlives a call."""
 
+    _rounds_a_thread = 1
+
     def __init__(self, job: Job, n_threads: int) -> None:
         super().__init__(job, n_threads)
         self._given = np.empty((2, job.n_rows))

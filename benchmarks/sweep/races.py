@@ -56,7 +56,9 @@ def cases() -> Iterator[Case]:
         for shape in list(SHAPES)[1:]:
             if SHAPES[shape].suits(name):
                 yield Case(name, {}, shape)
-        yield from (Case(name, {}, container=container) for container in list(CONTAINERS)[1:])
+        for container in list(CONTAINERS)[1:]:
+            if container != "text" or "Neighbors" not in name:
+                yield Case(name, {}, container=container)
         yield from (Case(name, {}, wrapper=wrapper) for wrapper in WRAPPERS if name != "NearestNeighbors")
 
 

@@ -19,6 +19,8 @@ class Shape(NamedTuple):
     def suits(self, estimator: str) -> bool:
         if self.n_queries < 1_000:
             return "Neighbors" in estimator
+        if self.missing:  # no distance is defined, though faiss would answer
+            return "Neighbors" not in estimator
         if self.n_classes > 2:
             return estimator.endswith("Classifier")
         return self.n_targets == 1 or estimator not in ("HistGradientBoostingClassifier", "NearestNeighbors")

@@ -7,8 +7,8 @@ from llvmlite import ir
 from numba import from_dtype, types
 
 from ..records import Pointer
-from ..tables import FLOAT32, FLOAT64, KIND_OF_DTYPE, TableView
-from .compiler import kernel
+from ..tables import FLOAT32, FLOAT64, INT32, INT64, KIND_OF_DTYPE, UINT8, TableView
+from .compiler import helper, kernel
 from .memory import I64, intrinsic, pointer_to
 from .simd import LANES, Vector, store
 
@@ -46,6 +46,29 @@ def _reader(result: Any) -> Any:
 read_value, _read_run = _reader(types.float64), _reader(Vector(types.float64, _RUN))
 
 
+@helper
+def _read_each(start: int, stride: int, kind: int, count: int, out: Pointer[np.float64]) -> None:
+    for i in range(count):
+        out[i] = read_value(start + i * stride, kind)
+
+
+@helper
+def _read_spaced(start: int, stride: int, kind: int, count: int, out: Pointer[np.float64]) -> None:
+    """A constant kind takes the choice out of the loop."""
+    if kind == FLOAT64:
+        _read_each(start, stride, FLOAT64, count, out)
+    elif kind == FLOAT32:
+        _read_each(start, stride, FLOAT32, count, out)
+    elif kind == INT64:
+        _read_each(start, stride, INT64, count, out)
+    elif kind == INT32:
+        _read_each(start, stride, INT32, count, out)
+    elif kind == UINT8:
+        _read_each(start, stride, UINT8, count, out)
+    else:
+        _read_each(start, stride, kind, count, out)
+
+
 @kernel
 def read_column(
     table: TableView, column: int, index: Pointer[np.int32], first: int, count: int, out: Pointer[np.float64]
@@ -60,15 +83,11 @@ def read_column(
     while not index and done + _RUN <= count and stride == _ITEM_SIZES[kind]:
         store(out, done, _read_run(start + (first + done) * stride, kind))
         done += _RUN
-    if kind == FLOAT64 and not index:
-        for i in range(done, count):
-            out[i] = pointer_to(start + (first + i) * stride, np.float64)[0]
-    elif kind == FLOAT32 and not index:
-        for i in range(done, count):
-            out[i] = pointer_to(start + (first + i) * stride, np.float32)[0]
+    if index:
+        for i in range(count):
+            out[i] = read_value(start + index[first + i] * stride, kind)
     else:
-        for i in range(done, count):
-            out[i] = read_value(start + (index[first + i] if index else first + i) * stride, kind)
+        _read_spaced(start + (first + done) * stride, stride, kind, count - done, out + done)
     if lookup:
         for i in range(count):
             out[i] = lookup[np.int64(out[i])] if out[i] >= 0 else np.nan

@@ -8,7 +8,7 @@ from ...packed import COLUMN_SHIFT, MAX_COLUMNS
 from ...records import Pointer, Record, Step, record
 from ...tables import FLOAT32, FLOAT64, TableView
 from ..compiler import helper, kernel
-from ..memory import as_int, fill_bytes, pointer_to
+from ..memory import as_int, fill_bytes, pointer_to, prefetch
 from ..reading import read_column, read_value
 from ..shuffles import convert
 from ..simd import bits_of, count_bits, lane_numbers, load, mask_bits, splat, store, where
@@ -17,6 +17,7 @@ from .lanes import EVERY_LANE, WIDTH, gather, keep, pick
 LOOKED_UP = -1
 MOST_ROWS, _FILTERED_ROWS = 2**15, 512  # in a block. Filtered rows must stay in cache to be searched
 _FILTER_WORDS = 128  # for each wide sparse row: a bit for each stored column, modulo their number
+_TILE_ROWS = 64  # as many as a cache line has bytes
 NARROW, _WIDEST_SPARSE_COPY = 1024, 8192  # columns
 
 
@@ -70,6 +71,21 @@ def _room(reading: Reading, blocks: Pointer[Block]) -> Pointer[np.float64]:
     return pointer_to(pointer_to(blocks, np.uint8) + reading.room_offset, np.float64)
 
 
+@helper
+def _copy_dense(reading: Reading, table: TableView, first: int, n_rows: int, out: Pointer) -> None:
+    """By columns. In C order, that is done to a few rows at a time, while the next few are fetched."""
+    item_size = table.column_stride
+    is_by_rows = not bool(table.columns) and 0 < item_size <= 8 < table.row_stride
+    tile = _TILE_ROWS if is_by_rows else n_rows
+    for at in range(0, n_rows, tile):
+        ahead = pointer_to(table.start + (first + at + tile) * table.row_stride, np.uint8)
+        for column in range(table.n_columns):
+            for line in range(item_size if is_by_rows else 0):
+                prefetch(ahead, 64 * (column * item_size + line))
+            count = min(n_rows - at, tile)
+            reading.read_column(table, column, 0, first + at, count, out + (column * n_rows + at))
+
+
 @kernel
 def _load_any(reading: Reading, table: TableView, first: int, n_rows: int, blocks: Pointer[Block]) -> int:
     block, shift = blocks[0], 2 if table.kind == FLOAT32 else 3
@@ -86,8 +102,7 @@ def _load_any(reading: Reading, table: TableView, first: int, n_rows: int, block
             1,
             n_rows,
         )
-        for column in range(table.n_columns):
-            reading.read_column(table, column, 0, first, n_rows, block.cells + column * n_rows)
+        _copy_dense(reading, table, first, n_rows, block.cells)
     else:
         block.kind, block.table, block.first, block.true_column = LOOKED_UP, table, first, reading.true_column
     return 0
@@ -225,7 +240,7 @@ def reading_for(n_columns: int, is_sparse: bool, n_steps: float, room_offset: in
         return searched_reading(True, room_offset)
     else:
         reading.set(load=_load_any, look_up=_look_up)
-        if n_columns < min(4 * n_steps, MAX_COLUMNS):
+        if n_columns < min(12 * n_steps, NARROW + 4 * n_steps, MAX_COLUMNS):
             reading.set(
                 read_column=read_column,
                 fewest_to_copy=int(2 * n_columns / n_steps) + 1,

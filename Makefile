@@ -21,11 +21,11 @@ docs: .venv/.installed-docs
 # The suite again, elsewhere. A compile cache does not know of bounds checks or libraries, so some get their own.
 test-everywhere: test-oldest test-newest test-bounds test-generic test-avx2
 
-# scikit-learn 1.9.0 parametrizes its checks with a generator, which pytest 9.1 deprecates.
+# The newest pandas refuses the oldest SciPy, and pytest 9.1 deprecates how scikit-learn 1.9.0 lists its checks.
 test-oldest: $(BIN)/uv
 	$(BIN)/uv pip compile --quiet --resolution lowest-direct --no-deps --python-version 3.11 \
 		--extra dask --extra onnx --extra plot pyproject.toml >.venv/oldest.txt
-	$(call test_in,$@,3.11,--constraint .venv/oldest.txt "pytest<9.1")
+	$(call test_in,$@,3.11,--constraint .venv/oldest.txt "pandas<3" "pytest<9.1")
 
 test-newest: $(BIN)/uv
 	$(call test_in,$@,3.13,--upgrade)

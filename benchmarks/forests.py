@@ -1,15 +1,12 @@
 """Each library's trees, forests and bags of trees, with their defaults and the same threads."""
 
 import importlib
-import time
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from joblib import cpu_count
 
-from . import datasets
 from .datasets import REGRESSION, Dataset
 from .report import OURS
 
@@ -36,13 +33,3 @@ def adapt(library: str, X: Any) -> Any:
 
 def predict(model: Any, X: Any) -> np.ndarray:
     return model.predict_proba(X) if hasattr(model, "classes_") else model.predict(X)
-
-
-def seconds_to_fit_and_predict(name: str, folder: Path) -> tuple[float, float]:
-    data = datasets.load(name, folder)
-    model = make_model(OURS, "RandomForest", data, 100)
-    start = time.perf_counter()
-    model.fit(data.X, data.y)
-    fitted = time.perf_counter()
-    predict(model, data.X_test)
-    return fitted - start, time.perf_counter() - fitted

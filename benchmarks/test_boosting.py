@@ -129,13 +129,3 @@ def test_memory(report, monkeypatch, name, data):
     sizes["its budget"] = data.X.size * (12 if sparse.issparse(data.X) else 3) + len(data.y) * row_bytes
     row = {key: sizes[key] / 1e6 for key in ("histograms", "the rest", "its budget")}
     report.add_row("Boosting fit: peak extra memory in MB", {"set": name} | row)
-
-
-@pytest.mark.parametrize("name", ["dense_10k_x20", "adult", "segment", "sms_spam"])
-def test_first_fit(report, name, source, tmp_path):
-    row = {"set": name}
-    for state in "empty cache", "later process":
-        with new_process(NUMBA_CACHE_DIR=str(tmp_path)) as process:
-            row[state] = process.submit(seconds_to_fit, *source).result()
-            warm = process.submit(seconds_to_fit, *source).result()
-    report.add_row("Boosting fit: seconds for a process's first", row | {"warm": warm})

@@ -13,8 +13,7 @@ import pytest
 from joblib import cpu_count
 from sklearn.utils import resample
 
-from .forests import INTELEX, MODULES, SCIKIT_LEARN, adapt, make_model, predict, seconds_to_fit_and_predict
-from .processes import new_process
+from .forests import INTELEX, MODULES, SCIKIT_LEARN, adapt, make_model, predict
 from .report import OURS
 
 # The family, set, trees and seeds. Large sets get few trees, which scikit-learn takes seconds each to grow.
@@ -163,15 +162,3 @@ def test_forest_size(report, forest_of, name, data):
     for kind, (own, peer) in sizes.items():
         row = {"set": name, OURS: own / 1e6, SCIKIT_LEARN: peer / 1e6, "share": own / peer}
         report.add_row(f"Forest of 100 trees: MB {kind}", row)
-
-
-@pytest.mark.parametrize("name", ["dense_10k_x20", "concrete"])
-def test_first_forest(report, name, source, tmp_path):
-    seconds = {}
-    for state in "empty cache", "later process":
-        with new_process(NUMBA_CACHE_DIR=str(tmp_path)) as process:
-            seconds[state] = process.submit(seconds_to_fit_and_predict, *source).result()
-            warm = process.submit(seconds_to_fit_and_predict, *source).result()
-    for position, call in enumerate(("fit", "predict")):
-        row = {state: pair[position] for state, pair in (seconds | {"warm": warm}).items()}
-        report.add_row(f"Forest {call}: seconds for a process's first", {"set": name} | row)

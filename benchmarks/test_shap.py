@@ -46,7 +46,7 @@ def explainers(data):
 
 def time_each(timed, title, explain, data, n_rows):
     for library, call in explain:
-        for size, rounds in (n_rows, 2), (1, 10):
+        for size, rounds in (n_rows, 2), (1, 50):
             timed(
                 f"{title}, {'a batch' if size > 1 else 'one row'}",
                 library,

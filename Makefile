@@ -34,14 +34,14 @@ test_in = $(BIN)/uv venv --quiet --allow-existing --python $2 .venv/$1 && \
 	$(BIN)/uv pip install --quiet --compile-bytecode --python .venv/$1 --editable ".[test]" $3 && \
 	NUMBA_CACHE_DIR=$(CURDIR)/.venv/$1 .venv/$1/bin/python $(SUITE)
 
-test-bounds:
-	NUMBA_CACHE_DIR=$(CURDIR)/.venv/$@ NUMBA_BOUNDSCHECK=1 $(MAKE) test
+test-bounds: .venv/.installed-test
+	NUMBA_CACHE_DIR=$(CURDIR)/.venv/$@ NUMBA_BOUNDSCHECK=1 $(BIN)/python $(SUITE)
 
-test-generic:
-	NUMBA_CPU_NAME=generic NUMBA_CPU_FEATURES= $(MAKE) test ARGS='-o testpaths=tests/kernels $(ARGS)'
+test-generic: .venv/.installed-test
+	NUMBA_CPU_NAME=generic NUMBA_CPU_FEATURES= $(BIN)/python $(SUITE) -o testpaths=tests/kernels
 
-test-avx2:
-	NUMBA_CPU_NAME=haswell NUMBA_CPU_FEATURES=+avx2,+fma,+bmi2,+popcnt $(MAKE) test ARGS='-o testpaths=tests/kernels $(ARGS)'
+test-avx2: .venv/.installed-test
+	NUMBA_CPU_NAME=haswell NUMBA_CPU_FEATURES=+avx2,+fma,+bmi2,+popcnt $(BIN)/python $(SUITE) -o testpaths=tests/kernels
 
 # scikit-learn's installed tests, on our classes. ARGS="--pyargs sklearn.tree" runs a part.
 sklearn-tests: .venv/.installed-test

@@ -38,7 +38,8 @@ def member_seeds(random_state: Any, members: range) -> np.ndarray:
 def drafted(estimator: Any) -> Iterator[Any]:
     """A shallow copy to fit. The estimator takes its attributes only if the block ends well."""
     draft = object.__new__(type(estimator))
-    vars(draft).update(vars(estimator))
+    # Not the dict that it was born with: early Python 3.13 would collect that one's values with the draft.
+    draft.__dict__ = dict(vars(estimator))
     yield draft
     estimator.__dict__ = draft.__dict__
 

@@ -127,7 +127,7 @@ class Progress:
         if self._keep is None or not self.n_done:
             return None
         self._keep(model := without_callbacks(self._draft), self.n_done)
-        return {"__dict__": vars(model)}  # so that nothing of an earlier fit is left
+        return {"__dict__": dict(vars(model))}  # nothing of an earlier fit is left. A copy, as in `drafted`
 
     def _complete(self) -> None:
         if not self._has_begun:

@@ -19,6 +19,7 @@ from .team import Team
 
 _PANEL_WIDTH = 32  # byte columns whose cells stay in cache together
 _WIDE_PANEL_WIDTH = 8
+_FULL_SHARE = 8  # a sparse column that stores one in so many rows is also kept dense
 
 
 class Share(NamedTuple):
@@ -166,12 +167,24 @@ def spread_to_rows(
     for number in range(n_features):
         feature = features[number]
         codes = pointer_to(feature.codes, np.uint16)
-        for stored in range(feature.n_stored):
-            row = feature.stored_rows[stored]
-            if row < n_training and codes[stored] != feature.implied_bin:
+        for i in range(feature.n_stored if feature.stored_rows else n_training):
+            row, code = (feature.stored_rows[i], codes[i]) if feature.stored_rows else (i, feature.codes[i])
+            if row < n_training and code != feature.implied_bin:
                 if out:
-                    out[cursor[row]] = feature.first_cell + codes[stored]
+                    out[cursor[row]] = feature.first_cell + code
                 cursor[row] += 1
+
+
+def _fill_in(feature: np.void, table: SparseColumns) -> np.ndarray:
+    """Give a column a code for every row, and leave its commonest bin out of histograms, zero or not."""
+    stored = slice(*table.start[feature["column"] :][:2])
+    codes = np.full(table.n_rows, feature["implied_bin"], np.uint8)
+    codes[table.rows[stored]] = table.codes[stored]
+    counts = np.bincount(table.codes[stored], minlength=feature["n_codes"])[: feature["n_bins"]]
+    counts[feature["implied_bin"]] += table.n_rows - feature["n_stored"]
+    feature["implied_bin"], feature["n_stored"] = counts.argmax(), table.n_rows - counts.max()
+    feature["codes_address"], feature["is_wide"], feature["stored_rows_address"] = start_of(codes), 0, 0
+    return codes
 
 
 class SparseLayout:
@@ -185,8 +198,11 @@ class SparseLayout:
         features["stored_rows_address"] = start_of(table.rows) + 4 * start
         features["n_stored"] = table.start[features["column"] + 1] - start
         self.n_pieces = len(features)
-        self.updates_per_row = 2.0 * len(table.rows) / n_training  # scattered cells cost double
         self.n_cells = int(features["n_codes"].sum())
+        is_full = (_FULL_SHARE * features["n_stored"] >= table.n_rows) & (features["n_codes"] <= BYTE_CODES)
+        full = np.flatnonzero(is_full).tolist()
+        self._codes = team.each(lambda number: _fill_in(features[number], table), full, threaded=False)
+        self.updates_per_row = 2 * int(features["n_stored"].sum()) / n_training  # scattered cells cost double
 
     def groups(self, n_groups: int, n_shards: int) -> list[Group]:
         cuts = _even_cuts(self.features["n_codes"] + 8 + self.features["n_stored"] // 12, n_groups)

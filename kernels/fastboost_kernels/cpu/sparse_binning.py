@@ -29,6 +29,7 @@ class SparseColumns(NamedTuple):
     start: np.ndarray
     rows: np.ndarray
     codes: np.ndarray
+    n_rows: int
 
 
 @record
@@ -152,4 +153,4 @@ def bin_sparse(job: Job, team: Team) -> SparseColumns:
     rows, codes = np.empty(start[-1], np.int32), np.empty(start[-1], np.uint16)
     columnwise.write(n_pieces, is_kept, rows=rows, codes=codes, edges=bins.edges, edge_start=bins.edge_start)
     zero_bin = np.add.reduceat(bins.edges < 0, bins.edge_start[:-1], dtype=np.int64)
-    return SparseColumns(bins, has_missing, zero_bin, start, rows, codes)
+    return SparseColumns(bins, has_missing, zero_bin, start, rows, codes, job.n_rows)

@@ -39,7 +39,7 @@ class Feature(Record):
     n_codes: int
     bin_of_code: Pointer[np.uint8]  # null unless bundled
     stored_rows: Pointer[np.int32]
-    n_stored: int
+    n_stored: int  # of a sparse table's column: about how many rows lie outside `implied_bin`
 
 
 @record

@@ -54,8 +54,9 @@ def collect_stored(worker: Worker, sample: Sample, n_drawn: int) -> int:
     spans, found = worker.found_spans, worker.found
     rows, room, n_visits = worker.tree.rows + sample.start, 1, 0
     for order in range(n_drawn):
-        n_stored = task.features[sample.drawn[order]].n_stored
-        n_visits, room = n_visits + 8 + min(n_stored, SEARCH_COST * n), room + min(n_stored, n)
+        feature = task.features[sample.drawn[order]]
+        n_visits += 8 + min(feature.n_stored, n if feature.row_ranks else SEARCH_COST * n)
+        room += min(feature.n_stored, n)
     if n_visits < n * lists.length or room > MOST_FOUND:
         return 0
     room = 1

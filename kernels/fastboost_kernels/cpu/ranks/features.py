@@ -21,6 +21,7 @@ class Feature(Record):
     has_missing: int
     rows: Pointer[np.int32]  # ascending: those whose value is not zero. Null unless the table is sparse
     n_stored: int
+    row_ranks: Pointer[np.uint16]  # for every row as well, if a sparse column stores many
     column: int  # if sparse
     is_unranked: int  # `ranks` holds the values themselves, as floats, and `n_values` is 2
     zero_rank: int  # if any row is zero

@@ -22,6 +22,7 @@ _HASHED_TOGETHER, _READ_TOGETHER = 64, 8  # columns: neighbours in a row-major t
 _READ_AT_ONCE = 2**23  # values, unless one column is longer
 _LEAST_THREADED = 60_000  # values
 _LEAST_COPIED = 2**17  # values, in one call
+_FULL_SHARE = 8  # a sparse column that stores one in so many rows is also kept dense
 _FITS_FLOAT32 = np.isin(range(UINT8 + 1), [FLOAT32, INT16, INT8, UINT16, UINT8])
 
 
@@ -154,7 +155,14 @@ class _Ranking:
                 sorter.rank(np.arange(first, stop), x, start[first : stop + 1] - start[first])
                 self._keep(sorter)
 
+        def fill_in(column: int) -> None:
+            feature, span = self.features[column], slice(start[column], start[column + 1])
+            self.memory.append(row_ranks := np.full(self._n_rows, feature["zero_rank"], np.uint16))
+            row_ranks[rows[span]], feature["row_ranks_address"] = ranks[span], start_of(row_ranks)
+
         self._team.each_range(rank, int(work[-1]), 6.0)
+        is_full = (_FULL_SHARE * lengths >= self._n_rows) & (self.features["n_values"] < 2**16)
+        self._team.each(fill_in, np.flatnonzero(is_full).tolist(), threaded=False)
 
 
 def rank_columns(rows: Rows, n_levels: np.ndarray, team: Team, needs_order: bool = True) -> Ranks:

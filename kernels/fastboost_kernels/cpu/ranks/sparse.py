@@ -5,7 +5,7 @@ import numpy as np
 from ...tree_plan import ENTROPY_RUNS, GINI_QUADS, GINI_RUNS, PACKED
 from ..arithmetic import to_float
 from ..compiler import helper, kernel
-from ..memory import pointer_to
+from ..memory import as_int, pointer_to
 from ..shuffles import square_quarters
 from ..simd import lane, splat
 from .features import Feature
@@ -26,11 +26,19 @@ def _find_stored(worker: Worker, feature: Feature, rows: Ranks, n: int, places: 
         found, n_found = worker.found + 2 * spans[0], spans[1] - spans[0]
         for i in range(n_found):
             places[i], out[i] = found[2 * i], found[2 * i + 1]
+    elif feature.row_ranks and n < feature.n_stored:
+        row_ranks, zero = (
+            feature.row_ranks,
+            feature.zero_rank if feature.n_stored < worker.task.n_rows else -1,
+        )
+        for place in range(n):
+            places[n_found], out[n_found] = place, row_ranks[rows[place]]
+            n_found += row_ranks[rows[place]] != zero
     elif start >= 0 and feature.n_stored < SEARCH_COST * n:
         for i in range(feature.n_stored):
             place = tree.place[stored[i]] - start
-            if np.uint64(place) < np.uint64(n):
-                places[n_found], out[n_found], n_found = place, ranks[i], n_found + 1
+            places[n_found], out[n_found] = place, ranks[i]
+            n_found += as_int(np.uint64(place) < np.uint64(n))
     else:
         for place in range(n):
             i = count_below(stored, feature.n_stored, rows[place])

@@ -49,7 +49,7 @@ def boost_as_member(member: Member, loads: list[Any], estimator: Any) -> dict[st
     draft.verbose *= is_first
     data, validation_data, *_ = *(open_load(member, load) for load in loads), (None, None, None)
     draft._fit(data, validation_data, member, member.progress(is_heard=is_first), _PiecesReader())
-    return vars(draft) if is_first else None
+    return dict(vars(draft)) if is_first else None  # a copy, as in `drafted`
 
 
 class _PiecesReader(Reader):

@@ -126,12 +126,12 @@ def _grow_as_member(
                 origins = [origin._replace(recipe=recipe) for origin in origins]
             batches[first + pool.rank] = batch, origins
     if judged is None:
-        return vars(forest), batches
+        return dict(vars(forest)), batches  # a copy, as in `drafted`
     by_member = pool.deal([batches, *[{}] * (pool.size - 1)])
     if not pool.rank:
         forest._members = _joined(judged, by_member)
         forest._look_out_of_bag(training, examples, n_threads)
-    return vars(forest), {}
+    return dict(vars(forest)), {}
 
 
 def _training(forest: Any, schema: Schema, X: np.ndarray, examples: Examples) -> tuple[Training, Examples]:

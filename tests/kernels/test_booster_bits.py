@@ -6,7 +6,8 @@ from functools import partial
 
 import numpy as np
 import pytest
-from jobs import JOBS, LOSSES, assert_same_fit, assert_same_forest, fit, matrix_of, run
+from jobs import JOBS, LOSSES, assert_same_fit, assert_same_forest, fit, make_job, matrix_of, run
+from scipy.sparse import csr_array
 from test_predict import by_each_method
 
 from fastboost_kernels.cpu import booster, bundling, sparse_binning
@@ -36,6 +37,18 @@ def test_grid(name):
 def test_dense_or_sparse(monkeypatch, name, fills_in):
     monkeypatch.setattr("fastboost_kernels.cpu.layout._FULL_SHARE", 10**6 * fills_in)
     assert_same_fit(fit(JOBS[name](is_sparse=True), grid=(2, 2)), fit(JOBS[name](is_sparse=False)))
+
+
+@pytest.mark.parametrize(("shape", "n_filled"), [((60, 600), 0), ((600, 4), 3)])
+def test_well_filled_columns_are_filled_in_unless_many_and_short(shape, n_filled):
+    """Their commonest values are NaN, a negative number and zero."""
+    rng = np.random.default_rng(0)
+    shares, commonest = np.tile([[0.1, 0.1, 0.3, 0.05], [np.nan, -3, 0, 0]], shape[1] // 4)
+    X = np.where(rng.random(shape) < shares, rng.normal(size=shape), commonest)
+    y, options = np.nan_to_num(X, nan=1).sum(axis=1), {"n_validation": 9, "min_samples_leaf": 2}
+    mixed = Booster(job := make_job(csr_array(X), y, **options), 4, (2, 2))
+    assert (mixed._layout.features["stored_rows_address"] == 0).sum() == n_filled
+    assert_same_fit(run(mixed, job), fit(make_job(X, y, **options)))
 
 
 @pytest.mark.parametrize(

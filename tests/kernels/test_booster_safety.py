@@ -154,6 +154,9 @@ class FencedNumPy:
         array[...] = source
         return array
 
+    def full(self, *arguments):
+        return self.array(np.full(*arguments))
+
 
 @pytest.mark.parametrize("at_end", [True, False])
 def test_kernels_stay_within_live_arrays(monkeypatch, at_end):
@@ -164,7 +167,8 @@ def test_kernels_stay_within_live_arrays(monkeypatch, at_end):
         monkeypatch.setattr(f"fastboost_kernels.cpu.{module}.np", fenced)
     monkeypatch.setattr(workers, "lined_up", lambda size, dtype=np.int64: fenced.zeros(size, dtype))
     for job, result in zip(jobs, expected, strict=True):
-        for grid in (1, 1), (2, 3), (2, 1, 2, True):
+        for grid, full_share in ((1, 1), 8), ((2, 3), 0), ((2, 1, 2, True), 3):
+            monkeypatch.setattr("fastboost_kernels.cpu.layout._FULL_SHARE", full_share)
             booster = Booster(job, 2, grid)
             gc.collect(1)
             assert_same_fit(run(booster, job, [2]), result)

@@ -198,3 +198,25 @@ def test_columns_are_not_whole_pages_apart(n_rows):
     ranks = ranks_of(matrix_table(table_of(n_rows, ["normal", "flag"] * 8)))
     assert len(set(ranks.features["ranks_address"][::2] % 4096)) == 8
     assert len(set(ranks.features["ranks_address"][1::2] % 4096)) == 8
+
+
+@pytest.mark.parametrize(
+    ("n_rows", "n_stored", "is_filled"),
+    [(4000, 499, 0), (4000, 500, 1), (70_000, 65_535, 1), (70_000, 65_536, 0)],
+)
+def test_only_well_filled_sparse_columns_get_a_rank_for_every_row(n_rows, n_stored, is_filled):
+    """One of the stored values is NaN, whose rank must fit in two bytes as well."""
+    x = np.zeros(n_rows)
+    x[:n_stored] = np.nan, *np.arange(1, n_stored) - 99.5
+    x = np.random.default_rng(0).permutation(x)
+    ranks = ranks_of(sparse_table(sparse.csr_array(x[:, None])))
+    address = ranks.features["row_ranks_address"][0]
+    assert bool(address) == is_filled
+    if is_filled:
+        np.testing.assert_array_equal(read(address, np.uint16, n_rows), np.unique(x, return_inverse=True)[1])
+
+
+@pytest.mark.parametrize(("shape", "is_filled"), [((9, 70), True), ((9, 80), False), ((256, 2100), True)])
+def test_well_filled_sparse_columns_are_filled_in_unless_many_and_short(shape, is_filled):
+    features = ranks_of(sparse_table(sparse.csr_array(np.ones(shape)))).features
+    assert set(features["row_ranks_address"] != 0) == {is_filled}

@@ -23,6 +23,7 @@ _READ_AT_ONCE = 2**23  # values, unless one column is longer
 _LEAST_THREADED = 60_000  # values
 _LEAST_COPIED = 2**17  # values, in one call
 _FULL_SHARE = 8  # a sparse column that stores one in so many rows is also kept dense
+_FULL_ROWS = 2048  # a table counts as no shorter than it is wide, up to this: each column costs microseconds
 _FITS_FLOAT32 = np.isin(range(UINT8 + 1), [FLOAT32, INT16, INT8, UINT16, UINT8])
 
 
@@ -161,7 +162,8 @@ class _Ranking:
             row_ranks[rows[span]], feature["row_ranks_address"] = ranks[span], start_of(row_ranks)
 
         self._team.each_range(rank, int(work[-1]), 6.0)
-        is_full = (_FULL_SHARE * lengths >= self._n_rows) & (self.features["n_values"] < 2**16)
+        is_full = _FULL_SHARE * lengths >= max(self._n_rows, min(len(lengths), _FULL_ROWS))
+        is_full &= self.features["n_values"] < 2**16
         self._team.each(fill_in, np.flatnonzero(is_full).tolist(), threaded=False)
 
 

@@ -1,6 +1,7 @@
 """Dropout, augmentation and fusion, against values worked out by hand."""
 
 import copy
+import operator
 
 import numpy as np
 import pandas as pd
@@ -31,10 +32,14 @@ class Function(nn.Module):
         return self.function(self, rows)
 
 
+# A function's address would be in the tests' names, which all of the suite's processes must agree on.
+UNCHANGED = operator.itemgetter(slice(None))
+
+
 @estimator_checks.parametrize_with_checks(
     [
-        AugmentedPredictor(KNeighborsClassifier(1), copy.copy),
-        AugmentedPredictor(LinearRegression(), copy.copy),
+        AugmentedPredictor(KNeighborsClassifier(1), UNCHANGED),
+        AugmentedPredictor(LinearRegression(), UNCHANGED),
         FeatureFusionClassifier(nn.Identity(), "", RidgeClassifier()),
     ]
 )

@@ -35,7 +35,7 @@ def test_grid(name):
 @pytest.mark.parametrize("name", JOBS)
 @pytest.mark.parametrize("fills_in", [False, True])
 def test_dense_or_sparse(monkeypatch, name, fills_in):
-    monkeypatch.setattr("fastboost_kernels.cpu.layout._FULL_SHARE", 10**6 * fills_in)
+    monkeypatch.setattr("fastboost_kernels.cpu.well_filled._FULL_SHARE", 10**6 * fills_in)
     assert_same_fit(fit(JOBS[name](is_sparse=True), grid=(2, 2)), fit(JOBS[name](is_sparse=False)))
 
 

@@ -168,7 +168,7 @@ def test_kernels_stay_within_live_arrays(monkeypatch, at_end):
     monkeypatch.setattr(workers, "lined_up", lambda size, dtype=np.int64: fenced.zeros(size, dtype))
     for job, result in zip(jobs, expected, strict=True):
         for grid, full_share in ((1, 1), 8), ((2, 3), 0), ((2, 1, 2, True), 3):
-            monkeypatch.setattr("fastboost_kernels.cpu.layout._FULL_SHARE", full_share)
+            monkeypatch.setattr("fastboost_kernels.cpu.well_filled._FULL_SHARE", full_share)
             booster = Booster(job, 2, grid)
             gc.collect(1)
             assert_same_fit(run(booster, job, [2]), result)

@@ -19,7 +19,7 @@ def cases(task, sizes=(1, 30, 200, 2500), **options):
 @pytest.mark.parametrize("task", TASKS)
 @pytest.mark.parametrize("fills_in", [False, True])
 def test_sparse_or_dense(monkeypatch, task, fills_in):
-    monkeypatch.setattr("fastboost_kernels.cpu.ranks.ranking._FULL_SHARE", 10**6 * fills_in)
+    monkeypatch.setattr("fastboost_kernels.cpu.well_filled._FULL_SHARE", 10**6 * fills_in)
     for case in cases(task, has_levels=False):
         assert contents(case._replace(is_sparse=True).grow()) == contents(
             case._replace(is_sparse=False).grow()

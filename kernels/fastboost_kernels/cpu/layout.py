@@ -16,11 +16,10 @@ from .memory import pointer_to
 from .sparse_binning import SparseColumns
 from .state import CELL_BLOCK, Feature, Panel
 from .team import Team
+from .well_filled import is_well_filled
 
 _PANEL_WIDTH = 32  # byte columns whose cells stay in cache together
 _WIDE_PANEL_WIDTH = 8
-_FULL_SHARE = 8  # a sparse column that stores one in so many rows is also kept dense
-_FULL_ROWS = 2048  # a table counts as no shorter than it is wide, up to this: each column costs microseconds
 
 
 class Share(NamedTuple):
@@ -200,8 +199,8 @@ class SparseLayout:
         features["n_stored"] = table.start[features["column"] + 1] - start
         self.n_pieces = len(features)
         self.n_cells = int(features["n_codes"].sum())
-        is_full = _FULL_SHARE * features["n_stored"] >= max(table.n_rows, min(len(features), _FULL_ROWS))
-        full = np.flatnonzero(is_full & (features["n_codes"] <= BYTE_CODES)).tolist()
+        is_full = is_well_filled(features["n_stored"], table.n_rows) & (features["n_codes"] <= BYTE_CODES)
+        full = np.flatnonzero(is_full).tolist()
         self._codes = team.each(lambda number: _fill_in(features[number], table), full, threaded=False)
         self.updates_per_row = 2 * int(features["n_stored"].sum()) / n_training  # scattered cells cost double
 

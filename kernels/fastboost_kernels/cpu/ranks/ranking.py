@@ -12,6 +12,7 @@ from ...tables import FLOAT32, INT8, INT16, UINT8, UINT16
 from ..binning import BYTE_CODES, Binner, read_sample
 from ..reading import read_column
 from ..team import Team
+from ..well_filled import is_well_filled
 from . import dictionary, sorting
 from .features import PADDING, Feature
 from .sorting import SORTED_AT_ONCE, Sorter
@@ -22,8 +23,6 @@ _HASHED_TOGETHER, _READ_TOGETHER = 64, 8  # columns: neighbours in a row-major t
 _READ_AT_ONCE = 2**23  # values, unless one column is longer
 _LEAST_THREADED = 60_000  # values
 _LEAST_COPIED = 2**17  # values, in one call
-_FULL_SHARE = 8  # a sparse column that stores one in so many rows is also kept dense
-_FULL_ROWS = 2048  # a table counts as no shorter than it is wide, up to this: each column costs microseconds
 _FITS_FLOAT32 = np.isin(range(UINT8 + 1), [FLOAT32, INT16, INT8, UINT16, UINT8])
 
 
@@ -162,8 +161,7 @@ class _Ranking:
             row_ranks[rows[span]], feature["row_ranks_address"] = ranks[span], start_of(row_ranks)
 
         self._team.each_range(rank, int(work[-1]), 6.0)
-        is_full = _FULL_SHARE * lengths >= max(self._n_rows, min(len(lengths), _FULL_ROWS))
-        is_full &= self.features["n_values"] < 2**16
+        is_full = is_well_filled(lengths, self._n_rows) & (self.features["n_values"] < 2**16)
         self._team.each(fill_in, np.flatnonzero(is_full).tolist(), threaded=False)
 
 

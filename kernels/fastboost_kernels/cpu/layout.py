@@ -175,16 +175,19 @@ def spread_to_rows(
                 cursor[row] += 1
 
 
-def _fill_in(feature: np.void, table: SparseColumns) -> np.ndarray:
-    """Give a column a code for every row, and leave its commonest bin out of histograms, zero or not."""
+def _fill_in(feature: np.void, table: SparseColumns) -> None:
+    """Give a column a code for every row, and leave its commonest bin out of histograms, zero or not.
+
+    The codes take the place of its row numbers.
+    """
     stored = slice(*table.start[feature["column"] :][:2])
-    codes = np.full(table.n_rows, feature["implied_bin"], np.uint8)
-    codes[table.rows[stored]] = table.codes[stored]
+    rows, codes = table.rows[stored].copy(), table.rows[stored].view(np.uint8)[: table.n_rows]
+    codes[:] = feature["implied_bin"]
+    codes[rows] = table.codes[stored]
     counts = np.bincount(table.codes[stored], minlength=feature["n_codes"])[: feature["n_bins"]]
     counts[feature["implied_bin"]] += table.n_rows - feature["n_stored"]
     feature["implied_bin"], feature["n_stored"] = counts.argmax(), table.n_rows - counts.max()
     feature["codes_address"], feature["is_wide"], feature["stored_rows_address"] = start_of(codes), 0, 0
-    return codes
 
 
 class SparseLayout:
@@ -199,9 +202,11 @@ class SparseLayout:
         features["n_stored"] = table.start[features["column"] + 1] - start
         self.n_pieces = len(features)
         self.n_cells = int(features["n_codes"].sum())
-        is_full = is_well_filled(features["n_stored"], table.n_rows) & (features["n_codes"] <= BYTE_CODES)
-        full = np.flatnonzero(is_full).tolist()
-        self._codes = team.each(lambda number: _fill_in(features[number], table), full, threaded=False)
+        has_room = (features["n_codes"] <= BYTE_CODES) & (
+            table.rows.itemsize * features["n_stored"] >= table.n_rows
+        )
+        full = np.flatnonzero(has_room & is_well_filled(features["n_stored"], table.n_rows)).tolist()
+        team.each(lambda number: _fill_in(features[number], table), full, threaded=False)
         self.updates_per_row = 2 * int(features["n_stored"].sum()) / n_training  # scattered cells cost double
 
     def groups(self, n_groups: int, n_shards: int) -> list[Group]:

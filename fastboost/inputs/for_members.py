@@ -13,11 +13,13 @@ def is_frame(X: Any) -> bool:
     return dependencies.is_into_dataframe(X)
 
 
-def indexable(X: Any, keeps_frame: bool) -> Any:
+def indexable(X: Any, keeps_frame: bool, allow_nd: bool = False) -> Any:
     """A DataFrame, array, CSR or CSC. Its values are for the members to judge."""
     if keeps_frame and is_frame(X):
         return X
-    return check_array(X, accept_sparse=["csr", "csc"], dtype=None, ensure_all_finite=False, input_name="X")
+    return check_array(
+        X, ["csr", "csc"], dtype=None, ensure_all_finite=False, allow_nd=allow_nd, input_name="X"
+    )
 
 
 def read_for_members(estimator: Any, X: Any, keeps_frame: bool, reset: bool) -> Any:
@@ -29,7 +31,5 @@ def read_for_members(estimator: Any, X: Any, keeps_frame: bool, reset: bool) -> 
 
 def as_given(estimator: Any, X: Any, reset: bool = False) -> Any:
     """X in a form whose rows can be picked. A DataFrame stays one, and an array may have any dimension."""
-    X = for_members(estimator, X, are_fitted=not reset)
-    if not is_frame(X):
-        X = check_array(X, ["csr", "csc"], dtype=None, ensure_all_finite=False, allow_nd=True, input_name="X")
+    X = indexable(for_members(estimator, X, are_fitted=not reset), keeps_frame=True, allow_nd=True)
     return validate_data(estimator, X, reset=reset, skip_check_array=True)
